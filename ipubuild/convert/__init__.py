@@ -1,0 +1,1 @@
+"""The conversion planner: how a tensor gets from one layout to another."""

@@ -1,0 +1,1 @@
+"""Cached steps: canonical encoding, code fingerprints, the store and the event log."""

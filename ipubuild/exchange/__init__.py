@@ -1,0 +1,1 @@
+"""Exchange phases: scheduling, row encoding and the row checker."""

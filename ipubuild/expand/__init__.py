@@ -1,0 +1,1 @@
+"""From execution stages to one program of per-tile work."""

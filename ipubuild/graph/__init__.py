@@ -1,0 +1,1 @@
+"""What is computed: operators, the graph builder and a numpy reference."""

@@ -1,0 +1,1 @@
+"""Scoring, the package format and its checks."""

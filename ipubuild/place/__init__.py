@@ -1,0 +1,1 @@
+"""Addresses for a program's buffers and rows."""

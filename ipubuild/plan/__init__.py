@@ -1,0 +1,1 @@
+"""Operator plans, their execution stages, their prices and the search."""

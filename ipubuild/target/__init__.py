@@ -1,0 +1,1 @@
+"""The IPU21: topology, memory, kernel prices and constraints."""

@@ -1,0 +1,26 @@
+"""A tile's SRAM: its address map and its memory elements. All addresses and sizes are bytes."""
+
+from typing import Any
+
+SRAM_START = 0x4C000
+SRAM_END = 0xE7BB0
+"""The first address that a program may not use."""
+
+INTERLEAVED_START = 0x80000
+STANDARD_ELEMENT_BYTES = 0x4000
+INTERLEAVED_ELEMENT_BYTES = 0x8000
+
+DATA_START = 0x58000 + 1760
+"""Below this lie the host's transfer window, the runtime's state and the stacks."""
+
+CODE_BYTES = 3 * STANDARD_ELEMENT_BYTES
+CODE_START = INTERLEAVED_START - CODE_BYTES
+"""Kernel code and tables fill the top of standard memory. Exchange rows lie just below them."""
+
+TILE_BUDGET_BYTES = SRAM_END - DATA_START
+"""What buffers, rows and code share."""
+
+
+def element(address: Any) -> Any:
+    """The memory element of an address, or of each in an array. An element serves one access at a time."""
+    return (address >> 14) - (address >= INTERLEAVED_START) * ((address - INTERLEAVED_START + 0x4000) >> 15)
