@@ -1,0 +1,58 @@
+"""`@compiled`: a loop that numba compiles on first use, with its machine code cached by code fingerprint."""
+
+import functools
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar, cast, overload
+
+from ipubuild.engine.fingerprint import fingerprint_of_module
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_loading = threading.RLock()
+
+
+class _Compiled:
+    """Stands in for a numba dispatcher, so that defining a compiled function does not import numba."""
+
+    def __init__(self, function: Callable[..., Any], inline: bool) -> None:
+        if function.__closure__:
+            raise TypeError(f"{function.__qualname__} captures variables; define it at module level")
+        functools.update_wrapper(self, function)
+        # numba's inliner looks for these two attributes on whatever is called.
+        self.py_func = function
+        self.targetoptions = {"nogil": True, "inline": "always" if inline else "never"}
+        self._fingerprint = fingerprint_of_module(function.__module__)
+        self._loaded: Any = None
+
+    @property
+    def dispatcher(self) -> Any:
+        if self._loaded is None:
+            with _loading:
+                from ipubuild.engine.numba_cache import cached_dispatcher
+
+                self._loaded = self._loaded or cached_dispatcher(
+                    self.py_func, self.targetoptions, self._fingerprint
+                )
+        return self._loaded
+
+    @property
+    def _numba_type_(self) -> Any:
+        """What lets one compiled function call another."""
+        return self.dispatcher._numba_type_
+
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        return self.dispatcher(*arguments, **named)
+
+
+@overload
+def compiled(function: F, /) -> F: ...
+@overload
+def compiled(*, inline: bool) -> Callable[[F], F]: ...
+def compiled(function: F | None = None, /, *, inline: bool = False) -> F | Callable[[F], F]:
+    """Compile a module-level function with numba. It runs without the GIL and checks no index."""
+
+    def decorate(target: F) -> F:
+        return cast(F, _Compiled(target, inline))
+
+    return decorate(function) if function else decorate
