@@ -1,0 +1,82 @@
+"""A problem as claims on ports: the form that the scheduler's loops work on.
+
+Each tile has two ports: `2 * tile` sends and `2 * tile + 1` receives. A transfer that starts at event `S`
+holds each port that it claims from `S + offset`, for `items` events.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ipubuild.arrays import Array, Ints, boundaries
+from ipubuild.exchange.phase import owners
+from ipubuild.exchange.problem import Problem
+from ipubuild.exchange.timing import time_receives
+from ipubuild.target import fabric, topology
+
+# The kinds of claim. The two paired kinds are the two directions, in order.
+SEND, BORROW, ORDINARY, EARLY_POINTER, PAIRED = range(5)
+
+_CLAIM = np.dtype(
+    [
+        ("conflicts", np.int64),  # As in `Problem`.
+        ("transfer", np.int32),
+        ("continues", np.int32),  # The claim after which this one needs no pointer, or -1.
+        ("port", np.int16),
+        ("offset", np.int16),
+        ("items", np.int16),
+        ("select_lead", np.int16),  # How long before the first write the select comes.
+        ("kind", np.int8),
+        ("selects", np.bool_),
+        ("may_join", np.bool_),
+    ],
+    align=True,
+)
+
+
+class Claims(NamedTuple):
+    table: Array
+    """Each transfer's send, then its partner's lane if it is paired, then its receives."""
+    first: Ints
+    """Where each transfer's claims start, then where the last ones end."""
+    release: Ints
+    """The earliest start of each transfer."""
+    tail: Ints
+    """The events from each transfer's start until its last row may end."""
+    port_count: int
+
+
+def claim_ports(problem: Problem) -> Claims:
+    receives = time_receives(problem)
+    senders = 1 + problem.paired
+    first = problem.destination_first + boundaries(senders)
+    table = np.zeros(first[-1], _CLAIM)
+    transfer = owners(first)
+    table["transfer"], table["items"], table["continues"] = transfer, problem.items[transfer], -1
+
+    send = first[:-1]
+    table["port"][send], table["conflicts"][send] = 2 * problem.source_tile, problem.send_conflicts
+    borrow = send[problem.paired] + 1
+    table["port"][borrow] = 2 * topology.partner(problem.source_tile[problem.paired])
+    table["kind"][borrow] = BORROW
+
+    receive = np.arange(len(receives.transfer)) + np.cumsum(senders)[receives.transfer]
+    kind = np.where(receives.paired, PAIRED + receives.direction - 1, ORDINARY + receives.early_pointer)
+    for field, values in (
+        ("port", 2 * problem.destination_tile + 1),
+        ("offset", receives.write_offset),
+        ("select_lead", receives.write_offset - receives.select_offset),
+        ("kind", kind),
+        ("selects", receives.selects),
+        ("may_join", receives.may_join),
+        ("conflicts", problem.receive_conflicts),
+        ("continues", np.where(problem.continues < 0, -1, receive[problem.continues])),
+    ):
+        table[field][receive] = values
+
+    groups = problem.destination_first[:-1]
+    # No control may fall before event 1.
+    release = np.maximum(1 - np.minimum.reduceat(receives.select_offset, groups), 0)
+    last_write = np.maximum.reduceat(receives.write_offset, groups)
+    tail = problem.items + np.maximum(last_write + fabric.WRITE_DRAIN_EVENTS, 0)
+    return Claims(table, first, release.astype(np.int64), tail.astype(np.int64), 2 * problem.tile_count)

@@ -1,0 +1,209 @@
+"""Turn a schedule into rows of instructions.
+
+Times here are `tile << 31 | event`, so that one sorted list holds every tile's sends, and one its controls.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ipubuild.arrays import Array, Bools, Ints
+from ipubuild.engine.jit import compiled
+from ipubuild.engine.step import step
+from ipubuild.errors import CheckError
+from ipubuild.exchange.phase import Phase
+from ipubuild.exchange.problem import Schedule
+from ipubuild.exchange.rows import Rows
+from ipubuild.exchange.timing import Receives, time_receives
+from ipubuild.target import fabric, topology
+
+_DELAY, _DELAY_PIC, _DELAY_XPIC = 0x40A00000, 0x60000000, 0x64000000
+_SEND, _SEND_OFF, _SEND_PIC, _SEND_PICP = 0x78000000, 0x70000000, 0x70100000, 0xF0000000
+_RETURN = 0x43A00000
+_DELAY_EVENTS, _DELAY_PIC_EVENTS, _DELAY_XPIC_EVENTS = 1 << 19, 128, 4096
+_SEND_EVENTS, _SEND_OFF_EVENTS = 64, 4096
+
+# A control is `time << 20 | kind << 18 | value`. Its low 20 bits are those of a `sendpic`.
+_MUX, _PAIRED_MUX, _POINTER, _FORMAT = range(4)
+_VALUE = (1 << 18) - 1
+_TILE_SHIFT = 31
+_NEVER = topology.MAX_TILES << _TILE_SHIFT
+
+
+class _Sends(NamedTuple):
+    """In order of time, and then one that never starts."""
+
+    start: Ints
+    end: Ints
+    item: Ints
+    sctl: Ints
+
+
+@step(layer="encode")
+def encode(phase: Phase, schedule: Schedule) -> Rows:
+    """Write the rows that perform `phase` at the events of `schedule`."""
+    receives, start = time_receives(phase), schedule.start_event.astype(np.int64)
+    sends, controls = _sends(phase, receives, start), _controls(phase, receives, start)
+    lengths = _row_lengths(phase, receives, start)
+    # A send needs at most a delay, a send and a sendoff. A control needs itself, a filler and a split.
+    room = 3 * (len(start) + len(controls)) + int((lengths // _DELAY_EVENTS + 2).sum())
+    first, words = np.zeros(phase.tile_count + 1, np.int32), np.empty(room, np.uint32)
+    failed_tile = _write_rows(sends, controls, lengths, first, words)
+    if failed_tile >= 0:
+        raise CheckError(f"tile {failed_tile}: the schedule has controls that no row can hold")
+    return Rows(first, words[: first[-1]].copy(), int(lengths.max()))
+
+
+def _times(tile: Ints, event: Ints) -> Ints:
+    return (tile.astype(np.int64) << _TILE_SHIFT) + event
+
+
+def _sends(phase: Phase, receives: Receives, start: Ints) -> _Sends:
+    first = phase.destination_first[:-1]
+    one_way = np.diff(phase.destination_first) == 1 + phase.paired
+    one_way &= ~phase.paired | (phase.destination_tile[first] >> 1 != phase.source_tile >> 1)
+    sctl = np.where(one_way, receives.direction[first], 3) + 4 * phase.paired
+    item = phase.source_address[phase.source_first[:-1]] >> (2 + phase.paired)
+    time = _times(phase.source_tile, start)
+    order = np.argsort(time)
+    return _Sends(*(np.append(field[order], _NEVER) for field in (time, time + phase.items, item, sctl)))
+
+
+def _controls(phase: Phase, receives: Receives, start: Ints) -> Ints:
+    """Every control that is needed, sorted, and then two that never act."""
+    sent = _times(phase.destination_tile, start[receives.transfer])
+    order = np.argsort(sent + receives.write_offset)
+    receives = Receives._make(field[order] for field in receives)
+    sent, tile, address = sent[order], phase.destination_tile[order], phase.destination_address[order]
+    items, paired = receives.items, receives.paired
+    select, write = sent + receives.select_offset, sent + receives.write_offset
+    source = topology.physical(phase.source_tile)[receives.transfer] ^ (paired * (tile & 1) << 1)
+    format_on = write - fabric.FORMAT_LEAD_EVENTS
+
+    def follows(condition: Bools) -> Bools:
+        """Per receive, from a condition on each receive and the one before it."""
+        return np.append(False, condition)[: len(order)]
+
+    abuts = follows(write[1:] == (write + items)[:-1])
+    abutted = np.roll(abuts, -1)
+    same_source = abuts & follows(source[1:] == source[:-1])
+    ordinary_neighbours = (tile[1:] == tile[:-1]) & ~paired[1:] & ~paired[:-1]
+    continues = follows(ordinary_neighbours & (address[1:] == (address + 4 * items)[:-1]))
+
+    def pack(needed: Bools, time: Ints, code: Array) -> Ints:
+        return time[needed] << 20 | code[needed]
+
+    mux = np.where(paired, _PAIRED_MUX << 18, _MUX << 18)
+    controls = (
+        pack(receives.selects & ~same_source, select, mux | source),
+        pack(receives.selects & ~abutted, select + items, mux | fabric.DESELECTED),
+        pack(~continues, write - receives.early_pointer, _POINTER << 18 | address >> 2),
+        pack(paired & ~abuts, format_on, _FORMAT << 18 | receives.direction.astype(np.int32)),
+        pack(paired & ~abutted, format_on + items, np.full(len(order), _FORMAT << 18)),
+        np.array([_NEVER + 1, _NEVER + 2]) << 20,
+    )
+    return np.sort(np.concatenate(controls))
+
+
+def _row_lengths(phase: Phase, receives: Receives, start: Ints) -> Ints:
+    lengths, end = np.zeros(phase.tile_count, np.int64), start + phase.items
+    np.maximum.at(lengths, phase.source_tile, end)
+    # A partner's row must last as long as its lane is borrowed.
+    np.maximum.at(lengths, topology.partner(phase.source_tile[phase.paired]), end[phase.paired])
+    drained = end[receives.transfer] + receives.write_offset + fabric.WRITE_DRAIN_EVENTS
+    np.maximum.at(lengths, phase.destination_tile, drained)
+    return lengths
+
+
+@compiled
+def _write_rows(sends: _Sends, controls: Ints, lengths: Ints, first: Ints, words: Array) -> int:
+    """Fill `first` and `words`. Return -1, or the tile whose row cannot be written."""
+    at = send = control = 0
+    for tile in range(len(lengths)):
+        now = tile << _TILE_SHIFT
+        end = now + lengths[tile]
+        # The latest instruction that could be split in two without moving a sendpicp, and its sctl.
+        spare, spare_sctl = -1, 0
+        while now < end:
+            sending = sends.start[send] <= now
+            sctl = sends.sctl[send] if sending else 0
+            limit = sends.end[send] if sending else min(sends.start[send], end)
+            item = sends.item[send] + now - sends.start[send] if sending else 0
+            # A control belongs to the instruction that runs on the event before it.
+            slot, code = (controls[control] >> 20) - 1, controls[control] & 0xFFFFF
+            joined = (controls[control + 1] >> 20) - 1 == slot
+            if slot < now or limit <= now or at + 4 > len(words):
+                return tile
+            if slot == now and joined:
+                if (at - first[tile]) & 1:
+                    if spare < 0:
+                        return tile
+                    _split(words, spare, spare_sctl, at)
+                    at += 1
+                events = min(limit, (controls[control + 2] >> 20) - 1, now + _SEND_EVENTS) - now
+                words[at] = _SEND_PICP | (events - 1) << 21 | item << 3 | sctl
+                words[at + 1] = code << 18 | controls[control + 1] & _VALUE
+                used, spare = 2, -1
+            elif slot == now and sending:
+                events = min(limit, (controls[control + 1] >> 20) - 1, now + _SEND_EVENTS) - now
+                words[at], used = _SEND_PIC | (events - 1) << 21 | code, 1
+            elif now == sends.start[send]:
+                events = min(limit, slot, now + _SEND_EVENTS) - now
+                words[at], used = _SEND | (events - 1) << 21 | item << 3 | sctl, 0
+            elif sending:
+                events = min(limit, slot, now + _SEND_OFF_EVENTS) - now
+                words[at], used = _send_off(events, sctl), 0
+            elif slot < limit and not joined and slot - now < _most_events_before(code):
+                events = slot + 1 - now
+                words[at], used = _delayed_control(events, code), 1
+            else:
+                events = min(limit, slot, now + _DELAY_EVENTS) - now
+                words[at], used = _DELAY | events - 1, 0
+            if events < 1:
+                return tile
+            if events > 1:
+                spare, spare_sctl = at, sctl
+            at += max(used, 1)
+            control += used
+            now += events
+            send += now == sends.end[send]
+        words[at] = _RETURN
+        at += 1
+        first[tile + 1] = at
+    return -1
+
+
+@compiled
+def _send_off(events: int, sctl: int) -> int:
+    return _SEND_OFF | (events - 1 & 63) << 21 | (events - 1 >> 6) << 14 | sctl
+
+
+@compiled
+def _most_events_before(code: int) -> int:
+    return _DELAY_PIC_EVENTS if code >> 18 >= _POINTER else _DELAY_XPIC_EVENTS
+
+
+@compiled
+def _delayed_control(events: int, code: int) -> int:
+    if code >> 18 >= _POINTER:
+        return _DELAY_PIC | (events - 1) << 19 | code - (_POINTER << 18)
+    return _DELAY_XPIC | (events - 1) << 14 | (code >> 18) << 13 | code & _VALUE
+
+
+@compiled
+def _split(words: Array, index: int, sctl: int, end: int) -> None:
+    """Give one event of the instruction at `index` to a new word, moving up those before `end`."""
+    word = words[index]
+    if word >> 28 == _SEND_PICP >> 28:
+        words[index], new = word - (1 << 21), index + 2
+    elif word >> 27 == _SEND_OFF >> 27 and not word & (_SEND_PIC ^ _SEND_OFF):
+        words[index], new = _send_off((word >> 21 & 63) + ((word >> 14 & 63) << 6), sctl), index + 1
+    elif sctl:
+        words[index], new = word - (1 << 21), index + 1
+    else:
+        # A delay's control acts when it ends, so the new word goes first.
+        shift = 19 if word >> 26 == _DELAY_PIC >> 26 else 14 if word >> 26 == _DELAY_XPIC >> 26 else 0
+        words[index], new = word - (1 << shift), index
+    for position in range(end, new, -1):
+        words[position] = words[position - 1]
+    words[new] = _send_off(1, sctl) if sctl else _DELAY
