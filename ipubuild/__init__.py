@@ -1,5 +1,40 @@
-"""A compiler for the Graphcore IPU21 that never does the same work twice."""
+"""A compiler for the Graphcore IPU21 that never does the same work twice.
 
-from ipubuild.engine.sources import pin_imports as _pin_imports
+The names in `__all__` are the public API. They load on first use, so that importing one layer loads no other.
+"""
 
-_pin_imports()
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from ipubuild.engine.sources import pin_imports
+
+if TYPE_CHECKING:
+    from ipubuild.api import Package, Simulator, compile, load
+    from ipubuild.errors import CheckError, InputError
+    from ipubuild.graph.builder import GraphBuilder, Value
+    from ipubuild.graph.data import Random
+    from ipubuild.graph.model import Model
+
+__all__ = [
+    "CheckError",
+    "GraphBuilder",
+    "InputError",
+    "Model",
+    "Package",
+    "Random",
+    "Simulator",
+    "Value",
+    "compile",
+    "load",
+]
+
+_HOMES = ("errors", "graph.builder", "api")
+
+pin_imports()
+
+
+def __getattr__(name: str) -> Any:
+    for home in _HOMES if name in __all__ else ():
+        if found := getattr(importlib.import_module(f"{__name__}.{home}"), name, None):
+            return found
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

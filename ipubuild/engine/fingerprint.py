@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import xxhash
@@ -19,10 +19,13 @@ _ROOT_INIT = PACKAGE_ROOT / PACKAGE / "__init__.py"
 _COMPILERS = ("numba", "llvmlite")
 
 
-def fingerprint_of_module(name: str) -> Fingerprint:
-    """The fingerprint of a module that is loaded, or is part of the package."""
+def fingerprint_of_module(name: str, without: Iterable[str] = ()) -> Fingerprint:
+    """The fingerprint of a module that is loaded, or is part of the package.
+
+    Imports of the package's modules in `without` are not followed.
+    """
     if name.startswith(PACKAGE + "."):
-        return _closure(PACKAGE_ROOT, next(reversed(list(_files(PACKAGE_ROOT, name.split("."))))))
+        return _closure(PACKAGE_ROOT, _own_file(name), frozenset(map(_own_file, without)))
     module = sys.modules.get(name)
     file = getattr(module, "__file__", None)
     if not file or not Path(file).is_file():
@@ -36,8 +39,12 @@ def digest_of(fingerprint: Fingerprint) -> str:
     return xxhash.xxh3_128_hexdigest(repr(sorted(fingerprint.items())).encode())
 
 
+def _own_file(module: str) -> Path:
+    return list(_files(PACKAGE_ROOT, module.split(".")))[-1]
+
+
 @functools.cache
-def _closure(root: Path, start: Path) -> Fingerprint:
+def _closure(root: Path, start: Path, without: frozenset[Path] = frozenset()) -> Fingerprint:
     parts = {"python": "{}.{}".format(*sys.version_info)}
     pending = [(root, start), (PACKAGE_ROOT, _ENGINE / "encoding.py")]
     while pending:
@@ -45,7 +52,8 @@ def _closure(root: Path, start: Path) -> Fingerprint:
         name = path.relative_to(base).as_posix()
         if path == _ENGINE / "jit.py":
             parts.update({library: _version(library) for library in _COMPILERS})
-        if name in parts or path == _ROOT_INIT or (path.parent == _ENGINE and path.stem != "encoding"):
+        exempt = path == _ROOT_INIT or (path.parent == _ENGINE and path.stem != "encoding")
+        if name in parts or exempt or path in without:
             continue
         parts[name] = syntax_of(path).digest
         files, libraries = _imports(base, path)

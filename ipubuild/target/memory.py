@@ -9,6 +9,7 @@ SRAM_END = 0xE7BB0
 INTERLEAVED_START = 0x80000
 STANDARD_ELEMENT_BYTES = 0x4000
 INTERLEAVED_ELEMENT_BYTES = 0x8000
+INTERLEAVED_BYTES = SRAM_END - INTERLEAVED_START
 
 DATA_START = 0x58000 + 1760
 """Below this lie the host's transfer window, the runtime's state and the stacks."""
@@ -16,6 +17,9 @@ DATA_START = 0x58000 + 1760
 CODE_BYTES = 3 * STANDARD_ELEMENT_BYTES
 CODE_START = INTERLEAVED_START - CODE_BYTES
 """Kernel code and tables fill the top of standard memory. Exchange rows lie just below them."""
+
+MAX_ROW_BYTES = (CODE_START - DATA_START) // STANDARD_ELEMENT_BYTES * STANDARD_ELEMENT_BYTES
+"""Rows are code, so they can take no more than the rest of standard memory."""
 
 TILE_BUDGET_BYTES = SRAM_END - DATA_START
 """What buffers, rows and code share."""

@@ -1,0 +1,137 @@
+"""Compiling and running from Python."""
+
+import os
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from ipubuild import pipeline
+from ipubuild.arrays import Array
+from ipubuild.engine.encoding import digest
+from ipubuild.engine.files import write_atomically
+from ipubuild.engine.run import Run
+from ipubuild.errors import InputError
+from ipubuild.graph.model import Model
+from ipubuild.graph.nodes import Op
+from ipubuild.package.assemble import sections_of
+from ipubuild.package.container import read_package, unpack
+from ipubuild.package.metrics import metrics_of
+from ipubuild.settings import project
+from ipubuild.settings.params import load_settings, overrides_from
+from ipubuild.settings.plan_file import plan_text
+from ipubuild.settings.request import Request
+from ipubuild.simulate.device import Device
+from ipubuild.simulate.tensors import Tensors, by_node
+from ipubuild.target.topology import MAX_TILES
+
+PathLike = str | os.PathLike[str]
+
+
+def compile(
+    model: Model,
+    tiles: int = MAX_TILES,
+    *,
+    settings: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    plan: PathLike | None = None,
+    cache: PathLike | None = None,
+) -> "Package":
+    """Compile and check a model.
+
+    `settings` has the dotted keys of params.yaml, such as `search.pairing`. `seed` chooses the values of
+    `Random` tensors, and `plan` is a plan file to replay.
+    """
+    if not isinstance(model, Model):
+        raise InputError(
+            f"compile() got a {type(model).__name__}; give it what GraphBuilder.finish() returns"
+        )
+    if type(tiles) is not int or not 1 <= tiles <= MAX_TILES:
+        raise InputError(f"tiles is {tiles!r}; give a whole number from 1 to {MAX_TILES}")
+    if type(seed) is not int or seed < 0:
+        raise InputError(f"seed is {seed!r}; give a whole number from 0 up")
+    loaded = load_settings(None, overrides_from(settings or {}))
+    request = Request("the model", tiles, seed, loaded, Path(plan) if plan else None)
+    with Run(project.cache_folder(cache), "compile", loaded.resolved(), project.default_jobs()) as run:
+        build = pipeline.Build(run, model.refs(), request)
+        for _ in build.layers():
+            pass
+        assert build.package
+        return Package(run.load(build.package.file), "the package", cache)
+
+
+def load(path: PathLike, *, cache: PathLike | None = None) -> "Package":
+    """Open a package file."""
+    return Package(read_package(Path(path)), str(path), cache)
+
+
+class Package:
+    """A compiled model. Get one from `compile` or `load`."""
+
+    def __init__(self, data: bytes, where: str, cache: PathLike | None) -> None:
+        self._data, self._where, self._cache = data, where, cache
+        self._contents = unpack(data, where)
+
+    @cached_property
+    def digest(self) -> str:
+        return digest(self._data)
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """What `metrics.json` holds. Cycles are modelled."""
+        return metrics_of(self._contents)
+
+    @property
+    def plan(self) -> str:
+        """The text of its plan file."""
+        return plan_text(self._contents.graph, self._contents.names, self._contents.notes)
+
+    def save(self, path: PathLike) -> None:
+        write_atomically(Path(path), self._data)
+
+    def start(self, weights: Mapping[str, ArrayLike] | None = None) -> "Simulator":
+        """Load the package onto a simulated chip. `weights` replaces some of its weights, by name."""
+        return Simulator(self, weights or {})
+
+    def validate(
+        self, tensors: Mapping[str, ArrayLike] | None = None, *, settings: Mapping[str, Any] | None = None
+    ) -> dict[str, Any]:
+        """Simulate, compare with the F32 reference, and return the validation log. See its `passed`."""
+        loaded = load_settings(None, overrides_from(settings or {}))
+        supplied = by_node(tensors or {}, self._contents.graph, self._contents.names, "validate()")
+        with self._run("validate") as run:
+            return pipeline.validate(
+                run, self._contents, self.digest, supplied, loaded.params.validation, self._where
+            )
+
+    def _run(self, command: str) -> Run:
+        return Run(project.cache_folder(self._cache), command)
+
+
+class Simulator:
+    """A simulated chip with a package loaded. Weights and cached values stay on it between calls."""
+
+    def __init__(self, package: Package, weights: Mapping[str, ArrayLike]) -> None:
+        self._contents = contents = package._contents
+        tensors = Tensors(contents.weights, self._named(weights, Op.WEIGHT, "start()"))
+        with package._run("start") as run:
+            moves = run.load(pipeline.played(run, sections_of(contents), package._where))
+        self._device = Device(contents.host, contents.calls, moves, tensors.weight)
+
+    def __call__(
+        self, inputs: Mapping[str, ArrayLike] | None = None, /, **named: ArrayLike
+    ) -> dict[str, Array]:
+        """Bind every input by name, run one call, and return the outputs as F32."""
+        bound = self._named({**(inputs or {}), **named}, Op.INPUT, "the call")
+        for port in self._contents.host.inputs:
+            if port.index not in bound:
+                raise InputError(
+                    f"the call: input {self._contents.names.nodes[port.index]} is missing; bind it by name"
+                )
+        outputs = self._device.call(Tensors(self._contents.weights, bound).input)
+        return dict(zip(self._contents.names.outputs, outputs, strict=True))
+
+    def _named(self, arrays: Mapping[str, ArrayLike], op: Op, where: str) -> dict[int, Array]:
+        return by_node(arrays, self._contents.graph, self._contents.names, where, frozenset({op}))

@@ -1,0 +1,102 @@
+"""`ipubuild build`."""
+
+import json
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ipubuild.cli.options import CacheOption, JsonOption, ModelArgument, ParamsOption, SetOption, settings_of
+from ipubuild.layers import Layer
+
+if TYPE_CHECKING:
+    from ipubuild.pipeline import Build, Candidate
+
+
+def build(
+    model: ModelArgument,
+    params: ParamsOption = None,
+    assignments: SetOption = None,
+    cache: CacheOption = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Default: artifacts/MODEL in the project.")
+    ] = None,
+    until: Annotated[
+        Layer | None, typer.Option(metavar="LAYER", help=f"Stop after one of: {', '.join(Layer)}.")
+    ] = None,
+    jobs: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Threads. Default: one a core.")
+    ] = None,
+    plan: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Keep the decisions of a plan file.")
+    ] = None,
+    snapshot: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Capture the exchange phases before they are scheduled."),
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Compile a model into a checked package, its metrics and its plan file.
+
+    Example: ipubuild build mlp --set search.weight_copies=1
+    """
+    started = time.perf_counter()
+    from ipubuild import pipeline
+    from ipubuild.engine.run import Run
+    from ipubuild.errors import InputError
+    from ipubuild.report.artifacts import write_package
+    from ipubuild.report.progress import progress, step_counts
+    from ipubuild.settings import project
+    from ipubuild.settings.request import Request
+
+    settings, layers = settings_of(params, assignments), list(Layer)
+    chosen = settings.model(model)
+    # No package is written unchecked, so stopping at `package` means the same as not stopping.
+    last = Layer.CHECK if until in (None, Layer.PACKAGE) else until
+    if snapshot and layers.index(last) < layers.index(Layer.PHASES):
+        raise InputError(f"--snapshot needs the phases, but --until stops at {last}; use --until phases")
+    with Run(
+        project.cache_folder(cache), f"build {model}", settings.resolved(), jobs or project.default_jobs()
+    ) as run:
+        with progress(run, layers) as done:
+            request = Request(model, chosen.tiles, chosen.seed, settings, plan)
+            state = pipeline.Build(run, pipeline.built_in(run, model, chosen), request)
+            for layer in state.layers():
+                done(layer)
+                if snapshot and layer in (Layer.PHASES, Layer.SCORE):
+                    _capture(state, state.winner if layer == Layer.SCORE else state.candidates[0], snapshot)
+                if layer == last:
+                    break
+        path = state.package and write_package(
+            run, state.package, out or project.artifacts_folder(model), model
+        )
+    summary = {**_summary(state), "package": path and str(path), "steps": step_counts(run, layers)}
+    summary["seconds"] = round(time.perf_counter() - started, 3)
+    print(json.dumps(summary) if as_json else _text(state, summary, last))
+
+
+def _capture(state: "Build", candidate: "Candidate", path: Path) -> None:
+    from ipubuild.exchange.snapshot import snapshot_json, write_json
+
+    write_json(path, snapshot_json([state.run.load(it) for it in candidate.phases], state.request.tiles))
+
+
+def _summary(state: "Build") -> dict[str, Any]:
+    finalists = [
+        {"estimate": it.finalist.estimate, "cycles": it.score and it.score.cycles.total}
+        for it in (*state.scored, *state.candidates)
+    ]
+    if state.package is None:
+        return {"digest": None, "cycles": None, "peak_tile_bytes": None, "finalists": finalists}
+    return {"digest": state.package.digest, **state.package.metrics, "finalists": finalists}
+
+
+def _text(state: "Build", summary: dict[str, Any], last: str) -> str:
+    from ipubuild.report.inspection import figures_text
+    from ipubuild.report.progress import step_table
+
+    outcome = (
+        f"{figures_text(summary)}\nWrote {summary['package']}" if state.package else f"Stopped after {last}"
+    )
+    return f"{step_table(state.run, list(Layer))}\n\n{outcome} in {summary['seconds']:.2f} s"

@@ -1,0 +1,44 @@
+"""A hop: the part of a conversion that one exchange can do."""
+
+import enum
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ipubuild.graph.views import View
+from ipubuild.layout.layout import ResolvedLayout
+from ipubuild.target.precision import Precision
+
+WORD_BYTES = 4
+"""Neither the fabric nor a copy moves less."""
+
+
+class Pick(enum.StrEnum):
+    """Which partial sums of its group an owner takes."""
+
+    OWN = "own"
+    ASCENDING = "ascending"
+    """The others, lowest first."""
+    ROTATED = "rotated"
+    """The others, from the one after its own, so that owners do not all ask the same tile at once."""
+
+
+class Partials(NamedTuple):
+    """Numbers `first` to `first + amount` of those picked. They land back to back."""
+
+    pick: Pick
+    first: int = 0
+    amount: int = 1
+
+
+@dataclass(frozen=True)
+class Hop:
+    source: ResolvedLayout
+    view: View
+    target: ResolvedLayout
+    precision: Precision
+    paired: bool = False
+    """Use 64-bit transfers wherever the fabric allows them."""
+    staged: bool = False
+    """Land whole words in the source's order, and let a kernel rearrange them."""
+    partials: Partials | None = None
+    """Set if the tiles of a source group hold different partial sums, not copies."""

@@ -1,0 +1,55 @@
+"""A linked program: every tile's work in every phase, at offsets into buffers that have no address yet."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ipubuild.arrays import Bools, Ints
+from ipubuild.convert.transfers import TransferPlan
+from ipubuild.plan.buffers import Buffer
+from ipubuild.target.kernels import Calls
+
+
+class Launch(NamedTuple):
+    calls: Calls
+    buffers: tuple[int, ...]
+    """One for each operand."""
+
+
+class Send(NamedTuple):
+    plan: TransferPlan
+    target: int
+    source: int
+
+
+class ProgramStep(NamedTuple):
+    """A compute phase and the exchange after it. Either may be empty."""
+
+    launches: tuple[Launch, ...]
+    sends: tuple[Send, ...]
+    iterations: int
+
+
+@dataclass(frozen=True)
+class Program:
+    tile_count: int
+    steps: tuple[ProgramStep, ...]
+
+
+class Separation(NamedTuple):
+    """Two buffers that should share no memory element on some tiles."""
+
+    first: int
+    second: int
+    tiles: Bools
+    required: bool
+    """If not, sharing one only makes a send wait for a receive."""
+
+
+@dataclass(frozen=True)
+class Demands:
+    """All that placement needs to know of a program."""
+
+    buffers: tuple[Buffer, ...]
+    separations: tuple[Separation, ...]
+    row_bytes: Ints
+    """By tile: an estimate from the transfers, on the high side."""

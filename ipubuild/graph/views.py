@@ -1,0 +1,82 @@
+"""Views: other arrangements of a tensor's elements, which cost nothing until something needs them stored."""
+
+import enum
+from typing import NamedTuple
+
+Shape = tuple[int, ...]
+
+
+class Motion(enum.StrEnum):
+    RESHAPE = "reshape"
+    TRANSPOSE = "transpose"
+    SLICE = "slice"
+    BROADCAST = "broadcast"
+
+
+class Move(NamedTuple):
+    motion: Motion
+    shape: Shape
+    """The shape afterwards."""
+    arguments: tuple[int, ...] = ()
+    """A transpose's axis order, or where a slice starts."""
+
+
+class View(NamedTuple):
+    """A tensor of shape `base` after some moves. Moves that undo one another cancel."""
+
+    base: Shape
+    moves: tuple[Move, ...] = ()
+
+    @property
+    def shape(self) -> Shape:
+        return self.moves[-1].shape if self.moves else self.base
+
+    def then(self, *moves: Move) -> "View":
+        view = self
+        for move in moves:
+            if view.moves and view.moves[-1].motion is move.motion:
+                move = _fused(view.moves[-1], move)
+                view = View(view.base, view.moves[:-1])
+            if move.shape != view.shape or _permutes(move):
+                view = View(view.base, (*view.moves, move))
+        return view
+
+    def inverse(self) -> tuple[Move, ...] | None:
+        """The moves that lead back to the base, unless elements were dropped or repeated."""
+        moves: list[Move] = []
+        for before, move in zip((self.base, *(m.shape for m in self.moves)), self.moves, strict=False):
+            if move.motion in (Motion.SLICE, Motion.BROADCAST):
+                return None
+            back = tuple(move.arguments.index(axis) for axis in range(len(move.arguments)))
+            moves.insert(0, Move(move.motion, before, back))
+        return tuple(moves)
+
+    def __str__(self) -> str:
+        return " ".join(f"{move.motion}({show_shape(move.shape)})" for move in self.moves)
+
+
+def reshape(shape: Shape) -> Move:
+    return Move(Motion.RESHAPE, shape)
+
+
+def broadcast(shape: Shape) -> Move:
+    return Move(Motion.BROADCAST, shape)
+
+
+def transpose(shape: Shape, order: tuple[int, ...]) -> Move:
+    return Move(Motion.TRANSPOSE, tuple(shape[axis] for axis in order), order)
+
+
+def show_shape(shape: Shape) -> str:
+    return "x".join(map(str, shape)) or "scalar"
+
+
+def _permutes(move: Move) -> bool:
+    return move.motion is Motion.TRANSPOSE and list(move.arguments) != sorted(move.arguments)
+
+
+def _fused(first: Move, second: Move) -> Move:
+    if first.motion is Motion.TRANSPOSE:
+        return second._replace(arguments=tuple(first.arguments[axis] for axis in second.arguments))
+    starts = tuple(a + b for a, b in zip(first.arguments, second.arguments, strict=True))
+    return second._replace(arguments=starts)

@@ -1,0 +1,23 @@
+"""The layers' names, in order. Light enough for `--help` to import."""
+
+import enum
+
+
+class Layer(enum.StrEnum):
+    """The layers of a build. Validation adds `simulate` and `validate`."""
+
+    GRAPH = "graph"
+    PLAN = "plan"
+    EXPAND = "expand"
+    TRANSFERS = "transfers"
+    LINK = "link"
+    PLACE = "place"
+    PHASES = "phases"
+    SCHEDULE = "schedule"
+    ENCODE = "encode"
+    SCORE = "score"
+    PACKAGE = "package"
+    CHECK = "check"
+
+
+VALIDATION_LAYERS = ("check", "simulate", "validate")

@@ -1,0 +1,106 @@
+"""The proof that a package obeys the chip: its rows are played, and its memory is searched for collisions."""
+
+import numpy as np
+
+from ipubuild.arrays import Bools, Ints
+from ipubuild.engine.step import step
+from ipubuild.errors import CheckError
+from ipubuild.exchange.checker import check_rows
+from ipubuild.exchange.moves import Moves
+from ipubuild.exchange.phase import Phase, element_mask
+from ipubuild.package.contents import BufferTable, CodeStep, PlacedRows
+from ipubuild.package.score import ROW_ALIGNMENT, row_sizes
+from ipubuild.plan.buffers import ROW_LOOKAHEAD_BYTES
+from ipubuild.target import memory
+from ipubuild.target.kernels import Calls
+
+
+@step(layer="check")
+def check(
+    buffers: BufferTable, calls: tuple[CodeStep, ...], transfers: tuple[Phase, ...], rows: PlacedRows
+) -> tuple[Moves, ...]:
+    """The byte moves that each exchange's rows really perform. Raises `CheckError` if a rule is broken."""
+    reserved = _reserved_elements(rows)
+    _check_buffers(buffers, reserved)
+    for index, code_step in enumerate(calls):
+        for batch in code_step.calls:
+            _check_calls(batch, reserved, f"compute phase {index}, {batch.variant.name}")
+    found = []
+    for index, (phase, words) in enumerate(zip(transfers, rows.exchanges, strict=True)):
+        try:
+            moves = check_rows(phase, words)
+        except CheckError as error:
+            raise CheckError(f"exchange {index}, {error}") from None
+        for tile, address in (
+            (moves.source_tile, moves.source_address),
+            (moves.target_tile, moves.target_address),
+        ):
+            _check_data(tile, address, moves.size_bytes, reserved, f"exchange {index}")
+        found.append(moves)
+    return tuple(found)
+
+
+def _refuse(wrong: Bools, tile: Ints, place: str, rule: str) -> None:
+    if wrong.any():
+        raise CheckError(f"{place}, tile {np.broadcast_to(tile, wrong.shape).flat[wrong.argmax()]}: {rule}")
+
+
+def _reserved_elements(rows: PlacedRows) -> Ints:
+    """By tile, the mask of the elements that hold code or rows."""
+    tile = np.arange(rows.address.shape[1])
+    start = rows.address.astype(np.int64)
+    size_bytes = row_sizes(rows.exchanges, len(tile))
+    misplaced = (
+        (start < memory.DATA_START) | (start + size_bytes > memory.CODE_START) | (start % ROW_ALIGNMENT != 0)
+    )
+    _refuse(
+        misplaced, tile, "rows", "a row is misaligned, or lies outside the executable memory that is free"
+    )
+    order = np.argsort(start, axis=0)
+    ordered, ends = (np.take_along_axis(it, order, axis=0) for it in (start, start + size_bytes))
+    _refuse(ordered[1:] < ends[:-1], tile, "rows", "two rows overlap")
+    code = element_mask(np.array(memory.CODE_START), np.array(memory.CODE_BYTES))
+    return np.asarray(
+        np.bitwise_or.reduce(element_mask(start, size_bytes + ROW_LOOKAHEAD_BYTES), axis=0) | code
+    )
+
+
+def _check_data(tile: Ints, address: Ints, size_bytes: Ints, reserved: Ints, place: str) -> None:
+    _refuse(address < memory.DATA_START, tile, place, "data lies in the runtime's memory")
+    shares = element_mask(address, np.maximum(size_bytes, 1)) & reserved[tile] != 0
+    _refuse(shares, tile, place, "data shares a memory element with code or rows")
+
+
+def _check_buffers(table: BufferTable, reserved: Ints) -> None:
+    start, held = table.address.astype(np.int64), table.size_bytes > 0
+    end, tile = start + table.size_bytes, np.arange(len(reserved))
+    _check_data(np.nonzero(held)[1], start[held], table.size_bytes[held], reserved, "buffers")
+    for one in range(len(start)):
+        others = np.flatnonzero(
+            (table.first[:one] <= table.last[one]) & (table.first[one] <= table.last[:one])
+        )
+        overlap = held[one] & held[others] & (start[one] < end[others]) & (start[others] < end[one])
+        if overlap.any():
+            other = others[overlap.any(axis=1).argmax()]
+            _refuse(overlap, tile, f"buffers {other} and {one}", "they overlap while both are live")
+
+
+def _check_calls(calls: Calls, reserved: Ints, place: str) -> None:
+    kernel, tile = calls.variant.kernel, calls.tile[:, None]
+    start, size_bytes = calls.operands.astype(np.int64), calls.operand_bytes
+    _check_data(tile, start, size_bytes, reserved, place)
+    _refuse(
+        start % kernel.alignment != 0, tile, place, f"an operand is not aligned to {kernel.alignment} bytes"
+    )
+    _refuse(
+        start[:, kernel.interleaved] < memory.INTERLEAVED_START, tile, place, "an operand must be interleaved"
+    )
+    overlaps = (start[:, :1] < start[:, 1:] + size_bytes[:, 1:]) & (
+        start[:, 1:] < start[:, :1] + size_bytes[:, :1]
+    )
+    in_place = kernel.in_place & (start[:, :1] == start[:, 1:]) & (size_bytes[:, :1] == size_bytes[:, 1:])
+    _refuse(overlaps & ~in_place, tile, place, "the result overlaps an operand")
+    elements = element_mask(start, np.maximum(size_bytes, 1))
+    for first, second in kernel.apart:
+        shared = elements[:, first] & elements[:, second] != 0
+        _refuse(shared, calls.tile, place, f"operands {first} and {second} share a memory element")

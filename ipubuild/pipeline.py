@@ -1,0 +1,276 @@
+"""The layers, wired together. Nothing here is cached or computes: it passes references from step to step."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ipubuild.arrays import Array
+from ipubuild.convert.transfers import plan_transfers
+from ipubuild.engine.encoding import Ref, refer
+from ipubuild.engine.run import Run
+from ipubuild.errors import CheckError, InputError
+from ipubuild.exchange.addressing import address_phases
+from ipubuild.exchange.encoder import encode
+from ipubuild.exchange.moves import Moves
+from ipubuild.exchange.problem import pose
+from ipubuild.exchange.scheduler import schedule
+from ipubuild.expand.link import Linked, link
+from ipubuild.expand.operators import expand
+from ipubuild.graph.model import ModelRefs
+from ipubuild.graph.nodes import Graph
+from ipubuild.models.mlp import mlp
+from ipubuild.package.assemble import Assembled, assemble, sections_of
+from ipubuild.package.check import check
+from ipubuild.package.contents import Contents
+from ipubuild.package.score import Score, score
+from ipubuild.place.placement import Misfit, Placement, place
+from ipubuild.plan.baked import pins_for, standing_alone
+from ipubuild.plan.budget import BUDGETS_BYTES, SPARE_STEP_BYTES, least_crowding
+from ipubuild.plan.domain import IllegalPlanError, Restrictions, signatures
+from ipubuild.plan.offers import offer_plans
+from ipubuild.plan.operators import follows_operands
+from ipubuild.plan.search import Finalist, Overflow, Shortlist, search
+from ipubuild.report.misfit import explain_impossible, explain_misfit
+from ipubuild.report.validation import validation_log
+from ipubuild.settings.request import Request, refusal
+from ipubuild.settings.schema import MlpSettings, ValidateSettings
+from ipubuild.simulate.device import simulate
+from ipubuild.simulate.validation import Tolerance, compare
+
+Refs = tuple[Ref[Any], ...]
+Sections = Mapping[str, Ref[Any]]
+
+
+def built_in(run: Run, name: str, it: MlpSettings) -> ModelRefs:
+    return run.load(run.call(mlp, it.batch, it.tokens, it.width, it.hidden, it.precision, label=name))
+
+
+@dataclass
+class Candidate:
+    """A finalist on its way through the layers, each of which sets its field."""
+
+    finalist: Finalist
+    label: str
+    expansions: Refs = ()
+    transfers: Refs = ()
+    linked: Linked = field(init=False)
+    placement: Ref[Placement] = field(init=False)
+    phases: Refs = ()
+    problems: Refs = ()
+    schedules: Refs = ()
+    rows: Refs = ()
+    score: Score | None = None
+
+
+class Build:
+    """One model's build. Iterating over `layers()` performs it, and stopping early stops it there."""
+
+    def __init__(self, run: Run, model: ModelRefs, request: Request) -> None:
+        self.run, self.model, self.request = run, model, request
+        self.graph, self.names = run.load(model.graph), run.load(model.names)
+        self.candidates: list[Candidate] = []
+        self.scored: list[Candidate] = []
+        self.package: Assembled | None = None
+        self._restrictions, self._places = request.restrictions(self.graph, self.names)
+        self._misfit: Misfit | Overflow | None = None
+
+    @property
+    def winner(self) -> Candidate:
+        return min(self.scored, key=lambda it: it.score.cycles.total if it.score else 0)
+
+    def layers(self) -> Iterator[str]:
+        """Yields each layer's name when it is done. Layers come again if no finalist can be placed."""
+        run, model, name = self.run, self.model, self.request.name
+        yield "graph"
+        for finalists in self._shortlists():
+            self.candidates = [Candidate(it, f"{name}/{number}") for number, it in enumerate(finalists)]
+            yield "plan"
+            self._for_each("expansions", expand, lambda it: zip(it.finalist.works))
+            yield "expand"
+            self._for_each("transfers", plan_transfers, lambda it: zip(it.finalist.hops))
+            yield "transfers"
+            run.map(self._link, self.candidates)
+            yield "link"
+            yield from self._place_and_schedule()
+            if self.scored:
+                break
+        best = self.winner
+        winner = (
+            best.finalist.plans,
+            best.finalist.outline,
+            best.linked.program,
+            best.placement,
+            best.phases,
+            best.rows,
+        )
+        package = run.call(
+            assemble, model.graph, model.names, model.data, self.request.seed, winner, label=name
+        )
+        self.package = run.load(package)
+        yield "package"
+        played(run, self.package.sections, name)
+        yield "check"
+
+    def _place_and_schedule(self) -> Iterator[str]:
+        run, effort = self.run, self.request.settings.params.schedule.effort
+        while self.candidates:
+            outcomes = run.map(self._place, self.candidates)
+            self._misfit = next(filter(None, outcomes), self._misfit)
+            self.candidates = [it for it, misfit in zip(self.candidates, outcomes, strict=True) if not misfit]
+            if not self.candidates:
+                return
+            yield "place"
+            run.map(self._address, self.candidates)
+            self._for_each("problems", pose, lambda it: zip(it.phases))
+            yield "phases"
+            self._for_each("schedules", schedule, lambda it: ((problem, effort) for problem in it.problems))
+            yield "schedule"
+            self._for_each("rows", encode, lambda it: zip(it.phases, it.schedules, strict=True))
+            yield "encode"
+            # Rows that outgrow their room send a finalist round again: the one way back to placement.
+            fits = run.map(self._score, self.candidates)
+            self.scored += [it for it, fit in zip(self.candidates, fits, strict=True) if fit]
+            self.candidates = [it for it, fit in zip(self.candidates, fits, strict=True) if not fit]
+        yield "score"
+
+    def _shortlists(self) -> Iterator[tuple[Finalist, ...]]:
+        """Finalists, then leaner ones for as long as more are asked for."""
+        least = least_crowding(self.graph, self.request.tiles)
+        if least.excess_bytes > 0:
+            raise InputError(explain_impossible(self.request.name, least, self.names))
+        budgets, spare_bytes, finalists = 1, 0, self.request.settings.params.search.finalists
+        while budgets <= len(BUDGETS_BYTES):
+            restrictions = self._with_baked_plans(BUDGETS_BYTES[:budgets])
+            shortlist = self._search(
+                self.graph, restrictions, BUDGETS_BYTES[:budgets], spare_bytes, finalists
+            )
+            if shortlist.finalists:
+                yield shortlist.finalists
+                spare_bytes += SPARE_STEP_BYTES
+            else:
+                budgets += 1
+                self._misfit = self._misfit if spare_bytes else shortlist.overflow
+        assert self._misfit
+        raise InputError(
+            explain_misfit(self.request.name, self._misfit, self.names, restricted=bool(self._places))
+        )
+
+    def _with_baked_plans(self, budgets: tuple[int, ...]) -> Restrictions:
+        pins = {}
+        for region in self.model.baked:
+            spare_bytes = budgets[0] - budgets[-1]
+            for finalist in self._search(
+                standing_alone(region), Restrictions(), budgets, spare_bytes, 1
+            ).finalists:
+                pins |= pins_for(region, self.run.load(finalist.plans))
+        return dataclasses.replace(self._restrictions, pins=pins | self._restrictions.pins)
+
+    def _search(
+        self, graph: Graph, fixed: Restrictions, budgets: tuple[int, ...], spare_bytes: int, finalists: int
+    ) -> Shortlist:
+        run, domain, operators = self.run, self.request.domain, signatures(graph)
+        name = self.request.name if graph is self.graph else f"{self.request.name}/baked"
+
+        def offers(wanted: tuple[int, int]) -> tuple[int, Ref[Any]]:
+            node, budget_bytes = wanted
+            label = f"{name}/{self.names.nodes[node] if graph is self.graph else node}"
+            try:
+                return node, run.call(
+                    offer_plans, operators[node], domain, fixed.pins.get(node, {}), budget_bytes, label=label
+                )
+            except IllegalPlanError as error:
+                raise refusal(error, node, self.names, self._places) from None
+
+        sets = run.map(
+            offers,
+            [(node, it) for node in operators for it in budgets if not follows_operands(operators[node].op)],
+        )
+        try:
+            return run.load(
+                run.call(search, graph, domain, fixed, tuple(sets), spare_bytes, finalists, label=name)
+            )
+        except IllegalPlanError as error:
+            raise refusal(error, error.node, self.names, self._places) from None
+
+    def _link(self, it: Candidate) -> None:
+        it.linked = self.run.load(
+            self.run.call(link, it.finalist.outline, it.expansions, it.transfers, label=it.label)
+        )
+
+    def _place(self, it: Candidate) -> Misfit | None:
+        row_bytes = it.score.outgrown_row_bytes if it.score else None
+        outcome = self.run.load(self.run.call(place, it.linked.demands, row_bytes, label=it.label))
+        if not isinstance(outcome, Ref):
+            return outcome
+        it.placement = outcome
+        return None
+
+    def _address(self, it: Candidate) -> None:
+        it.phases = self.run.load(
+            self.run.call(address_phases, it.linked.program, it.placement, label=it.label)
+        )
+
+    def _score(self, it: Candidate) -> bool:
+        it.score = self.run.load(
+            self.run.call(score, it.linked.program, it.placement, it.rows, label=it.label)
+        )
+        return it.score.outgrown_row_bytes is None
+
+    def _for_each(
+        self, result: str, step: Any, arguments: Callable[[Candidate], Iterator[tuple[Any, ...]]]
+    ) -> None:
+        """Call a step for each part of each candidate, on all threads, and set the candidates' field."""
+        calls = [
+            (it, number, values) for it in self.candidates for number, values in enumerate(arguments(it))
+        ]
+        refs = self.run.map(
+            lambda call: self.run.call(step, *call[2], label=f"{call[0].label}/{call[1]}"), calls
+        )
+        for it in self.candidates:
+            setattr(it, result, tuple(ref for call, ref in zip(calls, refs, strict=True) if call[0] is it))
+
+
+def played(run: Run, package: Sections, label: str) -> Ref[tuple[Moves, ...]]:
+    """Check a package, and find the byte moves that its rows perform."""
+    return run.call(
+        check, package["buffers"], package["calls"], package["transfers"], package["rows"], label=label
+    )
+
+
+def simulated(
+    run: Run, package: Sections, supplied: Ref[dict[int, Array]], calls: int, label: str
+) -> Ref[tuple[tuple[Array, ...], ...]]:
+    moves = played(run, package, label)
+    return run.call(
+        simulate, package["host"], package["calls"], moves, package["weights"], supplied, calls, label=label
+    )
+
+
+def validate(
+    run: Run, contents: Contents, digest: str, tensors: dict[int, Array], how: ValidateSettings, label: str
+) -> dict[str, Any]:
+    """Check, simulate and compare a package. Returns the validation log."""
+    package, supplied, tolerance = (
+        sections_of(contents),
+        refer(tensors),
+        Tolerance(how.absolute, how.relative),
+    )
+    try:
+        outputs = simulated(run, package, supplied, how.calls, label)
+        sections = package["graph"], package["names"], package["weights"]
+        verdicts, broken_rule = (
+            run.load(run.call(compare, *sections, supplied, outputs, tolerance, label=label)),
+            None,
+        )
+    except CheckError as error:
+        verdicts, broken_rule = (), str(error)
+    log = validation_log(contents, digest, tensors, tolerance, verdicts, broken_rule)
+    run.record(
+        "validation",
+        package=digest,
+        backend=log["backend"],
+        passed=log["passed"],
+        object=run.store.put(refer(log))[0],
+    )
+    return log

@@ -1,0 +1,101 @@
+"""The cost model: an outline's price, from the same calls and transfers that will be emitted."""
+
+import functools
+from collections.abc import Callable, Hashable, Iterable
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from ipubuild.arrays import Ints
+from ipubuild.convert.hop import Hop
+from ipubuild.convert.traffic import PHASE_ROW_BYTES, predicted_horizon, traffic_of
+from ipubuild.plan.buffers import Crowding, crowdings, row_room
+from ipubuild.plan.outline import Outline, Part, Task
+from ipubuild.plan.work import Work
+from ipubuild.target import memory
+from ipubuild.target.prices import PHASE_OVERHEAD
+
+T = TypeVar("T")
+
+
+class PlanMetrics(NamedTuple):
+    """Less is better in every field. Bytes are those of the fullest tile."""
+
+    cycles: int
+    standard_bytes: int
+    """What the peak adds to `interleaved_bytes`. It may lie in either kind of memory."""
+    interleaved_bytes: int
+    row_bytes: int
+    resident_bytes: int
+    """The part of the peak that stays between calls, and so weighs on every other operator too."""
+
+    @property
+    def peak_bytes(self) -> int:
+        return self.standard_bytes + self.interleaved_bytes
+
+    def dominates(self, other: "PlanMetrics") -> bool:
+        return all(mine <= theirs for mine, theirs in zip(self, other, strict=True))
+
+
+class Price(NamedTuple):
+    metrics: PlanMetrics
+    compute_cycles: int
+    crowding: Crowding
+    """The tile and moment with the least room."""
+    excess_bytes: int
+    """Negative if there is room to spare."""
+
+
+def price(outline: Outline) -> Price:
+    compute = exchange = 0
+    row_bytes = np.zeros(outline.tile_count, np.int64)
+    for superstep in outline.supersteps:
+        if superstep.compute:
+            compute += superstep.iterations * int(
+                np.sum([_cycles(it) for it in superstep.compute], axis=0).max()
+            )
+        if traffics := [traffic_of(it.subject) for it in superstep.exchange if isinstance(it.subject, Hop)]:
+            exchange += superstep.iterations * (predicted_horizon(traffics) + PHASE_OVERHEAD)
+            row_bytes += np.sum([it.row_bytes for it in traffics], axis=0) + PHASE_ROW_BYTES
+    room = row_room(row_bytes)
+    overall, interleaved = crowdings(outline.buffers, room)
+    resident = sum((it.size_bytes for it in outline.buffers if it.role.persistent), 0 * room)
+    standard_bytes = max(overall.needed_bytes - overall.reserved_bytes - interleaved.needed_bytes, 0)
+    metrics = PlanMetrics(
+        compute + exchange,
+        standard_bytes,
+        interleaved.needed_bytes,
+        int(row_bytes.max()),
+        int(resident.max()),
+    )
+    worst = max(overall, interleaved, key=lambda it: it.excess_bytes)
+    row_excess = int(room.max()) - memory.MAX_ROW_BYTES
+    return Price(
+        metrics, compute, worst, max(worst.excess_bytes, row_excess) if row_excess > 0 else worst.excess_bytes
+    )
+
+
+def pareto(
+    items: Iterable[T], metrics: Callable[[T], PlanMetrics], family: Callable[[T], Hashable]
+) -> list[T]:
+    """The items that no other of their family dominates, fastest first. Of equals, the first stays."""
+    kept: list[T] = []
+    fronts: dict[Hashable, list[PlanMetrics]] = {}
+    for item in sorted(items, key=metrics):
+        front = fronts.setdefault(family(item), [])
+        if not any(other.dominates(metrics(item)) for other in front):
+            front.append(metrics(item))
+            kept.append(item)
+    return kept
+
+
+def _cycles(task: Task) -> Ints:
+    if not isinstance(task.subject, Hop):
+        return _work_cycles(task.subject)
+    traffic = traffic_of(task.subject)
+    return traffic.before_cycles if task.part is Part.BEFORE else traffic.after_cycles
+
+
+@functools.lru_cache(maxsize=4096)
+def _work_cycles(work: Work) -> Ints:
+    return work.calls().tile_cycles(work.result.layout.tile_count)

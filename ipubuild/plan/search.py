@@ -1,0 +1,188 @@
+"""The search over whole programs: start from plans that fit, then change one operator at a time."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ipubuild.convert.hop import Hop
+from ipubuild.engine.encoding import Ref, refer
+from ipubuild.engine.step import step
+from ipubuild.graph.nodes import Graph
+from ipubuild.plan.buffers import Crowding
+from ipubuild.plan.domain import IllegalPlanError, Restrictions, SearchDomain
+from ipubuild.plan.metrics import Price, price
+from ipubuild.plan.offers import Offer, best_offers
+from ipubuild.plan.operators import Plan, follows_operands, generate
+from ipubuild.plan.outline import Outline, moments
+from ipubuild.plan.walk import Walker
+from ipubuild.plan.work import Work
+
+SWEEPS = 2
+TRIES_PER_OPERATOR = 16
+"""Offers tried for one operator in one sweep."""
+SLOWER_BY = 1.15
+"""An offer is tried even if, alone, it takes this many times the cycles of the operator's present plan."""
+BYTE_PRICES = (0.0, 0.03, 0.15, 1.0, 1000.0)
+"""Cycles that a byte is worth, in each attempt at a start that fits."""
+RESIDENT_WEIGHT = 3
+
+Choice = tuple[Plan, ...]
+"""A plan for each planned node, in order."""
+
+
+@dataclass(frozen=True)
+class Finalist:
+    """A whole-program plan, with references to what the next steps need of it."""
+
+    plans: Ref[dict[int, Plan]]
+    outline: Ref[Outline]
+    works: tuple[Ref[tuple[Work, ...]], ...]
+    hops: tuple[Ref[Hop], ...]
+    estimate: int
+    compute_cycles: int
+
+
+class Overflow(NamedTuple):
+    """Why the leanest plan that was found is no finalist."""
+
+    crowding: Crowding
+    node: int | None
+    """The operator that is running at that moment."""
+    row_bytes: int
+    excess_bytes: int
+
+
+@dataclass(frozen=True)
+class Shortlist:
+    finalists: tuple[Finalist, ...]
+    """Fewest estimated cycles first."""
+    overflow: Overflow | None = None
+
+
+@step(layer="plan")
+def search(
+    graph: Graph,
+    domain: SearchDomain,
+    restrictions: Restrictions,
+    offers: tuple[tuple[int, tuple[Offer, ...]], ...],
+    spare_bytes: int,
+    finalists: int,
+) -> Shortlist:
+    """The best programs that leave `spare_bytes` free on every tile. `offers` pairs nodes with plan sets."""
+    state = _Search(Walker(graph, domain, restrictions), offers, spare_bytes)
+    best = state.start()
+    for _ in range(SWEEPS):
+        before, best = best, state.sweep(best)
+        if best == before:
+            break
+    if not state.prices:
+        raise state.refusal
+    ranked = sorted(state.prices, key=state.rank)
+    fitting = [choice for choice in ranked if state.rank(choice)[0] == 0]
+    if not fitting:
+        return Shortlist((), state.overflow(ranked[0]))
+    # Programs that cost exactly the same differ in nothing that matters.
+    distinct = {state.prices[choice].metrics: choice for choice in reversed(fitting)}
+    chosen = sorted(distinct.values(), key=fitting.index)[: finalists or None]
+    return Shortlist(tuple(map(state.finalist, chosen)))
+
+
+class _Search:
+    def __init__(
+        self, walker: Walker, offers: tuple[tuple[int, tuple[Offer, ...]], ...], spare_bytes: int
+    ) -> None:
+        self._walker, self._spare_bytes = walker, spare_bytes
+        self._nodes = list(walker.signatures)
+        self._offers = {
+            node: {
+                it.plan: it.metrics
+                for it in best_offers(it for n, found in offers if n == node for it in found)
+            }
+            for node, signature in walker.signatures.items()
+            if not follows_operands(signature.op)
+        }
+        self._followers = {
+            node: generate(signature, walker.domain, walker.restrictions.pins.get(node, {}), 0)
+            for node, signature in walker.signatures.items()
+            if node not in self._offers
+        }
+        self.prices: dict[Choice, Price] = {}
+        self.refusal = IllegalPlanError("no plan keeps all the fixed decisions")
+
+    def rank(self, choice: Choice) -> tuple[float, int]:
+        """Bytes that do not fit, then cycles."""
+        if choice not in self.prices:
+            try:
+                self.prices[choice] = price(self._outline(choice))
+            except IllegalPlanError as refusal:
+                self.refusal = refusal
+                return float("inf"), 0
+        return max(self.prices[choice].excess_bytes + self._spare_bytes, 0), self.prices[
+            choice
+        ].metrics.cycles
+
+    def start(self) -> Choice:
+        """The fastest plans, traded for leaner ones until all fit together."""
+        starts = []
+        for byte_price in BYTE_PRICES:
+            starts.append(tuple(self._cheapest(node, byte_price) for node in self._nodes))
+            if self.rank(starts[-1])[0] == 0:
+                break
+        return min(starts, key=self.rank)
+
+    def sweep(self, best: Choice) -> Choice:
+        for position, node in enumerate(self._nodes):
+            plans = itertools.islice(self._alternatives(node, best[position], best), TRIES_PER_OPERATOR)
+            best = min(
+                [best, *((*best[:position], plan, *best[position + 1 :]) for plan in plans)], key=self.rank
+            )
+        return best
+
+    def finalist(self, choice: Choice) -> Finalist:
+        outline, found = self._outline(choice), self.prices[choice]
+        plans = refer(dict(zip(self._nodes, choice, strict=True)))
+        works, hops = tuple(map(refer, outline.works())), tuple(map(refer, outline.hops()))
+        return Finalist(plans, refer(outline), works, hops, found.metrics.cycles, found.compute_cycles)
+
+    def overflow(self, choice: Choice) -> Overflow:
+        found, timeline = self.prices[choice], moments(self._outline(choice).supersteps)
+        node = timeline[min(found.crowding.moment, len(timeline) - 1)][0].node if timeline else None
+        return Overflow(found.crowding, node, found.metrics.row_bytes, found.excess_bytes)
+
+    def _outline(self, choice: Choice) -> Outline:
+        return self._walker.outline(dict(zip(self._nodes, choice, strict=True)))
+
+    def _cheapest(self, node: int, byte_price: float) -> Plan:
+        if node in self._followers:
+            return self._followers[node][0]
+        weights = {
+            plan: it.cycles
+            + byte_price * (it.peak_bytes + it.row_bytes + RESIDENT_WEIGHT * it.resident_bytes)
+            for plan, it in self._offers[node].items()
+        }
+        return min(weights, key=weights.__getitem__)
+
+    def _alternatives(self, node: int, present: Plan, choice: Choice) -> Iterator[Plan]:
+        """Plans that could improve on the present one, most promising first."""
+        if node in self._followers:
+            yield from self._followers[node]
+            return
+        now, (excess, _) = self._offers[node][present], self.rank(choice)
+        room = -self.prices[choice].excess_bytes - self._spare_bytes if choice in self.prices else 0
+        for plan, it in self._offers[node].items():
+            if excess == float("inf"):
+                yield plan
+            elif excess:
+                if (
+                    it.peak_bytes < now.peak_bytes
+                    or it.resident_bytes < now.resident_bytes
+                    or it.row_bytes < now.row_bytes
+                ):
+                    yield plan
+            elif (
+                it.cycles <= SLOWER_BY * now.cycles + 1000
+                and it.resident_bytes - now.resident_bytes
+                <= room + now.peak_bytes - it.peak_bytes + max(it.peak_bytes - now.peak_bytes, 0)
+            ):
+                yield plan

@@ -1,0 +1,78 @@
+"""Kernel work over whole layouts. The cost model and `expand` both get their calls from here."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ipubuild.arrays import ragged
+from ipubuild.layout.layout import ResolvedLayout
+from ipubuild.target.kernels import Calls, Variant, make_calls
+
+
+@dataclass(frozen=True)
+class Product:
+    """`result (+)= left x right` on every tile, one call per matrix of the batch."""
+
+    variant: Variant
+    result: ResolvedLayout
+    left: ResolvedLayout
+    accumulate: bool
+
+    def calls(self) -> Calls:
+        tile, block, _, _ = self.result.shards
+        depths = np.zeros(self.left.layout.tile_count, np.int64)
+        depths[self.left.shards.tile] = self.left.extents[self.left.shards.block, 2]
+        shard, matrix = ragged(self.result.extents[block, 0])
+        (_, rows, columns), depth = self.result.extents[block[shard]].T, depths[tile[shard]]
+        offsets = (
+            matrix * rows * columns * self.variant.result.size_bytes,
+            matrix * rows * depth * self.variant.size_bytes,
+            matrix * depth * columns * self.variant.size_bytes,
+        )
+        return make_calls(self.variant, tile[shard], (rows, depth, columns, self.accumulate), offsets)
+
+
+@dataclass(frozen=True)
+class Sum:
+    """Each owner adds `received` partials, which lie back to back, to one that it holds."""
+
+    variant: Variant
+    result: ResolvedLayout
+    received: int
+    within_block: bool
+    """Whether the one that it holds is still part of its whole block of partials."""
+
+    def calls(self) -> Calls:
+        tile, _, first, size = self.result.shards
+        held = first * self.variant.size_bytes * self.within_block
+        return make_calls(self.variant, tile, (size, self.received + 1), (0, held, 0))
+
+
+@dataclass(frozen=True)
+class Elementwise:
+    """One call per shard, with all operands in one layout."""
+
+    variant: Variant
+    result: ResolvedLayout
+    operands: int
+
+    def calls(self) -> Calls:
+        shards = self.result.shards
+        return make_calls(self.variant, shards.tile, (shards.size,), (0,) * (1 + self.operands))
+
+
+@dataclass(frozen=True)
+class Rowwise:
+    """One call per row-major shard. Operands after the first are single rows."""
+
+    variant: Variant
+    result: ResolvedLayout
+    operands: int
+
+    def calls(self) -> Calls:
+        shards = self.result.shards
+        rows, width = self.result.extents[shards.block].T
+        return make_calls(self.variant, shards.tile, (rows, width), (0,) * (1 + self.operands))
+
+
+Work = Product | Sum | Elementwise | Rowwise

@@ -1,0 +1,138 @@
+"""A package's plans, layouts, phases and buffers, as data and as tables."""
+
+from typing import Any
+
+from ipubuild.package.contents import Contents
+from ipubuild.package.metrics import metrics_of, supersteps_of
+from ipubuild.report.table import table
+
+
+def inspection(contents: Contents, tile: int | None = None) -> dict[str, Any]:
+    """With a tile, buffers are listed at their addresses there; without, at their largest size."""
+    names, notes, buffers = contents.names.nodes, contents.notes, contents.buffers
+    operators = [
+        {
+            "name": names[it.node],
+            "operator": str(contents.graph.nodes[it.node].op),
+            "type": str(contents.graph.nodes[it.node].type),
+            "plan": {str(pair[0]): pair[-1] for pair in it.decisions if pair},
+            "layout": it.layout,
+            "buffer": it.buffer,
+            "reuse": it.reuse,
+        }
+        for it in notes.operators
+    ]
+    transfers = iter(contents.transfers)
+    phases = [
+        {
+            "iterations": iterations,
+            "compute_cycles": slowest,
+            "horizon": horizon,
+            "transfers": 0 if horizon is None else len(next(transfers).words),
+            "tasks": [
+                {
+                    "moment": it.moment,
+                    "operator": names[it.node],
+                    "does": it.what,
+                    "buffers": list(it.buffers),
+                    "frees": sorted({index for index in it.buffers if buffers.last[index] == it.moment}),
+                }
+                for it in notes.tasks
+                if it.superstep == number
+            ],
+        }
+        for number, (slowest, horizon, iterations) in enumerate(supersteps_of(contents))
+    ]
+    sizes = buffers.size_bytes.max(axis=1) if tile is None else buffers.size_bytes[:, tile]
+    listed = [
+        {
+            "buffer": index,
+            "of": f"{names[buffers.node[index]]} ({buffers.labels[index]})",
+            "role": buffers.roles[index],
+            "memory": "interleaved" if buffers.interleaved[index] else "standard",
+            "moments": [int(buffers.first[index]), int(buffers.last[index])],
+            "tiles": int((buffers.size_bytes[index] > 0).sum()),
+            "bytes": size_bytes,
+            **({} if tile is None else {"address": int(buffers.address[index, tile])}),
+        }
+        for index, size_bytes in enumerate(sizes.tolist())
+        if size_bytes
+    ]
+    return {"metrics": metrics_of(contents), "operators": operators, "phases": phases, "buffers": listed}
+
+
+def inspection_text(found: dict[str, Any]) -> str:
+    operators, phases, buffers = found["operators"], found["phases"], found["buffers"]
+    plans = [
+        (it["name"], it["operator"], " ".join(f"{k}={v}" for k, v in it["plan"].items()))
+        for it in operators
+        if it["plan"]
+    ]
+    layouts = [(it["name"], it["type"], it["layout"], it["buffer"], it["reuse"]) for it in operators]
+    timing = [
+        (number, it["iterations"], it["compute_cycles"], it["horizon"] or 0, it["transfers"])
+        for number, it in enumerate(phases)
+    ]
+    tasks = [
+        (
+            number,
+            it["moment"],
+            it["operator"],
+            it["does"],
+            it["buffers"][0],
+            _list(it["buffers"][1:]),
+            _list(it["frees"]),
+        )
+        for number, phase in enumerate(phases)
+        for it in phase["tasks"]
+    ]
+    memory = [
+        (
+            it["buffer"],
+            it["of"],
+            it["role"],
+            it["memory"],
+            "{} to {}".format(*it["moments"]),
+            it["tiles"],
+            it["bytes"],
+            f"{it['address']:#x}" if "address" in it else "",
+        )
+        for it in buffers
+    ]
+    located = any("address" in it for it in buffers)
+    parts = {
+        "Plans": table(("name", "operator", "decisions"), plans),
+        "Layouts": table(("name", "type", "stored as", "buffer", "which is"), layouts),
+        "Phases, in modelled cycles": table(
+            ("phase", "iterations", "compute", "horizon", "transfers"), timing
+        ),
+        "Tasks": table(("phase", "moment", "operator", "does", "writes", "reads", "frees"), tasks),
+        "Buffers": table(
+            (
+                "buffer",
+                "of",
+                "role",
+                "memory",
+                "moments",
+                "tiles",
+                "bytes" if located else "most bytes",
+                "address" * located,
+            ),
+            memory,
+        ),
+    }
+    return "\n\n".join(
+        [figures_text(found["metrics"]), *(f"{title}\n{text}" for title, text in parts.items())]
+    )
+
+
+def figures_text(metrics: dict[str, Any]) -> str:
+    cycles = metrics["cycles"]
+    return (
+        f"Modelled cycles: {cycles['total']:,} (compute {cycles['compute']:,}, exchange {cycles['exchange']:,})\n"
+        f"Peak tile memory: {metrics['peak_tile_bytes']:,} bytes with code and rows, on {metrics['tiles']:,} tiles"
+    )
+
+
+def _list(numbers: list[int]) -> str:
+    return " ".join(map(str, numbers))

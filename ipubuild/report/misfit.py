@@ -1,0 +1,51 @@
+"""Why a model does not fit, in words."""
+
+from collections import Counter
+
+from ipubuild.graph.nodes import Names
+from ipubuild.place.placement import LongRows, Misfit, Stuck
+from ipubuild.plan.buffers import Crowding
+from ipubuild.plan.search import Overflow
+from ipubuild.target import memory
+
+_REMEDY = "Use more tiles, a smaller batch or a narrower precision"
+_LISTED_BUFFERS = 6
+
+
+def explain_impossible(model: str, crowding: Crowding, names: Names) -> str:
+    return (
+        f"{model} does not fit: even with its tensors spread evenly, tile {crowding.tile} needs "
+        f"{_bytes(crowding, names)}. {_REMEDY}"
+    )
+
+
+def explain_misfit(model: str, misfit: Misfit | Overflow, names: Names, *, restricted: bool) -> str:
+    remedy = _REMEDY + ", or leave more decisions to the search" * restricted
+    match misfit:
+        case Overflow(crowding=crowding, node=node) if crowding.excess_bytes > 0:
+            during = "" if node is None else f", in {names.nodes[node]}"
+            reason = f"in the leanest plan found, at moment {crowding.moment}{during}, tile {crowding.tile} needs {_bytes(crowding, names)}"
+        case Overflow(row_bytes=size_bytes) | LongRows(size_bytes=size_bytes):
+            reason = f"a tile's exchange rows need {size_bytes:,} bytes of the {memory.MAX_ROW_BYTES:,} that can hold them"
+        case Crowding():
+            reason = f"at moment {misfit.moment}, tile {misfit.tile} needs {_bytes(misfit, names)}"
+        case Stuck(tile, node, label, size_bytes, hole_bytes):
+            return (
+                f"{model} could not be placed, though it may fit: on tile {tile} the search ran out of budget, with "
+                f"{size_bytes:,} bytes wanted for {names.nodes[node]} ({label}) and a largest hole of {hole_bytes:,}. {remedy}"
+            )
+    return f"{model} does not fit: {reason}. {remedy}"
+
+
+def _bytes(crowding: Crowding, names: Names) -> str:
+    by_role: Counter[str] = Counter()
+    for _, _, role, size_bytes in crowding.live:
+        by_role[role] += size_bytes
+    by_role["code and rows"] = crowding.reserved_bytes
+    roles = ", ".join(f"{role} {size_bytes:,}" for role, size_bytes in by_role.most_common() if size_bytes)
+    largest = sorted(crowding.live, key=lambda it: -it[3])
+    live = [f"{names.nodes[node]} ({label}) {size:,}" for node, label, _, size in largest[:_LISTED_BUFFERS]]
+    if rest := largest[_LISTED_BUFFERS:]:
+        live.append(f"{len(rest)} more of {sum(it[3] for it in rest):,} in all")
+    kind = " of interleaved memory" * crowding.interleaved_only
+    return f"{crowding.needed_bytes:,} bytes{kind} and has {crowding.capacity_bytes:,} ({roles}). Live: {', '.join(live)}"

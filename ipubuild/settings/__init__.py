@@ -1,0 +1,1 @@
+"""What users write: parameters, plan files, and where the project keeps things."""

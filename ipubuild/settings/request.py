@@ -1,0 +1,47 @@
+"""What a build is asked to do, with the names in the user's settings resolved against the graph."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ipubuild.errors import InputError, suggestion
+from ipubuild.graph.nodes import Graph, Names, Op
+from ipubuild.plan.domain import IllegalPlanError, Restrictions, SearchDomain, signatures
+from ipubuild.plan.notation import parse_forced
+from ipubuild.settings.params import Settings
+from ipubuild.settings.plan_file import read_plan
+
+
+@dataclass(frozen=True)
+class Request:
+    name: str
+    """For messages and for labels in the event log. It reaches no key."""
+    tiles: int
+    seed: int
+    settings: Settings
+    plan_file: Path | None = None
+
+    @property
+    def domain(self) -> SearchDomain:
+        search = self.settings.params.search
+        return SearchDomain(self.tiles, search.weight_copies, search.pairing)
+
+    def restrictions(self, graph: Graph, names: Names) -> tuple[Restrictions, dict[int, str]]:
+        """The user's own decisions, and where each operator's were given. Diagnostics overrule a plan file."""
+        fixed, places = read_plan(self.plan_file, graph, names) if self.plan_file else (Restrictions(), {})
+        diagnostics = self.settings.params.diagnostics
+        gemms = {names.nodes[node]: node for node, it in signatures(graph).items() if it.op is Op.GEMM}
+        forced = {}
+        for name, text in diagnostics.gemm.items():
+            place = self.settings.place("diagnostics", "gemm", name)
+            if name not in gemms:
+                raise InputError(f"{place}: {self.name} has no GEMM named {name}; {suggestion(name, gemms)}")
+            forced[gemms[name]], places[gemms[name]] = parse_forced(text), place
+        strategies = {use: it for use, it in fixed.strategies.items() if use[0] not in forced}
+        return Restrictions(fixed.pins | forced, strategies, diagnostics.materialize), places
+
+
+def refusal(error: IllegalPlanError, node: int | None, names: Names, places: dict[int, str]) -> InputError:
+    """Say where the decision was made that a step refused."""
+    if node is None:
+        return error
+    return InputError(f"{places[node] + ': ' if node in places else ''}{names.nodes[node]}: {error}")

@@ -1,0 +1,134 @@
+"""What each kernel does to the bytes at its operands' addresses."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from ipubuild.arrays import Array, Ints, ragged
+from ipubuild.engine.jit import compiled
+from ipubuild.simulate.gemm import Format, multiply
+from ipubuild.simulate.numbers import DTYPES, HALF_VALUES
+from ipubuild.simulate.sram import Sram
+from ipubuild.target.kernels import Calls
+
+Meaning = Callable[[Sram, Calls, Ints], None]
+"""Takes the operands as positions in the SRAM."""
+
+GELU_CLAMP = 8
+"""The kernel clamps the argument of its cubic, which would otherwise overflow F16."""
+
+
+def execute(sram: Sram, calls: Calls) -> None:
+    with np.errstate(all="ignore"):
+        _MEANINGS[calls.variant.name](sram, calls, sram.position(calls.tile[:, None], calls.operands))
+
+
+def _gemm(sram: Sram, calls: Calls, at: Ints) -> None:
+    precision = calls.variant.precision
+    number = Format(precision.size_bytes, precision.panel, HALF_VALUES)
+    multiply(sram.bytes, np.ascontiguousarray(at), calls.arguments.astype(np.int64), number)
+
+
+def _sum(sram: Sram, calls: Calls, at: Ints) -> None:
+    """Each partial sum is stored, and so rounded, before the next partial is added."""
+    precision, (count, partials) = calls.variant.precision, calls.arguments.T
+    for index in range(partials.max(initial=0) - 1):
+        n = count * (index < partials - 1)
+        so_far = sram.load(at[:, 0 if index else 1], n, precision)
+        sram.store(
+            at[:, 0],
+            n,
+            precision,
+            so_far + sram.load(at[:, 2] + index * n * precision.size_bytes, n, precision),
+        )
+
+
+def _elementwise(function: Callable[..., Array]) -> Meaning:
+    def meaning(sram: Sram, calls: Calls, at: Ints) -> None:
+        count = calls.arguments[:, 0]
+        operands = [sram.load(position, count, calls.variant.precision) for position in at.T[1:]]
+        sram.store(at[:, 0], count, calls.variant.result, function(*operands))
+
+    return meaning
+
+
+def _by_row(function: Callable[..., Array]) -> Meaning:
+    def meaning(sram: Sram, calls: Calls, at: Ints) -> None:
+        precision, (rows, width) = calls.variant.precision, calls.arguments.T
+        matrices = sram.load(at[:, 1], rows * width, precision)
+        repeated = sram.load(np.repeat(at[:, 2], rows), np.repeat(width, rows), precision)
+        sram.store(at[:, 0], rows * width, calls.variant.result, function(matrices, repeated))
+
+    return meaning
+
+
+def _gelu(x: Array) -> Array:
+    clamped = np.clip(x, -GELU_CLAMP, GELU_CLAMP).astype(np.float64)
+    return np.asarray(0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * clamped * (1 + 0.044715 * clamped**2))))
+
+
+def _copy(sram: Sram, calls: Calls, at: Ints) -> None:
+    sram.copy(at[:, 0], at[:, 1], calls.arguments[:, 0])
+
+
+def _strided_copy(sram: Sram, calls: Calls, at: Ints) -> None:
+    call, row = ragged(calls.arguments[:, 0])
+    _, size_bytes, target_stride, source_stride = calls.arguments[call].T
+    sram.copy(at[call, 0] + row * target_stride, at[call, 1] + row * source_stride, size_bytes)
+
+
+def _zero_fill(sram: Sram, calls: Calls, at: Ints) -> None:
+    for start, size_bytes in zip(at[:, 0].tolist(), calls.arguments[:, 0].tolist(), strict=True):
+        sram.bytes[start : start + size_bytes] = 0
+
+
+def _rearrange(sram: Sram, calls: Calls, at: Ints) -> None:
+    """Whatever the table does not fill is padding, and becomes zero."""
+    assert calls.table is not None
+    size_bytes, table = DTYPES[calls.variant.precision].itemsize, calls.table.astype(np.int64)
+    for (target, source), (n, source_n, first, end) in zip(
+        at.tolist(), calls.arguments.tolist(), strict=True
+    ):
+        result = sram.bytes[target : target + n * size_bytes].reshape(n, size_bytes)
+        result[:] = 0
+        _gather(
+            result,
+            sram.bytes[source : source + source_n * size_bytes].reshape(-1, size_bytes),
+            table[first:end],
+        )
+
+
+@compiled
+def _gather(result: Array, source: Array, table: Ints) -> None:
+    for row in table:
+        total = 1
+        for column in range(2, len(row), 3):
+            total *= row[column]
+        for element in range(total):
+            to, of, rest = row[0], row[1], element
+            for column in range(2, len(row), 3):
+                if row[column] > 1:
+                    rest, index = divmod(rest, row[column])
+                    to, of = to + index * row[column + 1], of + index * row[column + 2]
+            for byte in range(result.shape[1]):
+                result[to, byte] = source[of, byte]
+
+
+_MEANINGS: dict[str, Meaning] = {
+    "gemm_interleaved": _gemm,
+    "gemm_standard": _gemm,
+    "sum": _sum,
+    "gelu": _elementwise(_gelu),
+    "add": _elementwise(np.add),
+    "multiply": _elementwise(np.multiply),
+    "add_row": _by_row(np.add),
+    "multiply_row": _by_row(np.multiply),
+    "cast": _elementwise(np.positive),
+    "rearrange": _rearrange,
+    "copy": _copy,
+    "copy_supervisor": _copy,
+    "copy_strided32": _strided_copy,
+    "copy_strided64": _strided_copy,
+    "zero_fill": _zero_fill,
+}

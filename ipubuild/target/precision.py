@@ -1,0 +1,26 @@
+"""The chip's number formats."""
+
+import enum
+
+
+class Precision(enum.StrEnum):
+    F32 = "f32"
+    F16 = "f16"
+    FP8 = "fp8"
+
+    @property
+    def size_bytes(self) -> int:
+        return _SIZE_BYTES[self]
+
+    @property
+    def panel(self) -> int:
+        """Elements in one 32-byte row of a matrix unit (AMP) panel."""
+        return 32 // self.size_bytes
+
+    @property
+    def contraction_grain(self) -> int:
+        """A GEMM's contraction length is a multiple of this."""
+        return max(16, self.panel)
+
+
+_SIZE_BYTES = {Precision.F32: 4, Precision.F16: 2, Precision.FP8: 1}

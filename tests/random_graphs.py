@@ -1,0 +1,115 @@
+"""Seeded random graphs over every operator and view, with values that stay of order 1."""
+
+import math
+import random
+
+from ipubuild import GraphBuilder, Random
+
+
+class _Maker:
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.graph = GraphBuilder()
+        self.sources = []
+        self.values = [self.source(self.shape(), self.random.choice(["f16", "f16", "f32"]))]
+
+    def length(self):
+        return self.random.choice([1, 2, 3, 5, 8, 16, 17, 24, 32, 33, 48, 70])
+
+    def shape(self):
+        batch = [self.random.choice([1, 2, 3]) for _ in range(self.random.choice([0, 0, 1, 2]))]
+        return (*batch, self.length(), self.length())
+
+    def source(self, shape, precision, deviation=1.0):
+        name, data = f"t{len(self.sources)}", Random(deviation)
+        if self.random.random() < 0.5:
+            self.sources.append(self.graph.input(name, shape, precision, data))
+        else:
+            self.sources.append(self.graph.weight(name, data, precision, shape))
+        return self.sources[-1]
+
+    def partner(self, shape, precision, deviation=1.0):
+        """An operand of this shape: an earlier value, a new tensor, or something computed from one."""
+        known = [it for it in self.values + self.sources if (it.shape, it.precision) == (shape, precision)]
+        if known and deviation == 1 and self.random.random() < 0.6:
+            return self.random.choice(known)
+        if len(shape) > 1 and self.random.random() < 0.3:
+            turned = self.source((*shape[:-2], shape[-1], shape[-2]), precision, deviation)
+            return self.graph.transpose(self.graph.gelu(turned) if self.random.random() < 0.5 else turned)
+        value = self.source(shape, precision, deviation)
+        return self.graph.gelu(value) if self.random.random() < 0.3 else value
+
+    def gemm(self, x):
+        if len(x.shape) < 2:
+            return self.graph.reshape(x, (1, -1))
+        batch = self.random.choice([(), (), x.shape[:-2], x.shape[:-2][-1:]])
+        if self.random.random() < 0.25:
+            left = self.partner((*batch, self.length(), x.shape[-2]), x.precision, x.shape[-2] ** -0.5)
+            return self.graph.gemm(left, x)
+        right = self.partner((*batch, x.shape[-1], self.length()), x.precision, x.shape[-1] ** -0.5)
+        return self.graph.gemm(x, right)
+
+    def binary(self, x):
+        squeezed = tuple(self.random.choice([1, it]) for it in x.shape)
+        other = self.partner(self.random.choice([x.shape, x.shape, x.shape[-1:], squeezed, ()]), x.precision)
+        operands = self.random.sample([x, other], 2)
+        return self.random.choice([self.graph.add, self.graph.add, self.graph.multiply])(*operands)
+
+    def gelu(self, x):
+        return self.graph.gelu(x)
+
+    def cast(self, x):
+        return self.graph.cast(x, "f32" if x.precision == "f16" else "f16")
+
+    def cached(self, x):
+        return self.graph.cached(x)
+
+    def reshape(self, x):
+        size, shape = math.prod(x.shape), []
+        for _ in range(self.random.randint(1, 3)):
+            shape.append(self.random.choice([it for it in range(1, size + 1) if size % it == 0]))
+            size //= shape[-1]
+        return self.graph.reshape(x, (*shape, size))
+
+    def transpose(self, x):
+        return self.graph.transpose(x, self.random.sample(range(len(x.shape)), len(x.shape)))
+
+    def slice(self, x):
+        axis = self.random.randrange(len(x.shape))
+        start = self.random.randrange(x.shape[axis])
+        return self.graph.slice(x, axis, start, self.random.randint(start + 1, x.shape[axis]))
+
+    def split(self, x):
+        length = x.shape[-1]
+        parts = self.graph.split(x, 2 if length % 2 == 0 else [length])
+        return self.graph.add(parts[0], parts[-1])
+
+    def broadcast(self, x):
+        shape = [self.random.choice([1, 3, 18]) if it == 1 else it for it in (1, *x.shape)]
+        return self.graph.broadcast(x, shape) if math.prod(shape) < 20_000 and len(shape) < 5 else x
+
+
+def random_case(seed):
+    """A model, a tile count and settings."""
+    maker = _Maker(seed)
+    rng = maker.random
+    kinds = (
+        ["gemm"] * 3
+        + ["binary"] * 3
+        + ["gelu", "cast", "reshape", "transpose", "slice", "split", "broadcast"]
+    )
+    for _ in range(rng.randint(1, 7)):
+        operand = maker.values[-1] if rng.random() < 0.8 else rng.choice(maker.values)
+        result = getattr(maker, rng.choice(kinds) if rng.random() < 0.95 else "cached")(operand)
+        if math.prod(result.shape) < 20_000:
+            maker.values.append(result)
+    for index, value in enumerate([maker.values[-1], *rng.sample(maker.values, rng.randint(0, 1))]):
+        maker.graph.output(f"y{index}", value)
+    settings = {
+        "search.weight_copies": rng.choice([None, None, 1, 2]),
+        "search.pairing": rng.random() < 0.7,
+        "search.finalists": 1,
+        "schedule.effort": "fast",
+        "diagnostics.materialize": rng.random() < 0.15,
+    }
+    return maker.graph.finish(), rng.choice([1, 2, 3, 4, 7, 12, 16, 31, 64]), settings
