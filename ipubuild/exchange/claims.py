@@ -10,7 +10,8 @@ import numpy as np
 
 from ipubuild.arrays import Array, Ints, boundaries
 from ipubuild.exchange.phase import owners
-from ipubuild.exchange.problem import Problem
+from ipubuild.exchange.precedence import push_backward, push_forward
+from ipubuild.exchange.problem import Order, Problem
 from ipubuild.exchange.timing import time_receives
 from ipubuild.target import fabric, topology
 
@@ -34,6 +35,14 @@ _CLAIM = np.dtype(
 )
 
 
+class Successors(NamedTuple):
+    """The order between transfers, with where each earlier transfer's edges start."""
+
+    first: Ints
+    later: Ints
+    lag_events: Ints
+
+
 class Claims(NamedTuple):
     table: Array
     """Each transfer's send, then its partner's lane if it is paired, then its receives."""
@@ -42,8 +51,35 @@ class Claims(NamedTuple):
     release: Ints
     """The earliest start of each transfer."""
     tail: Ints
-    """The events from each transfer's start until its last row may end."""
+    """The least time from each transfer's start to the end of the phase."""
+    order: Order
     port_count: int
+
+    @property
+    def items(self) -> Ints:
+        """The events that each transfer lasts."""
+        return self.table["items"][self.first[:-1]].astype(np.int64)
+
+    @property
+    def own_tail(self) -> Ints:
+        """The events from each transfer's start until its own rows may end."""
+        drained = self.table["offset"] + fabric.WRITE_DRAIN_EVENTS * (self.table["port"] & 1)
+        return self.items + np.maximum.reduceat(drained, self.first[:-1])
+
+    def neighbours(self, start: Ints) -> tuple[Ints, Ints]:
+        """Pairs of claims that follow one another on a port."""
+        port = self.table["port"].astype(np.int64)
+        rank = np.argsort(port << 32 | start[self.table["transfer"]] + self.table["offset"])
+        same_port = port[rank[1:]] == port[rank[:-1]]
+        return rank[:-1][same_port], rank[1:][same_port]
+
+    def successors(self) -> Successors:
+        earlier, later, lag_events = self.order
+        first = boundaries(np.bincount(earlier, minlength=len(self.release)))
+        return Successors(first, later.astype(np.int64), lag_events.astype(np.int64))
+
+    def horizon(self, start: Ints) -> int:
+        return int((start + self.tail).max(initial=0))
 
 
 def claim_ports(problem: Problem) -> Claims:
@@ -79,4 +115,6 @@ def claim_ports(problem: Problem) -> Claims:
     release = np.maximum(1 - np.minimum.reduceat(receives.select_offset, groups), 0)
     last_write = np.maximum.reduceat(receives.write_offset, groups)
     tail = problem.items + np.maximum(last_write + fabric.WRITE_DRAIN_EVENTS, 0)
-    return Claims(table, first, release.astype(np.int64), tail.astype(np.int64), 2 * problem.tile_count)
+    order = problem.order
+    release, tail = push_forward(order, release), push_backward(order, tail)
+    return Claims(table, first, release, tail, order, 2 * problem.tile_count)

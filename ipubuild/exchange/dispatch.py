@@ -6,40 +6,63 @@ import numpy as np
 
 from ipubuild.arrays import Array, Ints, boundaries
 from ipubuild.engine.jit import compiled
-from ipubuild.exchange.claims import Claims
-from ipubuild.exchange.problem import Order
+from ipubuild.exchange.claims import Claims, Successors
+from ipubuild.exchange.streams import next_in_stream
 from ipubuild.exchange.timeline import Timeline, book, earliest_start, empty_timeline
+
+SENDERS, RECEIVERS = 0, 1
 
 _NEVER = 1 << 40
 _PORT_BITS = 12
+_BOOKED = -1
 
 
 class Policy(NamedTuple):
-    side: int = 1
-    window: int = 48
-    slack_events: int = 32
-    idle: float = 1.0
+    """How a port chooses. A transfer costs the events that it leaves the choosing side's ports idle.
+
+    Each weight takes that many events off the cost for one unit of what it names. Near ports are a
+    transfer's ports on the choosing side, far ones are the others, and each side counts by its mean.
+    """
+
+    side: int
+    """Who chooses: `SENDERS` or `RECEIVERS`."""
+    slack_events: int
+    """How long a port may wait for the transfer that it prefers."""
     far_idle: float = 0.0
-    urgency: float = 0.0
-    far_urgency: float = 0.3
+    """Events for which the far ports will have been idle."""
+    near_load: float = 0.0
+    """Items that the near ports have left."""
+    far_load: float = 0.0
     length: float = 0.0
+    """The transfer's own items."""
     continuation: float = 1.0
+    """Following the transfer that ends at this one's address, which saves a pointer."""
+    path: float = 1.0
+    """Events that the transfers which must follow this one need."""
+    window: int = 48
+    """How many transfers a port weighs at a time."""
+    tolerance_events: int = 8
+    """A port chooses again if exact timing delays its choice by more than this."""
 
 
 _TASK = np.dtype(
     [
-        ("first", np.int32),
+        ("first", np.int32),  # Its claims.
         ("end", np.int32),
-        ("bound", np.int32),
-        ("release", np.int32),
-        ("waiting", np.int32),
-        ("bias", np.float32),
-    ],
-    align=True,
+        ("start", np.int32),  # Only a lower bound until it is booked.
+        ("waiting", np.int32),  # For how many transfers, or `_BOOKED`.
+        ("next", np.int32),  # In its stream.
+        ("bonus", np.float32),
+    ]
 )
 _PORT = np.dtype(
-    [("free", np.int32), ("left", np.int32), ("last", np.int32), ("first", np.int32), ("end", np.int32)],
-    align=True,
+    [
+        ("free", np.int32),
+        ("load", np.int32),
+        ("last", np.int32),  # The claim that it carried last.
+        ("first", np.int32),  # Its span of `_State.offered`.
+        ("end", np.int32),
+    ]
 )
 
 
@@ -47,77 +70,97 @@ class _State(NamedTuple):
     claims: Array
     tasks: Array
     ports: Array
-    ready: Ints
+    offered: Ints
+    """For each choosing port, the claims of transfers that wait for no other, the newest last."""
     clock: Ints
+    """A tournament tree of `event << 12 | port`: when each port chooses next. Node 1 has the soonest."""
 
 
-class _Successors(NamedTuple):
-    first: Ints
-    later: Ints
-    lag_events: Ints
+class Dispatcher:
+    """Runs greedy passes over one set of claims. `part` labels the transfers as `label_parts` does."""
 
+    def __init__(self, claims: Claims, part: Ints) -> None:
+        port, count = claims.table["port"], len(claims.release)
+        self._claims, self._successors = claims, claims.successors()
+        self._timeline = empty_timeline(claims)
 
-def dispatch(claims: Claims, order: Order, policy: Policy, bias: Array) -> Ints:
-    table, count = claims.table, len(claims.release)
-    tasks, ports = np.zeros(count, _TASK), np.zeros(claims.port_count, _PORT)
-    tasks["first"], tasks["end"] = claims.first[:-1], claims.first[1:]
-    tasks["bound"] = tasks["release"] = claims.release
-    tasks["waiting"], tasks["bias"] = np.bincount(order.later, minlength=count), bias
-    ports["left"], ports["last"] = np.bincount(table["port"], table["items"], len(ports)), -2
-    ports["first"] = ports["end"] = boundaries(np.bincount(table["port"], minlength=len(ports)))[:-1]
-    leaves = 1 << (len(ports) - 1).bit_length()
-    clock = np.full(2 * leaves, _NEVER << _PORT_BITS, np.int64)
-    state = _State(table, tasks, ports, np.empty(len(table), np.int32), clock)
-    successors = _Successors(
-        boundaries(np.bincount(order.earlier, minlength=count)),
-        order.later.astype(np.int32),
-        order.lag_events.astype(np.int32),
-    )
-    distance = (table["port"][claims.first[1:] - 1] - table["port"][claims.first[:-1]]) % claims.port_count
-    arrival = np.argsort(distance, kind="stable")[::-1].copy()
-    start = np.empty(count, np.int64)
-    _run(state, empty_timeline(claims), successors, arrival, policy, start)
-    return start
+        self._tasks = tasks = np.zeros(count, _TASK)
+        tasks["first"], tasks["end"], tasks["start"] = claims.first[:-1], claims.first[1:], claims.release
+        tasks["next"] = following = next_in_stream(claims)
+        blocked = np.append(claims.order.later, following[following >= 0])
+        tasks["waiting"] = np.bincount(blocked, minlength=count)
+
+        self._ports = ports = np.zeros(claims.port_count, _PORT)
+        ports["load"] = np.bincount(port, claims.table["items"], len(ports))
+        ports["first"] = ports["end"] = boundaries(np.bincount(port, minlength=len(ports)))[:-1]
+        ports["last"] = len(port)
+
+        # One part at a time keeps the loop's data in the processor's cache. Ordering by distance gives
+        # each port's window different partners from its neighbours'.
+        heads = np.flatnonzero(tasks["waiting"] == 0)[::-1]
+        distance = (port[claims.first[heads + 1] - 1] - port[claims.first[heads]]) % len(ports)
+        self._heads = heads[np.argsort((part[heads] << _PORT_BITS) - distance, kind="stable")]
+        self._part_first = boundaries(np.bincount(part[heads]))
+
+    def run(self, policy: Policy, bonus: Array | float = 0.0) -> Ints:
+        """Start events. `bonus` takes events off each transfer's cost."""
+        claims, tasks = self._claims, self._tasks.copy()
+        items, leads = claims.items, np.diff(self._successors.first) > 0
+        tasks["bonus"] = bonus + policy.length * items + policy.path * leads * (claims.tail - items)
+        clock = np.full(2 << (claims.port_count - 1).bit_length(), _NEVER << _PORT_BITS, np.int64)
+        state = _State(claims.table, tasks, self._ports.copy(), np.empty(len(claims.table), np.int32), clock)
+        timeline = self._timeline._replace(lists=self._timeline.lists.copy())
+        # A weight written as an integer would make numba compile everything again.
+        typed = Policy._make(kind(x) for kind, x in zip(Policy.__annotations__.values(), policy, strict=True))
+        _run(state, timeline, self._successors, self._heads, self._part_first, typed)
+        return tasks["start"].astype(np.int64)
 
 
 @compiled
 def _run(
-    state: _State, timeline: Timeline, successors: _Successors, arrival: Ints, policy: Policy, start: Ints
+    state: _State, timeline: Timeline, successors: Successors, heads: Ints, part_first: Ints, policy: Policy
 ) -> None:
-    for transfer in arrival:
-        if state.tasks[transfer].waiting == 0:
-            _offer(state, transfer, policy.side)
-    while state.clock[1] >> _PORT_BITS < _NEVER:
-        now, port = state.clock[1] >> _PORT_BITS, state.clock[1] & (1 << _PORT_BITS) - 1
-        if state.ports[port].free > now:
-            _set_clock(state.clock, port, np.int64(state.ports[port].free))
-            continue
-        index, soonest = _choose(state, port, now, policy)
-        if index < 0:
-            _set_clock(state.clock, port, soonest)
-            continue
+    _, tasks, ports, _, clock = state
+    for part in range(len(part_first) - 1):
+        for head in range(part_first[part], part_first[part + 1]):
+            _offer(state, heads[head], policy.side)
+        while clock[1] >> _PORT_BITS < _NEVER:
+            now, port = clock[1] >> _PORT_BITS, clock[1] & (1 << _PORT_BITS) - 1
+            if ports[port].free > now:
+                _set_clock(clock, port, np.int64(ports[port].free))
+                continue
+            transfer, soonest = _choose(state, port, now, policy)
+            if transfer < 0:
+                _set_clock(clock, port, soonest)
+                continue
+            task = tasks[transfer]
+            first, end, estimate = np.int64(task.first), np.int64(task.end), np.int64(task.start)
+            task.start = exact = earliest_start(timeline, first, end, estimate)
+            if exact == estimate or exact <= estimate + policy.tolerance_events:
+                book(timeline, first, end, exact)
+                _commit(state, successors, transfer, policy.side)
+
+
+@compiled
+def _commit(state: _State, successors: Successors, transfer: int, side: int) -> None:
+    """Occupy a booked transfer's ports, and offer those that waited for it."""
+    task = state.tasks[transfer]
+    task.waiting = _BOOKED
+    for index in range(task.first, task.end):
         claim = state.claims[index]
-        task = state.tasks[claim.transfer]
-        event = earliest_start(timeline, np.int64(task.first), np.int64(task.end), np.int64(task.bound))
-        if event > task.bound + policy.slack_events:
-            task.bound = event
-            continue
-        book(timeline, np.int64(task.first), np.int64(task.end), event)
-        start[claim.transfer] = event
-        task.waiting = -1
-        for index in range(task.first, task.end):
-            held = state.claims[index]
-            used = state.ports[held.port]
-            used.free = max(used.free, event + held.offset + held.items)
-            used.left -= held.items
-            used.last = index
-        for edge in range(successors.first[claim.transfer], successors.first[claim.transfer + 1]):
-            later = state.tasks[successors.later[edge]]
-            later.release = max(later.release, event + successors.lag_events[edge])
-            later.bound = later.release
-            later.waiting -= 1
-            if later.waiting == 0:
-                _offer(state, np.int64(successors.later[edge]), policy.side)
+        port = state.ports[claim.port]
+        port.free = task.start + claim.offset + claim.items
+        port.load -= claim.items
+        port.last = index
+    if task.next >= 0:
+        state.tasks[task.next].waiting = 0
+        _offer(state, np.int64(task.next), side)
+    for edge in range(successors.first[transfer], successors.first[transfer + 1]):
+        later = state.tasks[successors.later[edge]]
+        later.start = max(later.start, task.start + successors.lag_events[edge])
+        later.waiting -= 1
+        if later.waiting == 0:
+            _offer(state, successors.later[edge], side)
 
 
 @compiled
@@ -127,7 +170,7 @@ def _offer(state: _State, transfer: int, side: int) -> None:
         number = np.int64(state.claims[index].port)
         if number & 1 == side:
             port = state.ports[number]
-            state.ready[port.end] = index
+            state.offered[port.end] = index
             port.end += 1
             if state.clock[len(state.clock) // 2 + number] >> _PORT_BITS > port.free:
                 _set_clock(state.clock, number, np.int64(port.free))
@@ -135,63 +178,60 @@ def _offer(state: _State, transfer: int, side: int) -> None:
 
 @compiled
 def _set_clock(clock: Ints, port: int, event: int) -> None:
-    node = len(clock) // 2 + port
-    clock[node] = event << _PORT_BITS | port
-    while node > 1:
-        clock[node >> 1] = min(clock[node], clock[node ^ 1])
+    node, least = len(clock) // 2 + port, event << _PORT_BITS | port
+    while node:
+        clock[node] = least
+        least = min(least, clock[node ^ 1])
         node >>= 1
 
 
 @compiled
 def _choose(state: _State, number: int, now: int, policy: Policy) -> tuple[int, int]:
-    port = state.ports[number]
+    """The cheapest transfer that reaches the port within the slack, or -1, and when the first could."""
+    claims, tasks, ports, offered, _ = state
+    port, deadline = ports[number], now + max(policy.slack_events, 0)
     best, best_cost, soonest = -1, np.inf, _NEVER
     at, seen = port.end, 0
-    while at > port.first and seen < policy.window:
+    while at > port.first and seen < max(policy.window, 1):
         at -= 1
-        index = state.ready[at]
-        claim = state.claims[index]
-        task = state.tasks[claim.transfer]
-        if task.waiting < 0:
+        claim = claims[offered[at]]
+        task = tasks[claim.transfer]
+        if task.waiting == _BOOKED:
             port.end -= 1
             for position in range(at, port.end):
-                state.ready[position] = state.ready[position + 1]
+                offered[position] = offered[position + 1]
             continue
         seen += 1
-        if task.bound + claim.offset <= now + policy.slack_events:
-            cost = _cost(state, task, policy)
-            if cost < best_cost and task.bound + claim.offset <= now + policy.slack_events:
-                best, best_cost = index, cost
-        soonest = min(soonest, task.bound + claim.offset)
+        if task.start + claim.offset <= deadline:
+            cost = _cost(claims, ports, task, policy)
+            if task.start + claim.offset <= deadline and (best < 0 or cost < best_cost):
+                best, best_cost = claim.transfer, cost
+        soonest = min(soonest, task.start + claim.offset)
     return best, soonest
 
 
 @compiled
-def _cost(state: _State, task: Array, policy: Policy) -> float:
-    start = task.bound
-    near = near_free = near_left = far_free = far_left = continued = 0
+def _cost(claims: Array, ports: Array, task: Array, policy: Policy) -> float:
+    """Raise the task's start to where all its ports are free, and price it there."""
+    start = task.start
+    near = near_free = near_load = far_free = far_load = continued = 0
     for index in range(task.first, task.end):
-        claim = state.claims[index]
-        port = state.ports[claim.port]
+        claim = claims[index]
+        port = ports[claim.port]
         free = port.free - claim.offset
         start = max(start, free)
         continued += claim.continues == port.last
         if claim.port & 1 == policy.side:
-            near += 1
-            near_free += free
-            near_left += port.left
+            near, near_free, near_load = near + 1, near_free + free, near_load + port.load
         else:
-            far_free += free
-            far_left += port.left
-    task.bound = start
-    far = task.end - task.first - near
-    per_near, per_far = 1.0 / max(near, 1), 1.0 / max(far, 1)
-    return (
-        policy.idle * (start - near_free * per_near)
-        + policy.far_idle * (start - far_free * per_far)
-        - policy.urgency * near_left * per_near
-        - policy.far_urgency * far_left * per_far
-        - policy.length * state.claims[task.first].items
+            far_free, far_load = far_free + free, far_load + port.load
+    task.start = start
+    per_near, per_far = 1.0 / max(near, 1), 1.0 / max(task.end - task.first - near, 1)
+    return float(
+        (start - near_free * per_near)
+        - policy.far_idle * (start - far_free * per_far)
+        - policy.near_load * near_load * per_near
+        - policy.far_load * far_load * per_far
         - policy.continuation * continued * per_near * per_far
-        - task.bias
+        - task.bonus
     )

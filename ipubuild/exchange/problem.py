@@ -13,7 +13,8 @@ from ipubuild.exchange.phase import Phase, element_mask, owners, read_elements
 from ipubuild.exchange.timing import time_receives
 from ipubuild.target import fabric
 
-_MOST_CLASSES = 63
+MOST_CLASSES = 63
+"""The conflict classes that one tile can have: the bits of a positive 64-bit mask."""
 
 
 class Order(NamedTuple):
@@ -137,7 +138,7 @@ def _classify(sends: _Side, receives: _Side, seen: Ints) -> None:
                 bit = _known_class(reads, written, seen[:seen_count])
                 if bit < 0:
                     # Classes beyond the last bit share it, which only forbids more.
-                    bit = 1 << min(class_count, _MOST_CLASSES - 1)
+                    bit = 1 << min(class_count, MOST_CLASSES - 1)
                     class_count += 1
                     for send in range(sends.first[tile], sends.first[tile + 1]):
                         if sends.elements[send] & written:

@@ -72,24 +72,32 @@ def book(timeline: Timeline, first_claim: int, end_claim: int, start: int) -> No
 
 
 @compiled
+def recent_start(timeline: Timeline, first_claim: int, end_claim: int, depth: int) -> int:
+    """The earliest start that puts these claims before at most `depth` bookings on each of their ports."""
+    start = 0
+    for index in range(first_claim, end_claim):
+        claim = timeline.claims[index]
+        at = timeline.lists[claim.port, 1] - depth - 1
+        if at >= timeline.lists[claim.port, 0]:
+            start = max(start, (timeline.entries[at] >> _EVENT_SHIFT) - claim.offset)
+    return start
+
+
+@compiled(inline=True)
 def _port_wait(timeline: Timeline, claim: Array, begin: int) -> int:
     """A port carries one message at a time."""
-    at = _first_after(timeline, np.int64(claim.port), begin)
-    if at > timeline.lists[claim.port, 0]:
-        before = timeline.claims[timeline.entries[at - 1] & _DETAIL]
-        end = (timeline.entries[at - 1] >> _EVENT_SHIFT) + before.items
-        if _holds_format(before, claim) and begin <= end:
-            if begin < end:
-                return end - begin
-        elif begin < end + _gap(before, claim):
-            return end + _gap(before, claim) - begin
-    if at < timeline.lists[claim.port, 1]:
-        after = timeline.claims[timeline.entries[at] & _DETAIL]
-        end = (timeline.entries[at] >> _EVENT_SHIFT) + after.items
-        room = end - after.items - begin - claim.items
-        if room < _gap(claim, after) and not (room == 0 and _holds_format(claim, after)):
-            return end - begin
-    return 0
+    first, end = timeline.lists[claim.port, 0], timeline.lists[claim.port, 1]
+    event = begin
+    for at in range(max(first, _first_after(timeline, np.int64(claim.port), begin) - 1), end):
+        other = timeline.claims[timeline.entries[at] & _DETAIL]
+        other_begin = timeline.entries[at] >> _EVENT_SHIFT
+        room = other_begin - event - claim.items
+        if room >= _gap(claim, other) or (room == 0 and _holds_format(claim, other)):
+            break
+        other_end = other_begin + other.items
+        abuts = event <= other_end and _holds_format(other, claim)
+        event = other_end if abuts else max(event, other_end + _gap(other, claim))
+    return event - begin
 
 
 @compiled
