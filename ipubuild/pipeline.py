@@ -27,7 +27,7 @@ from ipubuild.package.score import Score, score
 from ipubuild.place.placement import Misfit, Placement, place
 from ipubuild.plan.baked import pins_for, standing_alone
 from ipubuild.plan.budget import BUDGETS_BYTES, SPARE_STEP_BYTES, least_crowding
-from ipubuild.plan.domain import IllegalPlanError, Restrictions, signatures
+from ipubuild.plan.domain import IllegalPlanError, Pins, Restrictions, signatures
 from ipubuild.plan.offers import offer_plans
 from ipubuild.plan.operators import follows_operands
 from ipubuild.plan.search import Finalist, Overflow, Shortlist, search
@@ -104,9 +104,7 @@ class Build:
             best.phases,
             best.rows,
         )
-        package = run.call(
-            assemble, model.graph, model.names, model.data, self.request.seed, winner, label=name
-        )
+        package = run.call(assemble, model.graph, model.names, model.data, self.request.seed, winner, label=name)
         self.package = run.load(package)
         yield "package"
         played(run, self.package.sections, name)
@@ -142,9 +140,7 @@ class Build:
         budgets, spare_bytes, finalists = 1, 0, self.request.settings.params.search.finalists
         while budgets <= len(BUDGETS_BYTES):
             restrictions = self._with_baked_plans(BUDGETS_BYTES[:budgets])
-            shortlist = self._search(
-                self.graph, restrictions, BUDGETS_BYTES[:budgets], spare_bytes, finalists
-            )
+            shortlist = self._search(self.graph, restrictions, BUDGETS_BYTES[:budgets], spare_bytes, finalists)
             if shortlist.finalists:
                 yield shortlist.finalists
                 spare_bytes += SPARE_STEP_BYTES
@@ -152,17 +148,13 @@ class Build:
                 budgets += 1
                 self._misfit = self._misfit if spare_bytes else shortlist.overflow
         assert self._misfit
-        raise InputError(
-            explain_misfit(self.request.name, self._misfit, self.names, restricted=bool(self._places))
-        )
+        raise InputError(explain_misfit(self.request.name, self._misfit, self.names, restricted=bool(self._places)))
 
     def _with_baked_plans(self, budgets: tuple[int, ...]) -> Restrictions:
-        pins = {}
+        pins: dict[int, Pins] = {}
         for region in self.model.baked:
             spare_bytes = budgets[0] - budgets[-1]
-            for finalist in self._search(
-                standing_alone(region), Restrictions(), budgets, spare_bytes, 1
-            ).finalists:
+            for finalist in self._search(standing_alone(region), Restrictions(), budgets, spare_bytes, 1).finalists:
                 pins |= pins_for(region, self.run.load(finalist.plans))
         return dataclasses.replace(self._restrictions, pins=pins | self._restrictions.pins)
 
@@ -188,15 +180,13 @@ class Build:
         )
         try:
             return run.load(
-                run.call(search, graph, domain, fixed, tuple(sets), spare_bytes, finalists, label=name)
+                run.call(search, graph, domain, fixed, tuple(dict.fromkeys(sets)), spare_bytes, finalists, label=name)
             )
         except IllegalPlanError as error:
             raise refusal(error, error.node, self.names, self._places) from None
 
     def _link(self, it: Candidate) -> None:
-        it.linked = self.run.load(
-            self.run.call(link, it.finalist.outline, it.expansions, it.transfers, label=it.label)
-        )
+        it.linked = self.run.load(self.run.call(link, it.finalist.outline, it.expansions, it.transfers, label=it.label))
 
     def _place(self, it: Candidate) -> Misfit | None:
         row_bytes = it.score.outgrown_row_bytes if it.score else None
@@ -207,35 +197,23 @@ class Build:
         return None
 
     def _address(self, it: Candidate) -> None:
-        it.phases = self.run.load(
-            self.run.call(address_phases, it.linked.program, it.placement, label=it.label)
-        )
+        it.phases = self.run.load(self.run.call(address_phases, it.linked.program, it.placement, label=it.label))
 
     def _score(self, it: Candidate) -> bool:
-        it.score = self.run.load(
-            self.run.call(score, it.linked.program, it.placement, it.rows, label=it.label)
-        )
+        it.score = self.run.load(self.run.call(score, it.linked.program, it.placement, it.rows, label=it.label))
         return it.score.outgrown_row_bytes is None
 
-    def _for_each(
-        self, result: str, step: Any, arguments: Callable[[Candidate], Iterator[tuple[Any, ...]]]
-    ) -> None:
+    def _for_each(self, result: str, step: Any, arguments: Callable[[Candidate], Iterator[tuple[Any, ...]]]) -> None:
         """Call a step for each part of each candidate, on all threads, and set the candidates' field."""
-        calls = [
-            (it, number, values) for it in self.candidates for number, values in enumerate(arguments(it))
-        ]
-        refs = self.run.map(
-            lambda call: self.run.call(step, *call[2], label=f"{call[0].label}/{call[1]}"), calls
-        )
+        calls = [(it, number, values) for it in self.candidates for number, values in enumerate(arguments(it))]
+        refs = self.run.map(lambda call: self.run.call(step, *call[2], label=f"{call[0].label}/{call[1]}"), calls)
         for it in self.candidates:
             setattr(it, result, tuple(ref for call, ref in zip(calls, refs, strict=True) if call[0] is it))
 
 
 def played(run: Run, package: Sections, label: str) -> Ref[tuple[Moves, ...]]:
     """Check a package, and find the byte moves that its rows perform."""
-    return run.call(
-        check, package["buffers"], package["calls"], package["transfers"], package["rows"], label=label
-    )
+    return run.call(check, package["buffers"], package["calls"], package["transfers"], package["rows"], label=label)
 
 
 def simulated(

@@ -6,6 +6,7 @@ from ipubuild.cli.bench import bench
 from ipubuild.cli.build import build
 from ipubuild.cli.failure import reported
 from ipubuild.cli.packages import export, inspect, run, validate
+from ipubuild.cli.schedule import schedule
 
 app = typer.Typer(
     help="A compiler for the Graphcore IPU21 that never does the same work twice.",
@@ -14,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (build, run, validate, export, inspect, bench):
+for command in (build, run, validate, export, inspect, schedule, bench):
     app.command()(reported()(command))
 
 

@@ -16,6 +16,7 @@ from ipubuild.convert.transfers import whole_pairs
 from ipubuild.graph.views import View
 from ipubuild.layout.layout import ResolvedLayout, Sharing
 from ipubuild.layout.spread import subdivided
+from ipubuild.layout.traversal import Summary
 from ipubuild.target.precision import Precision
 from ipubuild.target.prices import PHASE_OVERHEAD
 
@@ -23,6 +24,7 @@ MIN_DIRECT_RUN_BYTES = 8
 """Below this mean run, a kernel reorders elements faster than the fabric does."""
 MAX_RELAYED_MESSAGE_EVENTS = 96
 """A relay can pay only if direct messages are shorter than this, on average."""
+MAX_SHARED_STAGED_ELEMENTS = 256
 ROW_BYTES_PER_CYCLE = 4
 """Rows take memory: between strategies, this many bytes of them weigh as much as a cycle."""
 
@@ -101,7 +103,9 @@ def choose(conversion: Conversion, *, pairing: bool, materialize: bool = False) 
     if materialize:
         routes = [Route.MATERIALIZED]
     elif not _runs_suit_the_fabric(conversion):
-        routes = [Route.STAGED, Route.MATERIALIZED]
+        # Tiles that share a block would each rearrange all of it, which only a small block can justify.
+        wasteful = target.replicated and target.block_sizes.max() > MAX_SHARED_STAGED_ELEMENTS
+        routes = [Route.STAGED] * (not wasteful) + [Route.MATERIALIZED]
     else:
         routes = [Route.DIRECT] + [Route.RELAYED] * (target.replicated and _fragmented(conversion))
     widths = (False, True) if pairing and whole_pairs(holders_of(target).tiles).any() else (False,)
@@ -113,9 +117,7 @@ def choose(conversion: Conversion, *, pairing: bool, materialize: bool = False) 
 def _weight(hops: tuple[Hop, ...]) -> int:
     traffics = [traffic_of(hop) for hop in hops]
     local = sum(int(it.before_cycles.max()) + int(it.after_cycles.max()) for it in traffics)
-    exchanges = sum(predicted_horizon([it]) for it in traffics) + PHASE_OVERHEAD * any(
-        hop.staged for hop in hops[:-1]
-    )
+    exchanges = sum(predicted_horizon([it]) for it in traffics) + PHASE_OVERHEAD * any(hop.staged for hop in hops[:-1])
     return local + exchanges + sum(int(it.row_bytes.max()) for it in traffics) // ROW_BYTES_PER_CYCLE
 
 
@@ -123,15 +125,19 @@ def _hop(conversion: Conversion, *, paired: bool = False, staged: bool = False) 
     return Hop(conversion.source, conversion.view, conversion.target, conversion.precision, paired, staged)
 
 
+@functools.lru_cache(maxsize=4096)
+def _summary(conversion: Conversion) -> Summary:
+    return geometry_of(conversion.source, conversion.view, conversion.target).traversal.summary()
+
+
 def _whole_words(conversion: Conversion) -> bool:
-    summary = geometry_of(conversion.source, conversion.view, conversion.target).traversal.summary()
-    return summary.alignment * conversion.precision.size_bytes % WORD_BYTES == 0
+    return _summary(conversion).alignment * conversion.precision.size_bytes % WORD_BYTES == 0
 
 
 def _runs_suit_the_fabric(conversion: Conversion) -> bool:
-    summary = geometry_of(conversion.source, conversion.view, conversion.target).traversal.summary()
-    run_bytes = summary.elements * conversion.precision.size_bytes / summary.fragments
-    return run_bytes >= MIN_DIRECT_RUN_BYTES and _whole_words(conversion)
+    elements, fragments, _ = _summary(conversion)
+    long_enough = elements * conversion.precision.size_bytes >= MIN_DIRECT_RUN_BYTES * fragments
+    return long_enough and _whole_words(conversion)
 
 
 def _fragmented(conversion: Conversion) -> bool:

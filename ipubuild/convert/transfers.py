@@ -54,7 +54,7 @@ def plan_transfers(hop: Hop) -> TransferPlan:
     pieces, receivers = pieces_of(hop, runs), holders_of(hop.target).tiles
     local = (receivers.shape[1] == 1) & (receivers[pieces.holder, 0] == pieces.source_tile)
     copies = copy_calls(pieces.take(np.flatnonzero(local)), hop.precision)
-    messages, paired = _messages(hop, pieces.take(np.flatnonzero(~local)), receivers)
+    messages, paired = _messages(hop, pieces.take(np.flatnonzero(~local)) if copies else pieces, receivers)
     compact = Pieces(*(column.astype(np.int32) for column in messages))
     return TransferPlan(compact, paired, receivers.astype(np.int32), (*fills, *copies), tuple(after))
 
@@ -72,9 +72,7 @@ def _fills(hop: Hop, runs: Runs) -> list[Calls]:
 def _rearrangement(hop: Hop, staging: Staging) -> Calls:
     tile, block, _, size = hop.target.shards
     arguments = size, staging.block_sizes[block], staging.block_rows[block], staging.block_rows[block + 1]
-    return make_calls(
-        Variant("rearrange", hop.precision, hop.precision), tile, arguments, (0, 0), staging.table
-    )
+    return make_calls(Variant("rearrange", hop.precision, hop.precision), tile, arguments, (0, 0), staging.table)
 
 
 def _messages(hop: Hop, pieces: Pieces, receivers: Ints) -> tuple[Pieces, Bools]:
@@ -86,13 +84,13 @@ def _messages(hop: Hop, pieces: Pieces, receivers: Ints) -> tuple[Pieces, Bools]
         paired = aligned & has_partner & whole_pairs(receivers)[pieces.holder]
     pieces, paired = _divided(pieces, paired, ceil_div(_items(pieces, paired), MAX_ITEMS))
     if paired.any():
-        items = _items(pieces, paired)
-        cases, case = np.unique(pieces.holder * (MAX_ITEMS + 1) + items, return_inverse=True)
-        holder, case_items = np.divmod(cases, MAX_ITEMS + 1)
-        paired &= ~pair_collides(receivers[holder], case_items[:, None]).any(axis=1)[case]
+        cases, case = np.unique(pieces.holder * (MAX_ITEMS + 1) + _items(pieces, paired), return_inverse=True)
+        holder, items = np.divmod(cases, MAX_ITEMS + 1)
+        paired &= np.count_nonzero(pair_collides(receivers[holder], items[:, None]), axis=1)[case] == 0
     while True:
-        collides = loopback_collides(pieces.source_tile, _items(pieces, paired), paired)
-        collides &= _loops_back(pieces, receivers)
+        collides = _loops_back(pieces, receivers)
+        own = np.flatnonzero(collides)
+        collides[own] = loopback_collides(pieces.source_tile[own], _items(pieces.take(own), paired[own]), paired[own])
         if not collides.any():
             return pieces, paired
         pieces, paired = _divided(pieces, paired & ~collides, 1 + (collides & ~paired))
@@ -123,6 +121,6 @@ def _divided(pieces: Pieces, paired: Bools, parts: Ints) -> tuple[Pieces, Bools]
     items, item_bytes = _items(pieces, paired)[row], WORD_BYTES << paired[row]
     start, stop = (items * (index + i) // parts[row] * item_bytes for i in (0, 1))
     of = pieces.take(row)
-    return Pieces(
-        of.source_tile, of.source_offset + start, of.holder, of.target_offset + start, stop - start
-    ), paired[row]
+    return Pieces(of.source_tile, of.source_offset + start, of.holder, of.target_offset + start, stop - start), paired[
+        row
+    ]

@@ -6,6 +6,7 @@ its content's xxh3-128 followed by the content. Any entry, or the whole folder, 
 
 import contextlib
 import os
+import shutil
 from pathlib import Path
 
 import xxhash
@@ -26,6 +27,15 @@ def recall(name: str) -> bytes | None:
     except OSError:
         return None
     return data[16:] if data[:16] == xxhash.xxh3_128_digest(data[16:]) else None
+
+
+def retire_all_but(pattern: str, current: str, keep: int) -> None:
+    """Mark the folder `current` as just used, and delete the least recently used of those that match."""
+    with contextlib.suppress(OSError):
+        (folder() / current).mkdir(parents=True, exist_ok=True)
+        os.utime(folder() / current)
+        for stale in sorted(folder().glob(pattern), key=lambda it: it.stat().st_mtime)[:-keep]:
+            shutil.rmtree(stale, ignore_errors=True)
 
 
 def remember(name: str, content: bytes) -> None:

@@ -5,6 +5,7 @@ compiled signature is one checksummed entry, named by the fingerprint of all the
 This uses numba's private interface, which is why pyproject.toml pins numba's version.
 """
 
+import functools
 import pickle
 from collections.abc import Callable
 from pathlib import Path
@@ -17,6 +18,9 @@ from numba.core import caching, compiler, config, serialize
 from ipubuild.engine import memo
 from ipubuild.engine.fingerprint import Fingerprint, digest_of
 from ipubuild.engine.syntax import syntax_of
+
+KEPT_VERSIONS = 16
+"""Of each module's machine code, so that going back to an earlier edit compiles nothing."""
 
 
 class _FingerprintCache(caching.NullCache):  # type: ignore[misc]
@@ -40,6 +44,13 @@ class _FingerprintCache(caching.NullCache):  # type: ignore[misc]
 
 def cached_dispatcher(function: Callable[..., Any], options: dict[str, Any], fingerprint: Fingerprint) -> Any:
     dispatcher = numba.njit(**options)(function)
-    prefix = f"compiled/{function.__module__}-{digest_of(fingerprint)}/{function.__qualname__}"
+    prefix = f"{_folder(function.__module__, digest_of(fingerprint))}/{function.__qualname__}"
     dispatcher._cache = _FingerprintCache(prefix, options)
     return dispatcher
+
+
+@functools.cache
+def _folder(module: str, digest: str) -> str:
+    name = f"compiled/{module}-{digest}"
+    memo.retire_all_but(f"compiled/{module}-*", name, KEPT_VERSIONS)
+    return name

@@ -41,9 +41,7 @@ class GraphBuilder:
         self._regions: list[Region] = []
         self._baked_weights: dict[tuple[Model, int], int] = {}
 
-    def input(
-        self, name: str, shape: Sequence[int], precision: str = "f16", test: Random | None = None
-    ) -> Value:
+    def input(self, name: str, shape: Sequence[int], precision: str = "f16", test: Random | None = None) -> Value:
         """A slot that is bound at each call. `test` describes the values that validation uses."""
         return self._tensor(Op.INPUT, name, shape, precision, test or Random())
 
@@ -104,8 +102,9 @@ class GraphBuilder:
         """One axis may be -1, to take what is left."""
         where, size = self._where(Op.RESHAPE, name, value), math.prod(value.shape)
         wanted = _integers(where, shape)
-        if wanted.count(-1) == 1 and math.prod(wanted):
-            wanted = tuple(size // -math.prod(wanted) if n == -1 else n for n in wanted)
+        given = math.prod(n for n in wanted if n != -1)
+        if wanted.count(-1) == 1 and given:
+            wanted = tuple(size // given if n == -1 else n for n in wanted)
         if math.prod(wanted) != size:
             raise InputError(f"{where}: {size} elements cannot take the shape {show_shape(tuple(shape))}")
         return self._add(Op.RESHAPE, name, (value,), _shape(where, wanted))
@@ -184,9 +183,7 @@ class GraphBuilder:
 
     def _tensor(self, op: Op, name: str, shape: Sequence[int], precision: str, data: Data) -> Value:
         where = f"{op} {name}"
-        value = self._append(
-            Node(op, (), TensorType(_shape(where, shape), _precision(where, precision))), name
-        )
+        value = self._append(Node(op, (), TensorType(_shape(where, shape), _precision(where, precision))), name)
         self._data[value._node] = data
         return value
 
@@ -194,9 +191,7 @@ class GraphBuilder:
         shape = _broadcast_shape(self._where(op, name, left, right), left.shape, right.shape)
         return self._add(op, name, (left, right), shape)
 
-    def _add(
-        self, op: Op, name: str | None, operands: tuple[Value, ...], shape: Shape, arguments: Shape = ()
-    ) -> Value:
+    def _add(self, op: Op, name: str | None, operands: tuple[Value, ...], shape: Shape, arguments: Shape = ()) -> Value:
         where = self._where(op, name, *operands)
         if len({value.precision for value in operands}) > 1:
             raise InputError(f"{where}: the precisions differ; cast one operand")

@@ -97,9 +97,9 @@ def traverse(extent: Ints, *sides: Side) -> Traversal:
     strands = [_strands(extent[:, axis] * ~whole, axis, sides) for axis in range(extent.shape[1])]
     picks: list[Ints] = []
     for strand in strands:
-        parent, index = ragged(np.diff(strand.first)[box])
+        parent, position = ragged(np.diff(strand.first)[box])
         box = box[parent]
-        picks = [pick[parent] for pick in picks] + [strand.first[box] + index]
+        picks = [pick[parent] for pick in picks] + [strand.first[box] + position]
     counts = [it[pick] for s, pick in zip(strands, picks, strict=True) for it in (s.repeats, s.length)]
     offset = np.zeros((len(box), len(sides)), np.int64)
     strides = np.zeros((len(box), len(counts), len(sides)), np.int64)
@@ -136,9 +136,7 @@ def _strands(lengths: Ints, axis: int, sides: tuple[Side, ...]) -> _Strands:
             edges.append(-side.origin[:, stored, None] % stretch + np.arange(0, period, stretch))
     periods, rest = np.divmod(lengths, period)
     # By box, then the whole periods or the rest, then the edges of the pieces.
-    cut = np.minimum(
-        np.sort(np.hstack(edges))[:, None], np.stack((period * (periods > 0), rest), 1)[..., None]
-    )
+    cut = np.minimum(np.sort(np.hstack(edges))[:, None], np.stack((period * (periods > 0), rest), 1)[..., None])
     length = np.diff(cut)
     box, in_rest, piece = np.nonzero(length)
     skip = cut[box, in_rest, piece] + in_rest * period * periods[box]

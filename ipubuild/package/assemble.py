@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ipubuild.arrays import Ints
+from ipubuild.arrays import Array, Ints
 from ipubuild.convert.hop import Hop
 from ipubuild.engine.encoding import Ref, digest, refer
 from ipubuild.engine.step import step
@@ -20,6 +20,7 @@ from ipubuild.package.contents import (
     BufferTable,
     CodeStep,
     Contents,
+    Decision,
     Host,
     Notes,
     OperatorNote,
@@ -59,9 +60,7 @@ class Assembled(NamedTuple):
 
 
 @step(layer="package")
-def assemble(
-    graph: Graph, names: Names, data: dict[int, Data], seed: int, winner: tuple[Any, ...]
-) -> Assembled:
+def assemble(graph: Graph, names: Names, data: dict[int, Data], seed: int, winner: tuple[Any, ...]) -> Assembled:
     """`winner` has the fields of `Compiled`."""
     plans, outline, program, placement, phases, rows = Compiled(*winner)
     address = placement.address
@@ -93,44 +92,40 @@ def sections_of(contents: Contents) -> dict[str, Ref[Any]]:
 
 def _addressed(launch: Launch, address: Ints) -> Calls:
     calls = launch.calls
-    return dataclasses.replace(
-        calls, operands=calls.operands + address[list(launch.buffers)][:, calls.tile].T
-    )
+    return dataclasses.replace(calls, operands=calls.operands + address[list(launch.buffers)][:, calls.tile].T)
 
 
 def _host(graph: Graph, outline: Outline, address: Ints) -> Host:
     def port(binding: Binding, node: int) -> Port:
         layout, (tile, block, first, size) = binding.layout, binding.layout.shards
         boxes = map(layout.by_block, ("start", "stop", "extent"))
-        arrays = (
-            it.astype(np.int32) for it in (*boxes, block, first, size, tile, address[binding.buffer, tile])
-        )
-        return Port(
-            binding.index, binding.view, graph.nodes[node].type.precision, layout.addressing.digits, *arrays
-        )
+        arrays = (it.astype(np.int32) for it in (*boxes, block, first, size, tile, address[binding.buffer, tile]))
+        return Port(binding.which, binding.view, graph.nodes[node].type.precision, layout.addressing.digits, *arrays)
 
     def written(op: Op) -> tuple[Port, ...]:
-        return tuple(port(it, it.index) for it in outline.writes if graph.nodes[it.index].op is op)
+        return tuple(port(it, it.which) for it in outline.writes if graph.nodes[it.which].op is op)
 
-    outputs = tuple(port(it, graph.outputs[it.index]) for it in outline.reads)
+    outputs = tuple(port(it, graph.outputs[it.which]) for it in outline.reads)
     return Host(outline.tile_count, written(Op.WEIGHT), written(Op.INPUT), outputs)
 
 
 def _buffer_table(outline: Outline, address: Ints) -> BufferTable:
-    node, labels, roles, size_bytes, _, interleaved, first, last = zip(*outline.buffers, strict=True)
-    node, first, last, size_bytes = (np.array(it, np.int32) for it in (node, first, last, size_bytes))
+    def column(name: str, dtype: type = np.int32) -> Array:
+        return np.array([getattr(it, name) for it in outline.buffers], dtype)
+
+    labels, roles = tuple(it.label for it in outline.buffers), tuple(str(it.role) for it in outline.buffers)
+    lifetimes = column("first"), column("last")
     return BufferTable(
-        node, labels, tuple(map(str, roles)), np.array(interleaved), first, last, address, size_bytes
+        column("node"), labels, roles, column("interleaved", bool), *lifetimes, address, column("size_bytes")
     )
 
 
 def _operator_notes(plans: dict[int, Plan], outline: Outline) -> Iterator[OperatorNote]:
     for node, result in sorted(outline.results.items()):
         strategies = {operand: it for (user, operand), it in outline.strategies.items() if user == node}
-        decisions = spell_decisions(plans[node], strategies) if node in plans else ()
-        yield OperatorNote(
-            node, decisions, f"{result.layout} {result.view}".strip(), result.buffer, str(result.reuse)
-        )
+        spelt = spell_decisions(plans[node], strategies) if node in plans else {}
+        decisions = tuple(Decision(*it) for it in spelt.items())
+        yield OperatorNote(node, decisions, f"{result.layout} {result.view}".strip(), result.buffer, str(result.reuse))
 
 
 def _task_notes(outline: Outline) -> Iterator[TaskNote]:

@@ -50,19 +50,13 @@ def _reserved_elements(rows: PlacedRows) -> Ints:
     tile = np.arange(rows.address.shape[1])
     start = rows.address.astype(np.int64)
     size_bytes = row_sizes(rows.exchanges, len(tile))
-    misplaced = (
-        (start < memory.DATA_START) | (start + size_bytes > memory.CODE_START) | (start % ROW_ALIGNMENT != 0)
-    )
-    _refuse(
-        misplaced, tile, "rows", "a row is misaligned, or lies outside the executable memory that is free"
-    )
+    misplaced = (start < memory.DATA_START) | (start + size_bytes > memory.CODE_START) | (start % ROW_ALIGNMENT != 0)
+    _refuse(misplaced, tile, "rows", "a row is misaligned, or lies outside the executable memory that is free")
     order = np.argsort(start, axis=0)
     ordered, ends = (np.take_along_axis(it, order, axis=0) for it in (start, start + size_bytes))
     _refuse(ordered[1:] < ends[:-1], tile, "rows", "two rows overlap")
     code = element_mask(np.array(memory.CODE_START), np.array(memory.CODE_BYTES))
-    return np.asarray(
-        np.bitwise_or.reduce(element_mask(start, size_bytes + ROW_LOOKAHEAD_BYTES), axis=0) | code
-    )
+    return np.asarray(np.bitwise_or.reduce(element_mask(start, size_bytes + ROW_LOOKAHEAD_BYTES), axis=0) | code)
 
 
 def _check_data(tile: Ints, address: Ints, size_bytes: Ints, reserved: Ints, place: str) -> None:
@@ -72,13 +66,16 @@ def _check_data(tile: Ints, address: Ints, size_bytes: Ints, reserved: Ints, pla
 
 
 def _check_buffers(table: BufferTable, reserved: Ints) -> None:
-    start, held = table.address.astype(np.int64), table.size_bytes > 0
-    end, tile = start + table.size_bytes, np.arange(len(reserved))
-    _check_data(np.nonzero(held)[1], start[held], table.size_bytes[held], reserved, "buffers")
+    held = table.size_bytes > 0
+    _check_data(np.nonzero(held)[1], table.address[held], table.size_bytes[held], reserved, "buffers")
+    check_overlaps(table.address, table.size_bytes, table.first, table.last)
+
+
+def check_overlaps(start: Ints, size_bytes: Ints, first: Ints, last: Ints) -> None:
+    """Buffers, by row, that are live at the same moment must share no byte on any tile."""
+    held, end, tile = size_bytes > 0, start + size_bytes, np.arange(start.shape[1])
     for one in range(len(start)):
-        others = np.flatnonzero(
-            (table.first[:one] <= table.last[one]) & (table.first[one] <= table.last[:one])
-        )
+        others = np.flatnonzero((first[:one] <= last[one]) & (first[one] <= last[:one]))
         overlap = held[one] & held[others] & (start[one] < end[others]) & (start[others] < end[one])
         if overlap.any():
             other = others[overlap.any(axis=1).argmax()]
@@ -89,15 +86,9 @@ def _check_calls(calls: Calls, reserved: Ints, place: str) -> None:
     kernel, tile = calls.variant.kernel, calls.tile[:, None]
     start, size_bytes = calls.operands.astype(np.int64), calls.operand_bytes
     _check_data(tile, start, size_bytes, reserved, place)
-    _refuse(
-        start % kernel.alignment != 0, tile, place, f"an operand is not aligned to {kernel.alignment} bytes"
-    )
-    _refuse(
-        start[:, kernel.interleaved] < memory.INTERLEAVED_START, tile, place, "an operand must be interleaved"
-    )
-    overlaps = (start[:, :1] < start[:, 1:] + size_bytes[:, 1:]) & (
-        start[:, 1:] < start[:, :1] + size_bytes[:, :1]
-    )
+    _refuse(start % kernel.alignment != 0, tile, place, f"an operand is not aligned to {kernel.alignment} bytes")
+    _refuse(start[:, kernel.interleaved] < memory.INTERLEAVED_START, tile, place, "an operand must be interleaved")
+    overlaps = (start[:, :1] < start[:, 1:] + size_bytes[:, 1:]) & (start[:, 1:] < start[:, :1] + size_bytes[:, :1])
     in_place = kernel.in_place & (start[:, :1] == start[:, 1:]) & (size_bytes[:, :1] == size_bytes[:, 1:])
     _refuse(overlaps & ~in_place, tile, place, "the result overlaps an operand")
     elements = element_mask(start, np.maximum(size_bytes, 1))

@@ -1,13 +1,14 @@
 """What a package holds. The field names of these classes, and of those inside them, are the stored format."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ipubuild.arrays import Bools, Ints
 from ipubuild.exchange.phase import Phase
 from ipubuild.exchange.rows import Rows
 from ipubuild.graph.data import Data
 from ipubuild.graph.nodes import Graph, Names
-from ipubuild.graph.views import Shape, View
+from ipubuild.graph.views import View
 from ipubuild.layout.order import Digit
 from ipubuild.target.kernels import Calls
 from ipubuild.target.precision import Precision
@@ -83,11 +84,15 @@ class Weights:
     data: dict[int, Data]
 
 
+class Decision(NamedTuple):
+    name: str
+    value: str | int | bool
+
+
 @dataclass(frozen=True)
 class OperatorNote:
     node: int
-    decisions: tuple[tuple[str | int | bool, ...], ...]
-    """Pairs of name and value."""
+    decisions: tuple[Decision, ...]
     layout: str
     buffer: int
     reuse: str
@@ -99,7 +104,7 @@ class TaskNote:
     moment: int
     node: int
     what: str
-    buffers: Shape
+    buffers: tuple[int, ...]
 
 
 @dataclass(frozen=True)

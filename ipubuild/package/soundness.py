@@ -32,9 +32,7 @@ def require_sound(contents: Contents, where: str) -> None:
     _host(contents)
     _buffers(contents.buffers, tile_count, len(contents.graph.nodes))
     for index, code_step in enumerate(contents.calls):
-        _require(
-            0 <= code_step.iterations <= _MAX_ITERATIONS, f"section calls, phase {index}: bad iteration count"
-        )
+        _require(0 <= code_step.iterations <= _MAX_ITERATIONS, f"section calls, phase {index}: bad iteration count")
         for calls in code_step.calls:
             _calls(calls, tile_count, f"section calls, phase {index}, kernel {calls.variant.name}")
     exchanges, rows = sum(it.exchanges for it in contents.calls), contents.rows
@@ -50,7 +48,7 @@ def require_sound(contents: Contents, where: str) -> None:
             phase.tile_count == tile_count and row.first.shape == (tile_count + 1,),
             f"{place}: wrong tile count",
         )
-        words = np.diff(row.first.astype(np.int64))
+        words: Ints = np.diff(row.first.astype(np.int64))
         divides = row.words.shape == (row.first[-1],) and row.first[0] == 0 and row.first.dtype == np.int32
         _require(divides and (words >= 0).all(), f"{place}: the rows' offsets do not divide their words")
         _in_sram(rows.address[index], 4 * words, place)
@@ -70,9 +68,7 @@ def _in_sram(address: Ints, size_bytes: Ints, place: str) -> None:
     outside = (size_bytes < 0) | (address < memory.SRAM_START) | (address > memory.SRAM_END - size_bytes)
     if outside.any():
         at = outside.argmax()
-        raise DamageError(
-            f"{place}: {size_bytes.flat[at]} bytes at {address.flat[at]:#x} lie outside the SRAM"
-        )
+        raise DamageError(f"{place}: {size_bytes.flat[at]} bytes at {address.flat[at]:#x} lie outside the SRAM")
 
 
 def _graph(contents: Contents) -> None:
@@ -80,7 +76,10 @@ def _graph(contents: Contents) -> None:
     _require(is_well_formed(graph), "section graph is inconsistent")
     counts = len(names.nodes), len(names.outputs)
     _require(counts == (len(graph.nodes), len(graph.outputs)), "section names does not match the graph")
-    noted = [it.node for it in (*contents.notes.operators, *contents.notes.tasks)]
+    notes, buffer_count = contents.notes, len(contents.buffers.labels)
+    noted = [it.node for it in notes.operators] + [it.node for it in notes.tasks]
+    known = all(it.buffers and all(0 <= index < buffer_count for index in it.buffers) for it in notes.tasks)
+    _require(known, "section notes does not match the buffers")
     _require(all(0 <= node < len(graph.nodes) for node in noted), "section notes does not match the graph")
     _require(weights.seed >= 0, "section weights has a negative seed")
     for index, node in enumerate(graph.nodes):
@@ -101,19 +100,13 @@ def _host(contents: Contents) -> None:
             )
             _port(port, port.view.shape, host.tile_count, place)
     wanted = [graph.nodes[output].type for output in graph.outputs]
-    _require(
-        [(it.view.shape, it.precision) for it in host.outputs] == wanted, "section host has the wrong outputs"
-    )
+    _require([(it.view.shape, it.precision) for it in host.outputs] == wanted, "section host has the wrong outputs")
     for position, port in enumerate(host.outputs):
         _port(port, port.view.base, host.tile_count, f"section host, output {position}")
 
 
 def _is(graph: Graph, index: int, op: Op, tensor_type: TensorType) -> bool:
-    return (
-        0 <= index < len(graph.nodes)
-        and graph.nodes[index].op is op
-        and graph.nodes[index].type == tensor_type
-    )
+    return 0 <= index < len(graph.nodes) and graph.nodes[index].op is op and graph.nodes[index].type == tensor_type
 
 
 def _port(port: Port, shape: tuple[int, ...], tile_count: int, place: str) -> None:
@@ -133,9 +126,7 @@ def _port(port: Port, shape: tuple[int, ...], tile_count: int, place: str) -> No
     )
     for axis in range(len(shape)):
         unit = 1
-        digits = sorted(
-            (it for it in port.digits if it.axis == axis), key=lambda it: (it.unit, it.radix == 0)
-        )
+        digits = sorted((it for it in port.digits if it.axis == axis), key=lambda it: (it.unit, it.radix == 0))
         for digit in digits:
             _require(
                 0 < digit.unit == unit < 2**31 and (digit.radix > 0) != (digit is digits[-1]),
@@ -181,17 +172,11 @@ def _calls(calls: Calls, tile_count: int, place: str) -> None:
     )
     regular = calls.tile.ndim == 1 and calls.arguments.shape == (count, kernel.argument_count)
     regular &= all(it.dtype == np.int32 for it in (calls.tile, calls.arguments, calls.operands))
-    _require(
-        regular and _within(calls.tile, 0, tile_count - 1), f"{place}: its tiles or arguments are malformed"
-    )
+    _require(regular and _within(calls.tile, 0, tile_count - 1), f"{place}: its tiles or arguments are malformed")
     shapes = calls.arguments[:, : len(kernel.shape_names)]
-    _require(
-        _within(shapes, 0, _SRAM_BYTES) and (calls.arguments >= 0).all(), f"{place}: a size is out of range"
-    )
+    _require(_within(shapes, 0, _SRAM_BYTES) and (calls.arguments >= 0).all(), f"{place}: a size is out of range")
     _require(np.all(kernel.legal(calls.variant, *calls.arguments.T)), f"{place}: it cannot take these sizes")
-    _require(
-        calls.operands.shape == calls.operand_bytes.shape, f"{place}: it has the wrong number of operands"
-    )
+    _require(calls.operands.shape == calls.operand_bytes.shape, f"{place}: it has the wrong number of operands")
     _in_sram(calls.operands, calls.operand_bytes, place)
     if calls.variant.name == "rearrange":
         _rearrangement(calls, place)

@@ -63,9 +63,7 @@ class Crowding(NamedTuple):
 
 def row_room(row_bytes: Ints) -> Ints:
     """Rows take whole elements, since nothing that is exchanged may share one with them."""
-    return np.asarray(
-        round_up(row_bytes + ROW_LOOKAHEAD_BYTES, memory.STANDARD_ELEMENT_BYTES) * (row_bytes > 0)
-    )
+    return np.asarray(round_up(row_bytes + ROW_LOOKAHEAD_BYTES, memory.STANDARD_ELEMENT_BYTES) * (row_bytes > 0))
 
 
 def live_bytes(buffers: list[Buffer] | tuple[Buffer, ...], tile_count: int) -> Array:
@@ -79,18 +77,19 @@ def live_bytes(buffers: list[Buffer] | tuple[Buffer, ...], tile_count: int) -> A
 
 def crowdings(buffers: tuple[Buffer, ...], row_room_bytes: Ints) -> tuple[Crowding, Crowding]:
     """Where memory as a whole is fullest, and where interleaved memory is."""
-    interleaved = tuple(it for it in buffers if it.interleaved)
+    # No buffer straddles the two kinds, so one that is larger than standard memory has to be interleaved too.
+    standard_bytes = memory.CODE_START - memory.DATA_START - row_room_bytes
+    interleaved = tuple(
+        it if it.interleaved else it._replace(size_bytes=it.size_bytes * (it.size_bytes > standard_bytes))
+        for it in buffers
+    )
     return (
-        _fullest(
-            buffers, row_room_bytes + memory.CODE_BYTES, memory.TILE_BUDGET_BYTES, interleaved_only=False
-        ),
+        _fullest(buffers, row_room_bytes + memory.CODE_BYTES, memory.TILE_BUDGET_BYTES, interleaved_only=False),
         _fullest(interleaved, 0 * row_room_bytes, memory.INTERLEAVED_BYTES, interleaved_only=True),
     )
 
 
-def _fullest(
-    buffers: tuple[Buffer, ...], reserved: Ints, capacity: int, *, interleaved_only: bool
-) -> Crowding:
+def _fullest(buffers: tuple[Buffer, ...], reserved: Ints, capacity: int, *, interleaved_only: bool) -> Crowding:
     moment, tile = divmod(int((live_bytes(buffers, len(reserved)) + reserved).argmax()), len(reserved))
     live = tuple(
         (it.node, it.label, it.role, int(it.size_bytes[tile]))

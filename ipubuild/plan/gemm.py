@@ -13,7 +13,7 @@ from ipubuild.graph.nodes import Op
 from ipubuild.layout.layout import Sharing
 from ipubuild.layout.spread import part_counts
 from ipubuild.plan.domain import IllegalPlanError, Pins, SearchDomain, Signature
-from ipubuild.plan.gemm_bounds import bounds_of
+from ipubuild.plan.gemm_bounds import Bounds, bounds_of
 from ipubuild.plan.gemm_plan import (
     FLAT,
     GemmPlan,
@@ -26,14 +26,16 @@ from ipubuild.plan.gemm_plan import (
     require_legal,
 )
 
-GRIDS_PER_CLASS = 8
+GRIDS_PER_CLASS = 6
 """Grids priced for each orientation and each way of keeping weights."""
 GRIDS_WITH_VARIATIONS = 2
 """The best of those are also tried with other owners and numberings."""
-BOUND_SPREAD = 1.2
+BOUND_SPREAD = 1.1
 """A grid is dropped if its bound is this many times the best one of its class."""
+CONTENDING_SPREAD = 2
 ROUNDS = (1, 2, 3, 4, 6, 9, 14, 22, 34, 54, 90, 150)
 STREAMED_STAGE = 2
+MAX_MESSAGES_PER_OWNER = 48
 
 
 class _Candidate(NamedTuple):
@@ -53,13 +55,18 @@ def gemm_plans(signature: Signature, domain: SearchDomain, pins: Pins, budget_by
         except IllegalPlanError as error:
             refusal = refusal or error
             continue
+        contending = np.zeros(len(grids), bool)
         for template in _templates(problem, {**pins, "orientation": orientation}):
-            classes[orientation, template.weights] += _best(template, grids, problem, domain, budget_bytes)
+            # More rounds only slow a grid down, so they are tried on those that are fast with the fewest.
+            fewest = template.rounds == pins.get("rounds", 1)
+            tried = grids if fewest else grids[contending]
+            bounds = bounds_of(template, tried, problem, domain)
+            if fewest and bounds.legal.any():
+                contending |= bounds.cycles <= CONTENDING_SPREAD * bounds.cycles[bounds.legal].min()
+            classes[orientation, template.weights] += _best(template, tried, bounds, budget_bytes)
     ranked = [sorted(found, key=lambda it: it[:2]) for found in classes.values() if found]
     if not ranked:
-        raise refusal or IllegalPlanError(
-            "no grid suits the other decisions; leave more of them to the search"
-        )
+        raise refusal or IllegalPlanError("no grid suits the other decisions; leave more of them to the search")
     least_excess = min(found[0].excess_bytes for found in ranked)
     plans = [it for found in ranked for it in _shortlist(found, least_excess, signature, domain, pins)]
     return list(dict.fromkeys(plans))
@@ -100,15 +107,10 @@ def _templates(problem: Problem, pins: Pins) -> Iterator[GemmPlan]:
             "stage": (0, STREAMED_STAGE),
         }
         for values in itertools.product(*free.values()):
-            yield GemmPlan(
-                **{"grid": Grid(1, 1, 1), "rounds": rounds, **dict(zip(free, values, strict=True)), **pins}
-            )
+            yield GemmPlan(**{"grid": Grid(1, 1, 1), "rounds": rounds, **dict(zip(free, values, strict=True)), **pins})
 
 
-def _best(
-    template: GemmPlan, grids: Ints, problem: Problem, domain: SearchDomain, budget_bytes: int
-) -> list[_Candidate]:
-    bounds = bounds_of(template, grids, problem, domain)
+def _best(template: GemmPlan, grids: Ints, bounds: Bounds, budget_bytes: int) -> list[_Candidate]:
     excess, legal = np.maximum(bounds.peak_bytes - budget_bytes, 0), np.flatnonzero(bounds.legal)
     order = legal[np.lexsort((grids[legal].prod(axis=1), bounds.cycles[legal], excess[legal]))]
     return [
@@ -144,6 +146,8 @@ def _variations(plan: GemmPlan, problem: Problem) -> Iterator[Pins]:
     if not plan.output_stationary:
         most, owners = problem.grains, plan.grid.contraction
         block = [ceil_div(most.rows, plan.grid.rows), ceil_div(most.columns, plan.grid.columns)]
+        # Each panel of an owner's box is a message from every other tile of the group.
         options = part_counts(block, owners)
-        yield {"owners": Owners(*options[ceil_div(np.array(block), options).prod(axis=1).argmin()].tolist())}
-        yield {"owners": Owners(min(owners, block[0]), 1)}
+        options = options[ceil_div(block[1], options[:, 1]) * owners <= MAX_MESSAGES_PER_OWNER]
+        if len(options):
+            yield {"owners": Owners(*options[ceil_div(np.array(block), options).prod(axis=1).argmin()].tolist())}

@@ -5,11 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ipubuild.arrays import Bools, Ints, ceil_div
+from ipubuild.convert.traffic import RECEIVE_ROW_BYTES
 from ipubuild.graph.nodes import Op
 from ipubuild.layout.layout import SLICE_GRAIN, Sharing
 from ipubuild.plan.domain import SearchDomain
 from ipubuild.plan.gemm_plan import COLUMN_GRAIN, GemmPlan, Memory, Problem
 from ipubuild.target import prices
+
+_LEFT_MESSAGES = 8
 
 
 class Bounds(NamedTuple):
@@ -28,9 +31,7 @@ def bounds_of(plan: GemmPlan, grids: Ints, problem: Problem, domain: SearchDomai
     matrices, rows = ceil_div(problem.matrices, b), ceil_div(most.rows, m)
     columns, panels = ceil_div(most.columns, n) * COLUMN_GRAIN, ceil_div(most.contraction, k)
     depth = panels * problem.precision.contraction_grain
-    kernel = prices.gemm(
-        problem.precision, rows, depth, columns, interleaved=plan.memory is not Memory.STANDARD
-    )
+    kernel = prices.gemm(problem.precision, rows, depth, columns, interleaved=plan.memory is not Memory.STANDARD)
     launch = prices.gemm(problem.precision, 0, 0, 0, interleaved=True)
     cycles = matrices * (kernel + (plan.rounds - 1) * launch)
     legal = most.contraction // k >= plan.rounds
@@ -46,9 +47,7 @@ def bounds_of(plan: GemmPlan, grids: Ints, problem: Problem, domain: SearchDomai
         whole = (sharing is Sharing.COPIES) | (group == 1)
         moves = ~whole | (plan.rounds > 1) | (factor.origin is Op.ARGUMENT)
         # Partners are neighbours in number, so only the fastest axis that is really cut can pair.
-        fastest = (
-            np.prod([np.ones_like(m), *(parts[it] for it in plan.numbering.partition(axis)[0])], axis=0) == 1
-        )
+        fastest = np.prod([np.ones_like(m), *(parts[it] for it in plan.numbering.partition(axis)[0])], axis=0) == 1
         cycles += moves * block_bytes // np.where(domain.pairing & fastest & (group % 2 == 0), 8, 4)
         exchanges |= moves & (group > 1)
         fetched += moves * ceil_div(panels, plan.rounds) * block_bytes // panels
@@ -64,4 +63,6 @@ def bounds_of(plan: GemmPlan, grids: Ints, problem: Problem, domain: SearchDomai
     summing = prices.PHASE_OVERHEAD + (k - 1) * slice_bytes // 4 + prices.sum_partials(slice_bytes // 2, k)
     cycles += (k > 1) * summing
     sum_bytes = (k > 1) * (np.minimum(plan.stage or k, k - 1) + 1) * slice_bytes
-    return Bounds(cycles, block_bytes + np.maximum(stored + fetched, resident + sum_bytes), legal)
+    # A round takes one message or so for each panel of columns, and the rows for those take memory too.
+    row_bytes = plan.rounds * (columns // COLUMN_GRAIN + _LEFT_MESSAGES) * RECEIVE_ROW_BYTES
+    return Bounds(cycles, block_bytes + np.maximum(stored + fetched, resident + sum_bytes) + row_bytes, legal)

@@ -12,8 +12,6 @@ from ipubuild.plan.domain import Pins
 from ipubuild.plan.gemm_plan import FLAT, Grid, Memory, Orientation, Owners
 from ipubuild.plan.operators import Plan, plan_type
 
-Decisions = tuple[tuple[str, str | int | bool], ...]
-
 _COUNT = "([1-9][0-9]{0,8})"
 _ROUTE = re.compile("route_of_operand_([0-9])")
 _EXAMPLE = '"4x92x4/4x1 std stage=2"'
@@ -43,10 +41,10 @@ def parse_forced(text: str) -> Pins:
     return pins
 
 
-def spell_decisions(plan: Plan, strategies: dict[int, str]) -> Decisions:
+def spell_decisions(plan: Plan, strategies: dict[int, str]) -> dict[str, str | int | bool]:
     fields = {field.name: getattr(plan, field.name) for field in dataclasses.fields(plan)}
     routes = {f"route_of_operand_{operand}": strategy for operand, strategy in sorted(strategies.items())}
-    return tuple((name, it if isinstance(it, int) else str(it)) for name, it in (fields | routes).items())
+    return {name: it if isinstance(it, int) else str(it) for name, it in (fields | routes).items()}
 
 
 def parse_decision(node: Node, name: Any, value: Any) -> tuple[str | int, Any]:
@@ -55,9 +53,7 @@ def parse_decision(node: Node, name: Any, value: Any) -> tuple[str | int, Any]:
     if (route := _ROUTE.fullmatch(str(name))) and int(route[1]) < len(node.operands):
         return int(route[1]), _one_of(value, list(STRATEGIES))
     if name not in fields:
-        raise ValueError(
-            f"is no decision of a {node.op}; those are {', '.join(fields)} and route_of_operand_N"
-        )
+        raise ValueError(f"is no decision of a {node.op}; those are {', '.join(fields)} and route_of_operand_N")
     kind = fields[name]
     if issubclass(kind, enum.Enum):
         return name, kind(_one_of(value, list(map(str, kind))))
@@ -71,9 +67,7 @@ def parse_decision(node: Node, name: Any, value: Any) -> tuple[str | int, Any]:
         raise ValueError(f"is {value!r}; write it like {'4x92x4' if kind is Grid else '4x1, or flat'}")
     least = int(name != "stage")
     if type(value) is not kind or (kind is int and value < least):
-        raise ValueError(
-            f"is {value!r}; give {'true or false' if kind is bool else f'a whole number from {least} up'}"
-        )
+        raise ValueError(f"is {value!r}; give {'true or false' if kind is bool else f'a whole number from {least} up'}")
     return name, value
 
 

@@ -42,7 +42,7 @@ class Superstep(NamedTuple):
 class Binding(NamedTuple):
     """Where the host writes a view of a node, or reads the layout that an output is a view of."""
 
-    index: int
+    which: int
     """The node, or the output's position."""
     view: View
     layout: ResolvedLayout

@@ -1,7 +1,8 @@
 """The search over whole programs: start from plans that fit, then change one operator at a time."""
 
 import itertools
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from ipubuild.convert.hop import Hop
 from ipubuild.engine.encoding import Ref, refer
 from ipubuild.engine.step import step
 from ipubuild.graph.nodes import Graph
+from ipubuild.graph.views import View
 from ipubuild.plan.buffers import Crowding
 from ipubuild.plan.domain import IllegalPlanError, Restrictions, SearchDomain
 from ipubuild.plan.metrics import Price, price
@@ -17,12 +19,16 @@ from ipubuild.plan.operators import Plan, follows_operands, generate
 from ipubuild.plan.outline import Outline, moments
 from ipubuild.plan.walk import Walker
 from ipubuild.plan.work import Work
+from ipubuild.target.prices import PHASE_OVERHEAD
 
 SWEEPS = 2
-TRIES_PER_OPERATOR = 16
+TRIES_PER_OPERATOR = 24
 """Offers tried for one operator in one sweep."""
 SLOWER_BY = 1.15
 """An offer is tried even if, alone, it takes this many times the cycles of the operator's present plan."""
+MISSES_PER_VIEW = 2
+MISSED_BY = 0.15
+"""Offers whose results share a view are given up if the first few each lose this share of their own cycles."""
 BYTE_PRICES = (0.0, 0.03, 0.15, 1.0, 1000.0)
 """Cycles that a byte is worth, in each attempt at a start that fits."""
 RESIDENT_WEIGHT = 3
@@ -89,16 +95,11 @@ def search(
 
 
 class _Search:
-    def __init__(
-        self, walker: Walker, offers: tuple[tuple[int, tuple[Offer, ...]], ...], spare_bytes: int
-    ) -> None:
+    def __init__(self, walker: Walker, offers: tuple[tuple[int, tuple[Offer, ...]], ...], spare_bytes: int) -> None:
         self._walker, self._spare_bytes = walker, spare_bytes
         self._nodes = list(walker.signatures)
         self._offers = {
-            node: {
-                it.plan: it.metrics
-                for it in best_offers(it for n, found in offers if n == node for it in found)
-            }
+            node: {it.plan: it for it in best_offers(it for n, found in offers if n == node for it in found)}
             for node, signature in walker.signatures.items()
             if not follows_operands(signature.op)
         }
@@ -118,9 +119,7 @@ class _Search:
             except IllegalPlanError as refusal:
                 self.refusal = refusal
                 return float("inf"), 0
-        return max(self.prices[choice].excess_bytes + self._spare_bytes, 0), self.prices[
-            choice
-        ].metrics.cycles
+        return max(self.prices[choice].excess_bytes + self._spare_bytes, 0), self.prices[choice].metrics.cycles
 
     def start(self) -> Choice:
         """The fastest plans, traded for leaner ones until all fit together."""
@@ -133,10 +132,18 @@ class _Search:
 
     def sweep(self, best: Choice) -> Choice:
         for position, node in enumerate(self._nodes):
-            plans = itertools.islice(self._alternatives(node, best[position], best), TRIES_PER_OPERATOR)
-            best = min(
-                [best, *((*best[:position], plan, *best[position + 1 :]) for plan in plans)], key=self.rank
-            )
+            # Results that are turned the wrong way for their reader all need the same costly rearrangement.
+            misses: Counter[View | None] = Counter()
+            start, offers = best, self._offers.get(node, {})
+            for plan in itertools.islice(self._alternatives(node, start[position], start), TRIES_PER_OPERATOR):
+                turned = offers[plan].family[1] if offers else None
+                if turned and misses[turned] >= MISSES_PER_VIEW:
+                    continue
+                choice = (*start[:position], plan, *start[position + 1 :])
+                best = min(best, choice, key=self.rank)
+                if turned and self.rank(choice)[0] == 0 == self.rank(best)[0]:
+                    lost = self.rank(choice)[1] - self.rank(best)[1]
+                    misses[turned] += 1 if lost > MISSED_BY * offers[plan].metrics.cycles else -len(offers)
         return best
 
     def finalist(self, choice: Choice) -> Finalist:
@@ -157,32 +164,24 @@ class _Search:
         if node in self._followers:
             return self._followers[node][0]
         weights = {
-            plan: it.cycles
-            + byte_price * (it.peak_bytes + it.row_bytes + RESIDENT_WEIGHT * it.resident_bytes)
-            for plan, it in self._offers[node].items()
+            plan: it.cycles + byte_price * (it.peak_bytes + it.row_bytes + RESIDENT_WEIGHT * it.resident_bytes)
+            for plan, it, _ in self._offers[node].values()
         }
         return min(weights, key=weights.__getitem__)
 
-    def _alternatives(self, node: int, present: Plan, choice: Choice) -> Iterator[Plan]:
+    def _alternatives(self, node: int, present: Plan, choice: Choice) -> Iterable[Plan]:
         """Plans that could improve on the present one, most promising first."""
         if node in self._followers:
-            yield from self._followers[node]
-            return
-        now, (excess, _) = self._offers[node][present], self.rank(choice)
-        room = -self.prices[choice].excess_bytes - self._spare_bytes if choice in self.prices else 0
-        for plan, it in self._offers[node].items():
-            if excess == float("inf"):
-                yield plan
-            elif excess:
-                if (
-                    it.peak_bytes < now.peak_bytes
-                    or it.resident_bytes < now.resident_bytes
-                    or it.row_bytes < now.row_bytes
-                ):
-                    yield plan
-            elif (
-                it.cycles <= SLOWER_BY * now.cycles + 1000
-                and it.resident_bytes - now.resident_bytes
-                <= room + now.peak_bytes - it.peak_bytes + max(it.peak_bytes - now.peak_bytes, 0)
-            ):
-                yield plan
+            return self._followers[node]
+        offers = {plan: metrics for plan, metrics, _ in self._offers[node].values()}
+        if choice not in self.prices:
+            return offers
+        now, room = offers[present], -self.prices[choice].excess_bytes - self._spare_bytes
+        if room < 0:
+            return (plan for plan, it in offers.items() if not now._replace(cycles=0).dominates(it))
+        return (
+            plan
+            for plan, it in offers.items()
+            if it.cycles <= SLOWER_BY * now.cycles + PHASE_OVERHEAD
+            and it.resident_bytes - now.resident_bytes <= room + max(now.peak_bytes - it.peak_bytes, 0)
+        )

@@ -109,9 +109,7 @@ class _Walk:
     def _execute(self, index: int) -> _Stored:
         operands = [self._values[operand] for operand in self._nodes[index].operands]
         residents = [(it.layout, it.view) if isinstance(it, _Stored) else None for it in operands]
-        execution = stages_of(
-            self._walker.signatures[index], self._plans[index], self._walker.domain, residents
-        )
+        execution = stages_of(self._walker.signatures[index], self._plans[index], self._walker.domain, residents)
         bound: dict[int, int] = {}
 
         def buffer(local: int) -> int:
@@ -186,18 +184,12 @@ class _Walk:
                     "leave its route to the search",
                     use[0],
                 )
-            strategy = choose(
-                conversion, pairing=self._walker.domain.pairing, materialize=restrictions.materialize
-            )
+            strategy = choose(conversion, pairing=self._walker.domain.pairing, materialize=restrictions.materialize)
             known, hops = known or str(strategy), hops_of(conversion, strategy)
         assert hops and known
         self._strategies[use] = known
         for hop in hops:
-            place = (
-                storage
-                if hop is hops[-1]
-                else Storage(f"{storage.label} relay", hop.target, storage.precision)
-            )
+            place = storage if hop is hops[-1] else Storage(f"{storage.label} relay", hop.target, storage.precision)
             source, buffer = buffer, self._sequencer.allocate(use[0], place)
             self._sequencer.hop(use[0], hop, source, buffer)
         return buffer
@@ -207,15 +199,11 @@ class _Walk:
         node, view, layout = value.node, value.view, fetch.home
         repeats = node in self._walker.shared or any(move.motion is Motion.BROADCAST for move in view.moves)
         if self._nodes[node].op is Op.WEIGHT and self._walker.domain.weight_copies and repeats:
-            view, layout = next(
-                ((v, l) for n, v, l in self._homes if n == node), self._only_home(value, layout)
-            )
+            view, layout = next((key[1:] for key in self._homes if key[0] == node), self._only_home(value, layout))
         if (node, view, layout) not in self._homes:
             storage = Storage("home", layout, self._nodes[node].type.precision)
             role = _ROLES[self._nodes[node].op]
-            self._homes[node, view, layout] = self._sequencer.allocate(
-                node, storage, role, fetch.home_interleaved
-            )
+            self._homes[node, view, layout] = self._sequencer.allocate(node, storage, role, fetch.home_interleaved)
         rest = () if view == value.view else (*(view.inverse() or ()), *value.view.moves)
         return _Stored(layout, View(layout.shape).then(*rest), self._homes[node, view, layout])
 

@@ -15,7 +15,7 @@ def inspection(contents: Contents, tile: int | None = None) -> dict[str, Any]:
             "name": names[it.node],
             "operator": str(contents.graph.nodes[it.node].op),
             "type": str(contents.graph.nodes[it.node].type),
-            "plan": {str(pair[0]): pair[-1] for pair in it.decisions if pair},
+            "plan": dict(it.decisions),
             "layout": it.layout,
             "buffer": it.buffer,
             "reuse": it.reuse,
@@ -103,9 +103,7 @@ def inspection_text(found: dict[str, Any]) -> str:
     parts = {
         "Plans": table(("name", "operator", "decisions"), plans),
         "Layouts": table(("name", "type", "stored as", "buffer", "which is"), layouts),
-        "Phases, in modelled cycles": table(
-            ("phase", "iterations", "compute", "horizon", "transfers"), timing
-        ),
+        "Phases, in modelled cycles": table(("phase", "iterations", "compute", "horizon", "transfers"), timing),
         "Tasks": table(("phase", "moment", "operator", "does", "writes", "reads", "frees"), tasks),
         "Buffers": table(
             (
@@ -121,9 +119,7 @@ def inspection_text(found: dict[str, Any]) -> str:
             memory,
         ),
     }
-    return "\n\n".join(
-        [figures_text(found["metrics"]), *(f"{title}\n{text}" for title, text in parts.items())]
-    )
+    return "\n\n".join([figures_text(found["metrics"]), *(f"{title}\n{text}" for title, text in parts.items())])
 
 
 def figures_text(metrics: dict[str, Any]) -> str:

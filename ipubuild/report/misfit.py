@@ -24,15 +24,17 @@ def explain_misfit(model: str, misfit: Misfit | Overflow, names: Names, *, restr
     match misfit:
         case Overflow(crowding=crowding, node=node) if crowding.excess_bytes > 0:
             during = "" if node is None else f", in {names.nodes[node]}"
-            reason = f"in the leanest plan found, at moment {crowding.moment}{during}, tile {crowding.tile} needs {_bytes(crowding, names)}"
+            need = f"tile {crowding.tile} needs {_bytes(crowding, names)}"
+            reason = f"in the leanest plan found, at moment {crowding.moment}{during}, {need}"
         case Overflow(row_bytes=size_bytes) | LongRows(size_bytes=size_bytes):
-            reason = f"a tile's exchange rows need {size_bytes:,} bytes of the {memory.MAX_ROW_BYTES:,} that can hold them"
+            reason = f"a tile's exchange rows need {size_bytes:,} bytes and can have {memory.MAX_ROW_BYTES:,}"
         case Crowding():
             reason = f"at moment {misfit.moment}, tile {misfit.tile} needs {_bytes(misfit, names)}"
         case Stuck(tile, node, label, size_bytes, hole_bytes):
             return (
-                f"{model} could not be placed, though it may fit: on tile {tile} the search ran out of budget, with "
-                f"{size_bytes:,} bytes wanted for {names.nodes[node]} ({label}) and a largest hole of {hole_bytes:,}. {remedy}"
+                f"{model} could not be placed, though it may fit: the search ran out of budget on tile {tile}, where "
+                f"{names.nodes[node]} ({label}) wants {size_bytes:,} bytes and the largest hole has {hole_bytes:,}. "
+                + remedy
             )
     return f"{model} does not fit: {reason}. {remedy}"
 
@@ -48,4 +50,5 @@ def _bytes(crowding: Crowding, names: Names) -> str:
     if rest := largest[_LISTED_BUFFERS:]:
         live.append(f"{len(rest)} more of {sum(it[3] for it in rest):,} in all")
     kind = " of interleaved memory" * crowding.interleaved_only
-    return f"{crowding.needed_bytes:,} bytes{kind} and has {crowding.capacity_bytes:,} ({roles}). Live: {', '.join(live)}"
+    need = f"{crowding.needed_bytes:,} bytes{kind} ({roles})"
+    return f"{need} and has {crowding.capacity_bytes:,}. Live: {', '.join(live)}"

@@ -26,9 +26,7 @@ def validation_log(
         "backend": BACKEND,
         "inputs": {
             "seed": contents.weights.seed,
-            "supplied": {
-                contents.names.nodes[node]: refer(values).digest for node, values in supplied.items()
-            },
+            "supplied": {contents.names.nodes[node]: refer(values).digest for node, values in supplied.items()},
         },
         "tolerance": dict(zip(("absolute", "relative"), tolerance, strict=True)),
         "modelled_cycles": metrics_of(contents)["cycles"]["total"],
@@ -60,9 +58,8 @@ def verdict_text(log: dict[str, Any]) -> str:
     if log["broken_rule"]:
         lines.append(f"FAIL: {log['broken_rule']}")
     elif failure:
-        lines.append(
-            f"FAIL: simulated, {failure['output']}{failure['first_failure']} of call {failure['call']} is the first not within {tolerance}"
-        )
+        element = "{output}{first_failure} of call {call}".format(**failure)
+        lines.append(f"FAIL: simulated, {element} is the first element that is not within {tolerance}")
     else:
         lines.append(f"PASS: simulated, every element is finite and within {tolerance}")
     return "\n".join(lines)

@@ -95,16 +95,14 @@ def _merged(base: Any, update: Any) -> Any:
 
 def _place(keys: Keys, file: YamlFile | None, overrides: Sequence[Override]) -> str:
     def agreement(override: Override) -> int:
-        return next(
-            (i for i, (a, b) in enumerate(zip(keys, override.keys, strict=False)) if a != b), len(keys)
-        )
+        return next((i for i, (a, b) in enumerate(zip(keys, override.keys, strict=False)) if a != b), len(keys))
 
     node, in_file = file.data if file else {}, 0
     while in_file < len(keys) and isinstance(node, dict) and keys[in_file] in node:
         node, in_file = node[keys[in_file]], in_file + 1
     nearest = max(reversed(overrides), key=agreement, default=None)
     if nearest and agreement(nearest) >= in_file:
-        return nearest.place
+        return str(nearest.place)
     return file.place(keys) if file else "parameters"
 
 

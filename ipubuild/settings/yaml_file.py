@@ -28,9 +28,10 @@ class YamlFile:
         """`file:line` of the innermost of these keys that the file has."""
         node, line = self._tree, ""
         for key in keys:
-            if not isinstance(node, dict) or key not in node:
+            if not hasattr(node, "merge") or key not in node:
                 break
-            holder = next((it for it in (node, *node.merge) if key in (it.lc.data or ())), None)  # type: ignore[attr-defined]
+            # A key that came through `<<:` has its line in the mapping that it was merged from.
+            holder = next((it for it in (node, *node.merge) if key in (it.lc.data or ())), None)
             line = f":{holder.lc.key(key)[0] + 1}" if holder else line
             node = node[key]
         return f"{self.path}{line}"
@@ -86,8 +87,7 @@ def _plain(node: Any, where: str, count: list[int], depth: int = 0) -> Any:
         raise InputError(f"{where}: its aliases expand without end; write the values out")
     if isinstance(node, dict):
         return {
-            key if isinstance(key, int) else str(key): _plain(it, where, count, depth + 1)
-            for key, it in node.items()
+            key if isinstance(key, int) else str(key): _plain(it, where, count, depth + 1) for key, it in node.items()
         }
     if isinstance(node, list):
         return [_plain(item, where, count, depth + 1) for item in node]

@@ -1,12 +1,14 @@
 """The chip's number formats, as compiled conversions to and from F32. Rounding is to nearest, ties to even."""
 
+from typing import Any
+
 import numpy as np
 
 from ipubuild.arrays import Array
 from ipubuild.engine.jit import compiled
 from ipubuild.target.precision import Precision
 
-DTYPES = {Precision.F32: np.dtype("<f4"), Precision.F16: np.dtype("<f2")}
+DTYPES: dict[Precision, np.dtype[Any]] = {Precision.F32: np.dtype("<f4"), Precision.F16: np.dtype("<f2")}
 
 HALF_VALUES = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
 """The value of each F16 code."""
@@ -16,7 +18,7 @@ HALF_VALUES = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float
 def round_to_half(value: np.float32) -> np.float32:
     """The nearest F16 value, or an infinity past F16's range."""
     # Adding 1.5 x 2^13 times the value's power of two pushes out of F32 just the bits that F16 lacks.
-    exponent = min(max(np.float32(value).view(np.int32) & 0x7F800000, 0x38800000), 0x47800000)
+    exponent = min(max(int(np.float32(value).view(np.int32)) & 0x7F800000, 0x38800000), 0x47800000)
     shift = np.int32(exponent + 0x06C00000).view(np.float32)
     rounded = (value + shift) - shift
     return rounded * np.float32(np.inf) if abs(rounded) > np.float32(65504) else rounded

@@ -1,0 +1,68 @@
+# Outputs persist, so that a stage that fails leaves the previous ones in place.
+stages:
+  fingerprint:
+    cmd: python -m stages.fingerprint
+    deps:
+      - ipubuild
+      - requirements.lock
+      - stages
+    outs:
+      - artifacts/_fingerprints/plan.json: {persist: true}
+      - artifacts/_fingerprints/place.json: {persist: true}
+      - artifacts/_fingerprints/package.json: {persist: true}
+      - artifacts/_fingerprints/validate.json: {persist: true}
+
+  plan:
+    foreach: ${models}
+    do:
+      cmd: python -m stages.plan ${key}
+      deps:
+        - stages/plan.py
+        - artifacts/_fingerprints/plan.json
+      params:
+        - models.${key}
+        - search
+        - diagnostics
+      outs:
+        - artifacts/${key}/plan.json: {persist: true}
+
+  place:
+    foreach: ${models}
+    do:
+      cmd: python -m stages.place ${key}
+      deps:
+        - stages/place.py
+        - artifacts/_fingerprints/place.json
+        - artifacts/${key}/plan.json
+      outs:
+        - artifacts/${key}/place.json: {persist: true}
+
+  package:
+    foreach: ${models}
+    do:
+      cmd: python -m stages.package ${key}
+      deps:
+        - stages/package.py
+        - artifacts/_fingerprints/package.json
+        - artifacts/${key}/place.json
+      params:
+        - models.${key}
+        - schedule
+      outs:
+        - artifacts/${key}/${key}.ipupkg: {persist: true}
+        - artifacts/${key}/plan.yaml: {persist: true}
+      metrics:
+        - artifacts/${key}/metrics.json: {persist: true, cache: false}
+
+  validate:
+    foreach: ${models}
+    do:
+      cmd: python -m stages.validate ${key}
+      deps:
+        - stages/validate.py
+        - artifacts/_fingerprints/validate.json
+        - artifacts/${key}/${key}.ipupkg
+      params:
+        - validate
+      outs:
+        - artifacts/${key}/validation.json: {persist: true}

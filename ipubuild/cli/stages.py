@@ -1,0 +1,110 @@
+"""What the DVC stages do. Each builds as far as its layer, and writes what the next one depends on."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from ipubuild import pipeline
+from ipubuild.cli.build import build
+from ipubuild.cli.failure import reported
+from ipubuild.cli.options import settings_of
+from ipubuild.cli.packages import validate
+from ipubuild.engine import sources
+from ipubuild.engine.encoding import Ref
+from ipubuild.engine.files import write_atomically
+from ipubuild.engine.fingerprint import Fingerprint, fingerprint_of_module
+from ipubuild.engine.run import Run
+from ipubuild.engine.step import Step
+from ipubuild.errors import InputError
+from ipubuild.layers import VALIDATION_LAYERS, Layer
+from ipubuild.package.container import SUFFIX
+from ipubuild.report.artifacts import json_bytes, write_artifact
+from ipubuild.report.progress import step_table
+from ipubuild.settings import project
+from ipubuild.settings.request import Request
+
+_LAYERS = list(Layer)
+STAGE_LAYERS: dict[str, Sequence[str]] = {
+    "plan": _LAYERS[: _LAYERS.index(Layer.EXPAND)],
+    "place": _LAYERS[_LAYERS.index(Layer.EXPAND) : _LAYERS.index(Layer.SCHEDULE)],
+    "package": _LAYERS[_LAYERS.index(Layer.SCHEDULE) :],
+    "validate": VALIDATION_LAYERS,
+}
+
+
+@reported()
+def fingerprint_stage() -> None:
+    """Write down the code that each later stage depends on, so that DVC reruns only those that an edit touches."""
+    for stage in STAGE_LAYERS:
+        write_atomically(_fingerprint_path(stage), json_bytes(_fingerprint(stage)))
+    _require_unedited()
+
+
+@reported()
+def model_stage(stage: str) -> None:
+    """Run a stage for the model that the command line names."""
+    if len(sys.argv) != 2:
+        raise InputError(f"the {stage} stage takes one model's name; run it through `dvc repro`")
+    name, recorded = sys.argv[1], _fingerprint_path(stage)
+    folder, params = project.artifacts_folder(name), project.root() / project.PARAMS_NAME
+    sources.read(params)
+    if not recorded.is_file() or recorded.read_bytes() != json_bytes(_fingerprint(stage)):
+        raise InputError(
+            f"{recorded}: the code or the libraries of {sys.executable} are not the ones recorded here; "
+            "activate the project's environment and run `dvc repro --force fingerprint`, then `dvc repro`"
+        )
+    if stage == "package":
+        build(name)
+    elif stage == "validate":
+        try:
+            validate(folder / f"{name}{SUFFIX}", log=folder / "validation.json")
+        except typer.Exit as failure:
+            sys.exit(failure.exit_code)
+    else:
+        _build_until(STAGE_LAYERS[stage][-1], name, folder / f"{stage}.json")
+    _require_unedited()
+
+
+def _build_until(last: str, name: str, path: Path) -> None:
+    settings = settings_of(None, None)
+    chosen = settings.model(name)
+    with Run(project.cache_folder(None), f"build {name}", settings.resolved(), project.default_jobs()) as run:
+        request = Request(name, chosen.tiles, chosen.seed, settings)
+        state = pipeline.Build(run, pipeline.built_in(run, name, chosen), request)
+        next(layer for layer in state.layers() if layer == last)
+        finalists = [
+            {"plans": it.finalist.plans, "outline": it.finalist.outline}
+            | ({"linked": it.linked, "placement": it.placement, "problems": it.problems} if last != Layer.PLAN else {})
+            for it in state.candidates
+        ]
+        write_artifact(run, path, json_bytes(_digests({"model": state.model[:3], "finalists": finalists})))
+    print(step_table(run, _LAYERS))
+
+
+def _digests(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _digests(item) for key, item in value.items()}
+    return value.digest if isinstance(value, Ref) else list(map(_digests, value))
+
+
+def _fingerprint(stage: str) -> Fingerprint:
+    """The code of the stage's own steps, and of everything that wires steps together."""
+    steps = [it for it in vars(pipeline).values() if isinstance(it, Step)]
+    parts = dict(fingerprint_of_module(__name__, without=[it.function.__module__ for it in steps]))
+    for step in steps:
+        if step.layer in STAGE_LAYERS[stage]:
+            parts |= step.fingerprint
+    return parts
+
+
+def _fingerprint_path(stage: str) -> Path:
+    return project.artifacts_folder("_fingerprints") / f"{stage}.json"
+
+
+def _require_unedited() -> None:
+    """DVC hashes dependencies after a stage, so it would take an edit made meanwhile for done."""
+    for path in sources.edited_since_read():
+        raise InputError(f"{path} changed while the stage ran; run `dvc repro` again")

@@ -1,0 +1,11 @@
+"""The DVC stages. They run as `python -m stages.NAME`, so they import the tree that they are in."""
+
+import importlib.util
+import sys
+
+for _library in ("msgpack", "numba", "pydantic", "typer", "xxhash"):
+    if importlib.util.find_spec(_library) is None:
+        sys.exit(
+            f"error: the stages run on {sys.executable}, which has no {_library}; "
+            "run `make`, or activate the environment with `source .venv/bin/activate`"
+        )
