@@ -45,9 +45,7 @@ def compile(
     `Random` tensors, and `plan` is a plan file to replay.
     """
     if not isinstance(model, Model):
-        raise InputError(
-            f"compile() got a {type(model).__name__}; give it what GraphBuilder.finish() returns"
-        )
+        raise InputError(f"compile() got a {type(model).__name__}; give it what GraphBuilder.finish() returns")
     if type(tiles) is not int or not 1 <= tiles <= MAX_TILES:
         raise InputError(f"tiles is {tiles!r}; give a whole number from 1 to {MAX_TILES}")
     if type(seed) is not int or seed < 0:
@@ -102,9 +100,7 @@ class Package:
         loaded = load_settings(None, overrides_from(settings or {}))
         supplied = by_node(tensors or {}, self._contents.graph, self._contents.names, "validate()")
         with self._run("validate") as run:
-            return pipeline.validate(
-                run, self._contents, self.digest, supplied, loaded.params.validation, self._where
-            )
+            return pipeline.validate(run, self._contents, self.digest, supplied, loaded.params.validation, self._where)
 
     def _run(self, command: str) -> Run:
         return Run(project.cache_folder(self._cache), command)
@@ -120,9 +116,7 @@ class Simulator:
             moves = run.load(pipeline.played(run, sections_of(contents), package._where))
         self._device = Device(contents.host, contents.calls, moves, tensors.weight)
 
-    def __call__(
-        self, inputs: Mapping[str, ArrayLike] | None = None, /, **named: ArrayLike
-    ) -> dict[str, Array]:
+    def __call__(self, inputs: Mapping[str, ArrayLike] | None = None, /, **named: ArrayLike) -> dict[str, Array]:
         """Bind every input by name, run one call, and return the outputs as F32."""
         bound = self._named({**(inputs or {}), **named}, Op.INPUT, "the call")
         for port in self._contents.host.inputs:

@@ -93,11 +93,7 @@ def random_case(seed):
     """A model, a tile count and settings."""
     maker = _Maker(seed)
     rng = maker.random
-    kinds = (
-        ["gemm"] * 3
-        + ["binary"] * 3
-        + ["gelu", "cast", "reshape", "transpose", "slice", "split", "broadcast"]
-    )
+    kinds = ["gemm"] * 3 + ["binary"] * 3 + ["gelu", "cast", "reshape", "transpose", "slice", "split", "broadcast"]
     for _ in range(rng.randint(1, 7)):
         operand = maker.values[-1] if rng.random() < 0.8 else rng.choice(maker.values)
         result = getattr(maker, rng.choice(kinds) if rng.random() < 0.95 else "cached")(operand)

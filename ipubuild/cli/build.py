@@ -19,18 +19,12 @@ def build(
     params: ParamsOption = None,
     assignments: SetOption = None,
     cache: CacheOption = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Default: artifacts/MODEL in the project.")
-    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: artifacts/MODEL in the project.")] = None,
     until: Annotated[
         Layer | None, typer.Option(metavar="LAYER", help=f"Stop after one of: {', '.join(Layer)}.")
     ] = None,
-    jobs: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Threads. Default: one a core.")
-    ] = None,
-    plan: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Keep the decisions of a plan file.")
-    ] = None,
+    jobs: Annotated[int | None, typer.Option(min=1, metavar="N", help="Threads. Default: one a core.")] = None,
+    plan: Annotated[Path | None, typer.Option(metavar="FILE", help="Keep the decisions of a plan file.")] = None,
     snapshot: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Capture the exchange phases before they are scheduled."),
@@ -56,9 +50,7 @@ def build(
     last = Layer.CHECK if until in (None, Layer.PACKAGE) else until
     if snapshot and layers.index(last) < layers.index(Layer.PHASES):
         raise InputError(f"--snapshot needs the phases, but --until stops at {last}; use --until phases")
-    with Run(
-        project.cache_folder(cache), f"build {model}", settings.resolved(), jobs or project.default_jobs()
-    ) as run:
+    with Run(project.cache_folder(cache), f"build {model}", settings.resolved(), jobs or project.default_jobs()) as run:
         with progress(run, layers) as done:
             request = Request(model, chosen.tiles, chosen.seed, settings, plan)
             state = pipeline.Build(run, pipeline.built_in(run, model, chosen), request)
@@ -68,9 +60,7 @@ def build(
                     _capture(state, state.winner if layer == Layer.SCORE else state.candidates[0], snapshot)
                 if layer == last:
                     break
-        path = state.package and write_package(
-            run, state.package, out or project.artifacts_folder(model), model
-        )
+        path = state.package and write_package(run, state.package, out or project.artifacts_folder(model), model)
     summary = {**_summary(state), "package": path and str(path), "steps": step_counts(run, layers)}
     summary["seconds"] = round(time.perf_counter() - started, 3)
     print(json.dumps(summary) if as_json else _text(state, summary, last))
@@ -96,7 +86,5 @@ def _text(state: "Build", summary: dict[str, Any], last: str) -> str:
     from ipubuild.report.inspection import figures_text
     from ipubuild.report.progress import step_table
 
-    outcome = (
-        f"{figures_text(summary)}\nWrote {summary['package']}" if state.package else f"Stopped after {last}"
-    )
+    outcome = f"{figures_text(summary)}\nWrote {summary['package']}" if state.package else f"Stopped after {last}"
     return f"{step_table(state.run, list(Layer))}\n\n{outcome} in {summary['seconds']:.2f} s"

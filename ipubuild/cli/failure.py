@@ -24,9 +24,7 @@ def reported() -> Iterator[None]:
         os._exit(FAILED)
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        _stop(
-            f"{place}{error.strerror or error}; check the path, its permissions and the free space", BAD_INPUT
-        )
+        _stop(f"{place}{error.strerror or error}; check the path, its permissions and the free space", BAD_INPUT)
     except KeyboardInterrupt:
         print("interrupted; the steps that finished are kept", file=sys.stderr, flush=True)
         os._exit(INTERRUPTED)  # Threads inside compiled loops cannot be told to stop.

@@ -12,13 +12,9 @@ CacheOption = Annotated[
     Path | None,
     typer.Option(metavar="DIR", help="The step cache. Default: IPUBUILD_CACHE, else cache/ in the project."),
 ]
-JsonOption = Annotated[
-    bool, typer.Option("--json", help="Print one JSON object; progress goes to standard error.")
-]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object; progress goes to standard error.")]
 PackageArgument = Annotated[Path, typer.Argument(metavar="PACKAGE", help="A package that `build` wrote.")]
-ModelArgument = Annotated[
-    str, typer.Argument(metavar="MODEL", help="A name under `models`, or a built-in model.")
-]
+ModelArgument = Annotated[str, typer.Argument(metavar="MODEL", help="A name under `models`, or a built-in model.")]
 ParamsOption = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="The parameters. Default: the project's params.yaml, if any."),

@@ -60,9 +60,7 @@ def run(
 def validate(
     package: PackageArgument,
     inputs: InputsOption = None,
-    log: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write the validation log here.")
-    ] = None,
+    log: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the validation log here.")] = None,
     params: ParamsOption = None,
     assignments: SetOption = None,
     cache: CacheOption = None,
@@ -87,9 +85,7 @@ def validate(
         Run(cache_folder(cache), "validate", settings.resolved()) as this_run,
         progress(this_run, VALIDATION_LAYERS),
     ):
-        found = pipeline.validate(
-            this_run, contents, digest, supplied, settings.params.validation, package.stem
-        )
+        found = pipeline.validate(this_run, contents, digest, supplied, settings.params.validation, package.stem)
         if log:
             write_artifact(this_run, log, json_bytes(found))
     timing = {
@@ -103,9 +99,7 @@ def validate(
 
 def export(
     package: PackageArgument,
-    snapshot: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The intended transfers, as JSON.")
-    ] = None,
+    snapshot: Annotated[Path | None, typer.Option(metavar="FILE", help="The intended transfers, as JSON.")] = None,
     rows: Annotated[Path | None, typer.Option(metavar="FILE", help="The exchange rows, as JSON.")] = None,
     calls: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Every kernel call, copy and fill, as CSV.")
@@ -148,9 +142,7 @@ def inspect(
 
     contents, _ = _open(package)
     if tile is not None and not 0 <= tile < contents.host.tile_count:
-        raise InputError(
-            f"--tile {tile}: {package} has tiles 0 to {contents.host.tile_count - 1}; choose one of them"
-        )
+        raise InputError(f"--tile {tile}: {package} has tiles 0 to {contents.host.tile_count - 1}; choose one of them")
     found = inspection(contents, tile)
     print(json.dumps(found) if as_json else inspection_text(found))
 
@@ -174,7 +166,5 @@ def _refuse_overwriting(read: tuple[Path | None, ...], written: tuple[Path | Non
     taken = {path.resolve() for path in read if path}
     for path in filter(None, written):
         if path.resolve() in taken:
-            raise InputError(
-                f"{path}: this command would overwrite one of its own files; choose another name"
-            )
+            raise InputError(f"{path}: this command would overwrite one of its own files; choose another name")
         taken.add(path.resolve())

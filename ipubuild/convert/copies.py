@@ -19,9 +19,7 @@ def copy_calls(pieces: Pieces, precision: Precision) -> list[Calls]:
     head, second = pieces.take(first), pieces.take(first + (rows > 1))
     target_stride = np.where(rows > 1, second.target_offset - head.target_offset, head.size_bytes)
     source_stride = second.source_offset - head.source_offset
-    wide = (
-        head.source_offset | head.target_offset | head.size_bytes | target_stride | source_stride
-    ) % 8 == 0
+    wide = (head.source_offset | head.target_offset | head.size_bytes | target_stride | source_stride) % 8 == 0
     together = prices.strided_copy(rows, head.size_bytes // np.where(wide, 8, 4))
     by_workers = wide & (prices.copy(head.size_bytes) < prices.supervisor_copy(head.size_bytes))
     singly = np.where(by_workers, prices.copy(head.size_bytes), prices.supervisor_copy(head.size_bytes))

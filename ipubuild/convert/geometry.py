@@ -37,9 +37,7 @@ def geometry_of(source: ResolvedLayout, view: View, target: ResolvedLayout) -> G
     for axis, stored in enumerate(boxes.base_axes):
         if stored is not None:
             # Padding is zero on both sides, so taking it along is harmless and keeps runs whole.
-            end, stored_end = (
-                it + extent[:, axis] for it in (boxes.origin[:, axis], boxes.base_origin[:, stored])
-            )
+            end, stored_end = (it + extent[:, axis] for it in (boxes.origin[:, axis], boxes.base_origin[:, stored]))
             padding = min(
                 target.padded_shape[axis] - target.shape[axis],
                 source.padded_shape[stored] - source.shape[stored],

@@ -23,9 +23,7 @@ class Staging(NamedTuple):
 def stage(geometry: Geometry, blocks: int, word: int) -> Staging:
     """Pack each row of the traversal densely in the source's order, widened to words of `word` elements."""
     walk = geometry.traversal
-    order = np.lexsort(
-        (walk.offset[:, SOURCE], geometry.source_block[walk.box], geometry.target_block[walk.box])
-    )
+    order = np.lexsort((walk.offset[:, SOURCE], geometry.source_block[walk.box], geometry.target_block[walk.box]))
     box, offset = walk.box[order], walk.offset[order]
     # One more dimension stands for the contiguous run of rows that have none.
     counts = np.pad(walk.counts[order], ((0, 0), (0, 1)), constant_values=1)

@@ -51,9 +51,7 @@ def summarize(plan: TransferPlan, tile_count: int) -> Traffic:
         return sum((calls.tile_cycles(tile_count) for calls in batches), np.zeros(tile_count, np.int64))
 
     # A paired message borrows the lane of its sender's partner.
-    sent = totals(source, events, tile_count) + totals(
-        source[plan.paired] ^ 1, events[plan.paired], tile_count
-    )
+    sent = totals(source, events, tile_count) + totals(source[plan.paired] ^ 1, events[plan.paired], tile_count)
     row_bytes = totals(source, SEND_ROW_BYTES, tile_count)
     row_bytes += received(np.where(plan.paired, PAIRED_RECEIVE_ROW_BYTES, RECEIVE_ROW_BYTES))
     staging = np.zeros(tile_count, np.int64)

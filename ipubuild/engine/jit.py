@@ -31,9 +31,7 @@ class _Compiled:
             with _loading:
                 from ipubuild.engine.numba_cache import cached_dispatcher
 
-                self._loaded = self._loaded or cached_dispatcher(
-                    self.py_func, self.targetoptions, self._fingerprint
-                )
+                self._loaded = self._loaded or cached_dispatcher(self.py_func, self.targetoptions, self._fingerprint)
         return self._loaded
 
     @property

@@ -46,9 +46,7 @@ class _PinnedLoader(SourceFileLoader):
 
 class _PinnedFinder:
     @staticmethod
-    def find_spec(
-        name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
+    def find_spec(name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if not name.startswith(PACKAGE + "."):
             return None
         spec = PathFinder.find_spec(name, path, target)

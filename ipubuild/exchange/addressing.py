@@ -18,9 +18,7 @@ def address_phases(program: Program, placement: Placement) -> tuple[Ref[Phase], 
 
 def _phase(sends: tuple[Send, ...], address: Ints) -> Phase:
     columns = zip(*(_columns(send, address) for send in sends), strict=True)
-    tile, source, words, paired, fan_out, receiver, target = (
-        np.concatenate(it).astype(np.int32) for it in columns
-    )
+    tile, source, words, paired, fan_out, receiver, target = (np.concatenate(it).astype(np.int32) for it in columns)
     source_first, first = np.arange(len(tile) + 1, dtype=np.int32), boundaries(fan_out).astype(np.int32)
     return Phase(address.shape[1], tile, source_first, source, words, paired > 0, first, receiver, target)
 

@@ -23,9 +23,7 @@ class Linked(NamedTuple):
 
 
 @step(layer="link")
-def link(
-    outline: Outline, expansions: tuple[tuple[Calls, ...], ...], plans: tuple[TransferPlan, ...]
-) -> Linked:
+def link(outline: Outline, expansions: tuple[tuple[Calls, ...], ...], plans: tuple[TransferPlan, ...]) -> Linked:
     """`expansions` and `plans` answer `outline.works()` and `outline.hops()`, in order."""
     calls = dict(zip(itertools.chain(*outline.works()), itertools.chain(*expansions), strict=True))
     transfers = dict(zip(outline.hops(), plans, strict=True))
@@ -41,11 +39,7 @@ def link(
     steps = tuple(
         ProgramStep(
             tuple(launch for task in compute for launch in launches(task)),
-            tuple(
-                Send(transfers[task.subject], *task.buffers)
-                for task in exchange
-                if isinstance(task.subject, Hop)
-            ),
+            tuple(Send(transfers[task.subject], *task.buffers) for task in exchange if isinstance(task.subject, Hop)),
             iterations,
         )
         for compute, exchange, iterations in outline.supersteps
@@ -69,9 +63,7 @@ def _separations(program: Program) -> tuple[Separation, ...]:
             if first != second and tiles.any():
                 key = min(first, second), max(first, second), required
                 found[key] = found.get(key, tiles) | tiles
-    return tuple(
-        Separation(first, second, tiles, required) for (first, second, required), tiles in found.items()
-    )
+    return tuple(Separation(first, second, tiles, required) for (first, second, required), tiles in found.items())
 
 
 def _wishes(program_step: ProgramStep, tile_count: int) -> Iterator[Separation]:

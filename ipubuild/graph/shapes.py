@@ -41,9 +41,7 @@ def _follows(node: Node, operands: list[Shape]) -> bool:
             return node.op in (Op.GELU, Op.CAST, Op.CACHED) and operand == shape
         case [(*left, rows, depth), (*right, right_depth, columns)] if node.op is Op.GEMM:
             return (
-                depth == right_depth
-                and shape[-2:] == (rows, columns)
-                and _broadcast(shape[:-2], (*left,), (*right,))
+                depth == right_depth and shape[-2:] == (rows, columns) and _broadcast(shape[:-2], (*left,), (*right,))
             )
         case [left, right]:
             return node.op in (Op.ADD, Op.MULTIPLY) and _broadcast(shape, left, right)

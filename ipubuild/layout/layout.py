@@ -125,9 +125,7 @@ class ResolvedLayout:
         first, size = np.zeros_like(block), self.block_sizes[block]
         if self.layout.sharing is Sharing.SLICES:
             grains = ceil_div(size, SLICE_GRAIN)
-            first, stop = (
-                np.minimum(SLICE_GRAIN * _edge(grains, group_size, member + i), size) for i in (0, 1)
-            )
+            first, stop = (np.minimum(SLICE_GRAIN * _edge(grains, group_size, member + i), size) for i in (0, 1))
             size = stop - first
         elif self.layout.sharing is Sharing.OWNER:
             size = size * (member == block % group_size)

@@ -56,17 +56,13 @@ def read_package(path: Path) -> bytes:
             head = file.read(len(_MAGIC))  # So that a large file of another kind is refused quickly.
             return head + file.read() if head == _MAGIC else head
     except OSError as error:
-        raise InputError(
-            f"{path}: {error.strerror}; give a {SUFFIX} file that `ipubuild build` wrote"
-        ) from None
+        raise InputError(f"{path}: {error.strerror}; give a {SUFFIX} file that `ipubuild build` wrote") from None
 
 
 def unpack(data: bytes, where: str) -> Contents:
     """The contents, checked so far that no compiled loop can be led outside its arrays."""
     if not data.startswith(_MAGIC):
-        raise InputError(
-            f"{where}: byte 0: this is not a package; give a {SUFFIX} file that `ipubuild build` wrote"
-        )
+        raise InputError(f"{where}: byte 0: this is not a package; give a {SUFFIX} file that `ipubuild build` wrote")
     try:
         sections = {}
         for name, section in _sections(data, where):

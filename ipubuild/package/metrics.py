@@ -29,10 +29,7 @@ def metrics_of(contents: Contents) -> dict[str, Any]:
     setup = add_up((slowest, horizon, 1) for slowest, horizon, iterations in supersteps if iterations == 0)
     row_bytes = row_sizes(contents.rows.exchanges, host.tile_count).sum(axis=0)
     # Memory is fullest at a moment when some buffer has just come to life.
-    live = [
-        table.size_bytes[(table.first <= it) & (it <= table.last)].sum(axis=0)
-        for it in np.unique(table.first)
-    ]
+    live = [table.size_bytes[(table.first <= it) & (it <= table.last)].sum(axis=0) for it in np.unique(table.first)]
     return {
         "tiles": host.tile_count,
         "cycles": {"total": cycles.total, **cycles._asdict()},

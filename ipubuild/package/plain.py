@@ -38,9 +38,7 @@ def from_plain(kind: Any, data: Any, where: str) -> Any:
                 continue
     elif fields := _fields(origin):
         if type(data) is dict and data.keys() == fields.keys():
-            return kind(
-                **{name: from_plain(hint, data[name], f"{where}.{name}") for name, hint in fields.items()}
-            )
+            return kind(**{name: from_plain(hint, data[name], f"{where}.{name}") for name, hint in fields.items()})
     elif issubclass(origin, enum.Enum):
         if type(data) is str and data in list(origin):
             return kind(data)

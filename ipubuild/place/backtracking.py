@@ -82,9 +82,7 @@ def _list_candidates(tile: Tile, address: Ints, buffer: int, holes: Ints, candid
             next_edge = min(edge - edge % element_bytes(edge) + element_bytes(edge), high)
             for start in (edge, (next_edge - size) // alignment * alignment):
                 if low <= start <= high - size and count < _MAX_CANDIDATES:
-                    cost = _harm(
-                        tile, address, buffer, start, start == low or start + size + alignment > high
-                    )
+                    cost = _harm(tile, address, buffer, start, start == low or start + size + alignment > high)
                     at = count
                     while at and costs[at - 1] <= cost:
                         costs[at], candidates[at] = costs[at - 1], candidates[at - 1]

@@ -44,9 +44,7 @@ Misfit = Crowding | Stuck | LongRows
 @step(layer="place")
 def place(demands: Demands, real_row_bytes: Ints | None = None) -> Ref[Placement] | Misfit:
     """Place every tile. `real_row_bytes` is given only after rows have outgrown their estimate."""
-    room = row_room(
-        demands.row_bytes if real_row_bytes is None else np.maximum(demands.row_bytes, real_row_bytes)
-    )
+    room = row_room(demands.row_bytes if real_row_bytes is None else np.maximum(demands.row_bytes, real_row_bytes))
     if room.max() > memory.MAX_ROW_BYTES:
         return LongRows(int(room.argmax()), int(room.max()))
     for crowding in crowdings(demands.buffers, room):
@@ -55,13 +53,12 @@ def place(demands: Demands, real_row_bytes: Ints | None = None) -> Ref[Placement
     buffers, separations = demands.buffers, sorted(demands.separations, key=lambda it: it.required)
     sizes = np.array([it.size_bytes for it in buffers], np.int64)
     alignment, interleaved, first, last = (
-        np.array([getattr(it, name) for it in buffers])
-        for name in ("alignment", "interleaved", "first", "last")
+        np.array([getattr(it, name) for it in buffers]) for name in ("alignment", "interleaved", "first", "last")
     )
     together = (first[:, None] <= last) & (first <= last[:, None]) & ~np.eye(len(buffers), dtype=bool)
-    pairs = np.array(
-        [(a, b, APART if hard else BETTER_APART) for a, b, _, hard in separations], np.int64
-    ).reshape(-1, 3)
+    pairs = np.array([(a, b, APART if hard else BETTER_APART) for a, b, _, hard in separations], np.int64).reshape(
+        -1, 3
+    )
     applies = np.array([it.tiles for it in separations], bool).reshape(-1, len(room))
 
     address, solved = np.zeros(sizes.shape, np.int32), dict[bytes, int]()
@@ -76,9 +73,7 @@ def place(demands: Demands, real_row_bytes: Ints | None = None) -> Ref[Placement
         regions = np.array(
             [memory.DATA_START, memory.CODE_START - room[tile], memory.INTERLEAVED_START, memory.SRAM_END]
         )
-        local = Tile(
-            sizes[held, tile], alignment[held], interleaved[held], relation[np.ix_(held, held)], regions
-        )
+        local = Tile(sizes[held, tile], alignment[held], interleaved[held], relation[np.ix_(held, held)], regions)
         found = fit(local, first[held], last[held])
         if found.stuck != UNPLACED:
             stuck = buffers[held[found.stuck]]

@@ -59,9 +59,7 @@ def _with_lifetimes(draft: Outline, timeline: list[tuple[Task, ...]]) -> list[Bu
     end = len(timeline)
     last.update({binding.buffer: end for binding in draft.reads})
     return [
-        it._replace(first=0, last=end)
-        if it.role.persistent
-        else it._replace(first=first[index], last=last[index])
+        it._replace(first=0, last=end) if it.role.persistent else it._replace(first=first[index], last=last[index])
         for index, it in enumerate(draft.buffers)
     ]
 
@@ -71,10 +69,7 @@ def _first_free(candidates: list[int], buffers: list[Buffer], wanted: Buffer, mo
     if wanted.role is not Role.ACTIVATION:
         return None
     for index in candidates:
-        if (
-            buffers[index].last <= moment
-            and np.abs(buffers[index].size_bytes - wanted.size_bytes).max() <= 32
-        ):
+        if buffers[index].last <= moment and np.abs(buffers[index].size_bytes - wanted.size_bytes).max() <= 32:
             return index
     return None
 
@@ -92,15 +87,11 @@ def _renumbered(
     draft: Outline, buffers: tuple[Buffer, ...], became: dict[int, int], reuse: dict[int, Reuse]
 ) -> Outline:
     def tasks(old: tuple[Task, ...]) -> tuple[Task, ...]:
-        return tuple(
-            Task(it.node, it.part, it.subject, tuple(became[index] for index in it.buffers)) for it in old
-        )
+        return tuple(Task(it.node, it.part, it.subject, tuple(became[index] for index in it.buffers)) for it in old)
 
     return dataclasses.replace(
         draft,
-        supersteps=tuple(
-            Superstep(tasks(it.compute), tasks(it.exchange), it.iterations) for it in draft.supersteps
-        ),
+        supersteps=tuple(Superstep(tasks(it.compute), tasks(it.exchange), it.iterations) for it in draft.supersteps),
         buffers=buffers,
         writes=tuple(it._replace(buffer=became[it.buffer]) for it in draft.writes),
         reads=tuple(it._replace(buffer=became[it.buffer]) for it in draft.reads),

@@ -28,8 +28,6 @@ def least_crowding(graph: Graph, tile_count: int) -> Crowding:
 
     whole = {index: graph.nodes[index].op for index in set(needed) - set(partly_used)}
     live = [share(index, Role.WEIGHT) for index, op in sorted(whole.items()) if op is Op.WEIGHT]
-    others = [
-        share(index, Role.ACTIVATION) for index, op in sorted(whole.items()) if op in PLANNED_OPS | {Op.INPUT}
-    ]
+    others = [share(index, Role.ACTIVATION) for index, op in sorted(whole.items()) if op in PLANNED_OPS | {Op.INPUT}]
     live += sorted(others, key=lambda it: -it[3])[:1]
     return Crowding(0, 0, tuple(live), memory.CODE_BYTES, memory.TILE_BUDGET_BYTES, interleaved_only=False)

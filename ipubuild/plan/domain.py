@@ -73,9 +73,7 @@ def signatures(graph: Graph) -> dict[int, Signature]:
         own = node.op if node.op in (Op.INPUT, Op.WEIGHT) else Op.ARGUMENT
         origins.append(origins[node.operands[0]] if passes_on else own)
     return {
-        index: Signature(
-            node.op, tuple(Operand(graph.nodes[i].type, origins[i]) for i in node.operands), node.type
-        )
+        index: Signature(node.op, tuple(Operand(graph.nodes[i].type, origins[i]) for i in node.operands), node.type)
         for index in graph.needed_for(graph.outputs)
         if (node := graph.nodes[index]).op in PLANNED_OPS
     }

@@ -114,21 +114,15 @@ def problem_of(signature: Signature, orientation: Orientation) -> Problem:
     left, right = signature.operands
     *batch, rows, columns = signature.result.shape
     matrices, depth = math.prod(batch), left.type.shape[-1]
-    moves: list[tuple[Move, ...]] = [
-        (views.broadcast((*batch, *it.type.shape[-2:])),) for it in (left, right)
-    ]
+    moves: list[tuple[Move, ...]] = [(views.broadcast((*batch, *it.type.shape[-2:])),) for it in (left, right)]
     if math.prod(right.type.shape[:-2]) == 1:  # One right matrix serves all: the batch is just more rows.
         matrices, rows, moves = 1, matrices * rows, [(), ()]
     shapes = (matrices, rows, depth), (matrices, depth, columns)
-    factors = [
-        Factor(i, it.origin, (*moves[i], views.reshape(shapes[i]))) for i, it in enumerate((left, right))
-    ]
+    factors = [Factor(i, it.origin, (*moves[i], views.reshape(shapes[i]))) for i, it in enumerate((left, right))]
     back = (views.reshape(signature.result.shape),)
     if orientation is Orientation.NORMAL:
         return Problem(matrices, rows, depth, columns, left.type.precision, factors[0], factors[1], back)
-    flipped = [
-        it._replace(moves=(*it.moves, views.transpose(shapes[it.operand], (0, 2, 1)))) for it in factors
-    ]
+    flipped = [it._replace(moves=(*it.moves, views.transpose(shapes[it.operand], (0, 2, 1)))) for it in factors]
     turn = views.transpose((matrices, columns, rows), (0, 2, 1))
     return Problem(matrices, columns, depth, rows, left.type.precision, flipped[1], flipped[0], (turn, *back))
 
@@ -160,6 +154,4 @@ def require_legal(plan: GemmPlan, problem: Problem, domain: SearchDomain) -> Non
             limits.append((copies, domain.weight_copies, "keeps {} copies, but search.weight_copies is {}"))
     for amount, limit, complaint in limits:
         if amount > limit:
-            raise IllegalPlanError(
-                f"the plan {grid} {complaint.format(amount, limit)}; choose a smaller number"
-            )
+            raise IllegalPlanError(f"the plan {grid} {complaint.format(amount, limit)}; choose a smaller number")

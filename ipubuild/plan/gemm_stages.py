@@ -53,9 +53,7 @@ class _Layouts(NamedTuple):
     def _depth(self, window: tuple[Cut, ...]) -> Axis:
         return Axis(self.problem.precision.contraction_grain, (self.k, *window))
 
-    def _resolve(
-        self, shape: tuple[int, int], axes: tuple[Axis, Axis], form: Form, group: Cut
-    ) -> ResolvedLayout:
+    def _resolve(self, shape: tuple[int, int], axes: tuple[Axis, Axis], form: Form, group: Cut) -> ResolvedLayout:
         order = Order(form, self.problem.precision.panel, stacked=True)
         layout = Layout(self.tile_count, (Axis(1, (self.batch,)), *axes), order, group)
         return resolve((self.problem.matrices, *shape), layout)
@@ -85,9 +83,7 @@ def gemm_stages(signature: Signature, plan: GemmPlan, tile_count: int) -> Execut
     return writer.finish(result, problem.result_moves)
 
 
-def _reduce(
-    writer: ExecutionWriter, plan: GemmPlan, layouts: _Layouts, partials: int, variant: Variant
-) -> int:
+def _reduce(writer: ExecutionWriter, plan: GemmPlan, layouts: _Layouts, partials: int, variant: Variant) -> int:
     source, precision = layouts.partials(), variant.precision
     owned = source.shared_as(Sharing.SLICES) if plan.owners == FLAT else layouts.owned(*plan.owners)
     result = writer.buffer(Storage("sum", owned, precision))
@@ -104,8 +100,6 @@ def _reduce(
         amount = min(plan.stage or remote, remote - first)
         received = writer.buffer(Storage("partials", owned, precision, depth=amount))
         collect(Partials(Pick.ROTATED if plan.rotated else Pick.ASCENDING, first, amount), received)
-        writer.add(
-            Compute(Sum(variant, owned, amount, within_block=held == partials), (result, held, received))
-        )
+        writer.add(Compute(Sum(variant, owned, amount, within_block=held == partials), (result, held, received)))
         held = result
     return result

@@ -51,9 +51,7 @@ def price(outline: Outline) -> Price:
     row_bytes = np.zeros(outline.tile_count, np.int64)
     for superstep in outline.supersteps:
         if superstep.compute:
-            compute += superstep.iterations * int(
-                np.sum([_cycles(it) for it in superstep.compute], axis=0).max()
-            )
+            compute += superstep.iterations * int(np.sum([_cycles(it) for it in superstep.compute], axis=0).max())
         if traffics := [traffic_of(it.subject) for it in superstep.exchange if isinstance(it.subject, Hop)]:
             exchange += superstep.iterations * (predicted_horizon(traffics) + PHASE_OVERHEAD)
             row_bytes += np.sum([it.row_bytes for it in traffics], axis=0) + PHASE_ROW_BYTES
@@ -70,14 +68,10 @@ def price(outline: Outline) -> Price:
     )
     worst = max(overall, interleaved, key=lambda it: it.excess_bytes)
     row_excess = int(room.max()) - memory.MAX_ROW_BYTES
-    return Price(
-        metrics, compute, worst, max(worst.excess_bytes, row_excess) if row_excess > 0 else worst.excess_bytes
-    )
+    return Price(metrics, compute, worst, max(worst.excess_bytes, row_excess) if row_excess > 0 else worst.excess_bytes)
 
 
-def pareto(
-    items: Iterable[T], metrics: Callable[[T], PlanMetrics], family: Callable[[T], Hashable]
-) -> list[T]:
+def pareto(items: Iterable[T], metrics: Callable[[T], PlanMetrics], family: Callable[[T], Hashable]) -> list[T]:
     """The items that no other of their family dominates, fastest first. Of equals, the first stays."""
     kept: list[T] = []
     fronts: dict[Hashable, list[PlanMetrics]] = {}

@@ -20,9 +20,7 @@ class Offer(NamedTuple):
 
 
 @step(layer="plan")
-def offer_plans(
-    signature: Signature, domain: SearchDomain, pins: Pins, budget_bytes: int
-) -> tuple[Offer, ...]:
+def offer_plans(signature: Signature, domain: SearchDomain, pins: Pins, budget_bytes: int) -> tuple[Offer, ...]:
     """Price the generator's plans as if each operand lay just where it is cheapest to fetch from."""
     graph = signature.alone()
     walker, (node,) = Walker(graph, domain, Restrictions()), graph.outputs

@@ -28,9 +28,7 @@ def generate(signature: Signature, domain: SearchDomain, pins: Pins, budget_byte
     return pointwise_plans(signature, pins)
 
 
-def stages_of(
-    signature: Signature, plan: Plan, domain: SearchDomain, operands: Sequence[Resident | None]
-) -> Execution:
+def stages_of(signature: Signature, plan: Plan, domain: SearchDomain, operands: Sequence[Resident | None]) -> Execution:
     """`operands` says where each operand lies, or None if the host has yet to write it."""
     if isinstance(plan, GemmPlan):
         return gemm_stages(signature, plan, domain.tile_count)

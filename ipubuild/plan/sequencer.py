@@ -27,15 +27,11 @@ class Sequencer:
         self._after: list[Task] = []
         self._overread: set[int] = set()
 
-    def allocate(
-        self, node: int, storage: Storage, role: Role = Role.ACTIVATION, interleaved: bool = False
-    ) -> int:
+    def allocate(self, node: int, storage: Storage, role: Role = Role.ACTIVATION, interleaved: bool = False) -> int:
         size_bytes = storage.layout.tile_sizes * np.int64(storage.precision.size_bytes * storage.depth)
         return self._allocate(node, storage.label, size_bytes, role, interleaved)
 
-    def compute(
-        self, node: int, work: Work, buffers: tuple[int, ...], may_overwrite: tuple[int, ...]
-    ) -> None:
+    def compute(self, node: int, work: Work, buffers: tuple[int, ...], may_overwrite: tuple[int, ...]) -> None:
         """Add a kernel, and make its buffers meet its demands."""
         if self._exchange or self._after:
             self.barrier()
@@ -48,9 +44,7 @@ class Sequencer:
                 size_bytes = size_bytes + (size_bytes > 0) * GEMM_OVERREAD * work.variant.size_bytes
             alignment = max(buffer.alignment, kernel.alignment)
             interleaved = buffer.interleaved or operand in kernel.interleaved
-            self.buffers[index] = buffer._replace(
-                size_bytes=size_bytes, alignment=alignment, interleaved=interleaved
-            )
+            self.buffers[index] = buffer._replace(size_bytes=size_bytes, alignment=alignment, interleaved=interleaved)
         self._compute.append(Task(node, Part.KERNEL, work, buffers, may_overwrite))
 
     def hop(self, node: int, hop: Hop, source: int, target: int) -> None:
@@ -61,9 +55,7 @@ class Sequencer:
             self.barrier()
         landing = target
         if hop.staged:
-            landing = self._allocate(
-                node, "staging", traffic.staging_bytes, Role.ACTIVATION, interleaved=False
-            )
+            landing = self._allocate(node, "staging", traffic.staging_bytes, Role.ACTIVATION, interleaved=False)
             self._after.append(Task(node, Part.AFTER, hop, (target, landing)))
         if traffic.has_local_work:
             self._compute.append(Task(node, Part.BEFORE, hop, (landing, source)))

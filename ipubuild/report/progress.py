@@ -14,9 +14,7 @@ def step_counts(run: Run, layers: Sequence[str]) -> dict[str, dict[str, int]]:
 
 def step_table(run: Run, layers: Sequence[str]) -> str:
     """Seconds are summed over steps, which may have run at the same time."""
-    rows = [
-        (layer, it.ran, it.reused, it.seconds) for layer, it in _tallies(run, layers) if it.ran + it.reused
-    ]
+    rows = [(layer, it.ran, it.reused, it.seconds) for layer, it in _tallies(run, layers) if it.ran + it.reused]
     return table(("layer", "ran", "reused", "seconds"), rows)
 
 

@@ -55,9 +55,7 @@ def read_plan(path: Path, graph: Graph, names: Names) -> tuple[Restrictions, dic
             try:
                 key, decision = parse_decision(graph.nodes[node], field, value)
             except ValueError as error:
-                raise InputError(
-                    f"{file.place(('operators', name, field))}: {name}.{field} {error}"
-                ) from None
+                raise InputError(f"{file.place(('operators', name, field))}: {name}.{field} {error}") from None
             if isinstance(key, int):
                 restrictions.strategies[node, key] = decision
             else:
@@ -77,9 +75,7 @@ def _operators(file: YamlFile) -> dict[str, object]:
         )
     operators = file.data.get("operators") or {}
     if not isinstance(operators, dict):
-        raise InputError(
-            f"{file.place(['operators'])}: operators must hold one entry for each operator's name"
-        )
+        raise InputError(f"{file.place(['operators'])}: operators must hold one entry for each operator's name")
     return operators
 
 
@@ -91,9 +87,7 @@ def _describe(graph: Graph, names: Names, index: int) -> str:
 
 def _scalar(value: object) -> str:
     """Bare where YAML would read it back as the same text."""
-    words = isinstance(value, str) and re.fullmatch(
-        r"([A-Za-z_]|[1-9]\d*x)[\w/()\[\], >-]*(?<! )", value, re.ASCII
-    )
+    words = isinstance(value, str) and re.fullmatch(r"([A-Za-z_]|[1-9]\d*x)[\w/()\[\], >-]*(?<! )", value, re.ASCII)
     return (
         str(value)
         if words and str(value).lower() not in ("true", "false", "null")

@@ -9,9 +9,7 @@ PARAMS_NAME = "params.yaml"
 def root() -> Path:
     """The nearest folder, from here upwards, that has a params.yaml; else this one. Relative, for messages."""
     here = Path.cwd()
-    levels = next(
-        (level for level, it in enumerate((here, *here.parents)) if (it / PARAMS_NAME).is_file()), 0
-    )
+    levels = next((level for level, it in enumerate((here, *here.parents)) if (it / PARAMS_NAME).is_file()), 0)
     return Path(*[os.pardir] * levels)
 
 

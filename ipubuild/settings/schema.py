@@ -49,9 +49,7 @@ BUILT_IN_MODELS = {"mlp": {"kind": "mlp"}}
 
 
 class SearchSettings(Section):
-    weight_copies: Annotated[
-        Count | None, Field(description="a whole number from 1 up, or null for no limit")
-    ] = None
+    weight_copies: Annotated[Count | None, Field(description="a whole number from 1 up, or null for no limit")] = None
     pairing: Switch = True
     finalists: Count = 4
 

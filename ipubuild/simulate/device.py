@@ -17,9 +17,7 @@ Source = Callable[[int, Shape], Array]
 
 
 class Device:
-    def __init__(
-        self, host: Host, calls: tuple[CodeStep, ...], moves: tuple[Moves, ...], weights: Source
-    ) -> None:
+    def __init__(self, host: Host, calls: tuple[CodeStep, ...], moves: tuple[Moves, ...], weights: Source) -> None:
         exchanges = iter(moves)
         self._program = [(it, next(exchanges) if it.exchanges else None) for it in calls]
         self._host, self._first_call = host, True
@@ -37,9 +35,7 @@ class Device:
                     execute(sram, calls)
                 if moves:
                     target = sram.position(moves.target_tile, moves.target_address)
-                    sram.copy(
-                        target, sram.position(moves.source_tile, moves.source_address), moves.size_bytes
-                    )
+                    sram.copy(target, sram.position(moves.source_tile, moves.source_address), moves.size_bytes)
         self._first_call = False
         return tuple(read_port(sram, port) for port in self._host.outputs)
 

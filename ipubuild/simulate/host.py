@@ -38,16 +38,12 @@ def read_port(sram: Sram, port: Port) -> Array:
     return np.array(_viewed(tensor, port.view), np.float32, order="C")
 
 
-def _blocks(
-    sram: Sram, port: Port
-) -> Iterator[tuple[tuple[slice, ...], list[int], list[tuple[slice, Array]]]]:
+def _blocks(sram: Sram, port: Port) -> Iterator[tuple[tuple[slice, ...], list[int], list[tuple[slice, Array]]]]:
     """Each block's box and padded extent, and for each shard of it, which elements lie in which bytes."""
     shards: list[list[tuple[slice, Array]]] = [[] for _ in port.start]
     columns = port.block, port.first, port.size, sram.position(port.tile, port.address)
     for block, first, size, at in zip(*(column.tolist() for column in columns), strict=True):
-        shards[block].append(
-            (slice(first, first + size), sram.bytes[at : at + size * port.precision.size_bytes])
-        )
+        shards[block].append((slice(first, first + size), sram.bytes[at : at + size * port.precision.size_bytes]))
     for start, stop, extent, held in zip(
         port.start.tolist(), port.stop.tolist(), port.extent.tolist(), shards, strict=True
     ):

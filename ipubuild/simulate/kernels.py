@@ -87,9 +87,7 @@ def _rearrange(sram: Sram, calls: Calls, at: Ints) -> None:
     """Whatever the table does not fill is padding, and becomes zero."""
     assert calls.table is not None
     size_bytes, table = DTYPES[calls.variant.precision].itemsize, calls.table.astype(np.int64)
-    for (target, source), (n, source_n, first, end) in zip(
-        at.tolist(), calls.arguments.tolist(), strict=True
-    ):
+    for (target, source), (n, source_n, first, end) in zip(at.tolist(), calls.arguments.tolist(), strict=True):
         result = sram.bytes[target : target + n * size_bytes].reshape(n, size_bytes)
         result[:] = 0
         _gather(

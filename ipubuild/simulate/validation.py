@@ -31,9 +31,7 @@ def compare(
     """One verdict for each output of each call."""
 
     def values(op: Op, source: Any) -> dict[int, Array]:
-        return {
-            index: source(index, node.type.shape) for index, node in enumerate(graph.nodes) if node.op is op
-        }
+        return {index: source(index, node.type.shape) for index, node in enumerate(graph.nodes) if node.op is op}
 
     reference, constants = Reference(graph), values(Op.WEIGHT, Tensors(weights, supplied).weight)
     verdicts = []
@@ -56,9 +54,7 @@ def judge(got: Array, wanted: Array, tolerance: Tolerance) -> dict[str, Any]:
         "elements": int(got.size),
         "not_finite": int((~finite).sum()),
         "out_of_tolerance": int(wrong.sum()),
-        "first_failure": [int(it) for it in np.unravel_index(failed.argmax(), got.shape)]
-        if failed.any()
-        else None,
+        "first_failure": [int(it) for it in np.unravel_index(failed.argmax(), got.shape)] if failed.any() else None,
         "max_error": _rounded(error.max()),
         "reference_rms": _rounded(np.sqrt(np.mean(wanted**2))),
     }

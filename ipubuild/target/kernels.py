@@ -140,9 +140,7 @@ def _strided_copy(word_bytes: int) -> Kernel:
     )
 
 
-_BINARY = Kernel(
-    "n", lambda v, n: prices.add(1, v.halves(n)), lambda v, n: (n * v.size_bytes,) * 3, in_place=True
-)
+_BINARY = Kernel("n", lambda v, n: prices.add(1, v.halves(n)), lambda v, n: (n * v.size_bytes,) * 3, in_place=True)
 _BY_ROW = Kernel(
     "R W",
     lambda v, r, w: prices.add(r, v.halves(w)),
