@@ -137,7 +137,9 @@ class Build:
         least = least_crowding(self.graph, self.request.tiles)
         if least.excess_bytes > 0:
             raise InputError(explain_impossible(self.request.name, least, self.names))
-        budgets, spare_bytes, finalists = 1, 0, self.request.settings.params.search.finalists
+        budgets, spare_bytes, finalists = 1, 0, self.request.finalists
+        if finalists is None:
+            finalists = self.request.settings.params.search.finalists
         while budgets <= len(BUDGETS_BYTES):
             restrictions = self._with_baked_plans(BUDGETS_BYTES[:budgets])
             shortlist = self._search(self.graph, restrictions, BUDGETS_BYTES[:budgets], spare_bytes, finalists)

@@ -1,2 +1,66 @@
-def bench() -> None:
-    pass
+"""`ipubuild bench`."""
+
+import enum
+import json
+from typing import Annotated, Any
+
+import typer
+
+from ipubuild.cli.options import CacheOption, JsonOption, ModelArgument, ParamsOption, SetOption, settings_of
+
+
+class Benchmark(enum.StrEnum):
+    BUILD = "build"
+    EXPANSION = "expansion"
+    ESTIMATES = "estimates"
+    PLACEMENT = "placement"
+
+
+_DEFAULT_LIMITS = {Benchmark.EXPANSION: 4, Benchmark.ESTIMATES: 40, Benchmark.PLACEMENT: 100}
+
+
+def bench(
+    benchmark: Annotated[Benchmark, typer.Argument(help="What to measure.")] = Benchmark.BUILD,
+    model: ModelArgument = "mlp",
+    limit: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="Finalists (4; 0 for all), plans (40) or problems (100).")
+    ] = None,
+    params: ParamsOption = None,
+    assignments: SetOption = None,
+    cache: CacheOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Measure the compiler.
+
+    `build` times whole commands, cold and after each kind of change, in a scratch copy. `expansion` times
+    finalists. `estimates` sets the search's estimates against scheduled totals. `placement` solves problems
+    with known solutions.
+
+    Example: ipubuild bench expansion mlp --limit 0
+    """
+    from ipubuild.bench import commands, estimates, expansion, placement
+    from ipubuild.engine.run import Run
+    from ipubuild.report.table import table
+    from ipubuild.settings import project
+    from ipubuild.settings.request import Request
+
+    settings = settings_of(params, assignments)
+    request = Request(model, settings.model(model).tiles, settings.model(model).seed, settings)
+    count = limit or _DEFAULT_LIMITS.get(benchmark, 0)
+    summary: dict[str, Any] = {}
+    if benchmark is Benchmark.BUILD:
+        rows = list(commands.time_commands(model, settings))
+    elif benchmark is Benchmark.PLACEMENT:
+        rows = list(placement.solve_problems(count))
+    else:
+        with Run(project.cache_folder(cache), f"bench {benchmark}", settings.resolved(), project.default_jobs()) as run:
+            if benchmark is Benchmark.EXPANSION:
+                rows = list(expansion.time_expansions(run, request, 0 if limit == 0 else count))
+            else:
+                rows = list(estimates.compare_estimates(run, request, count))
+                summary = estimates.agreement(rows)
+    if as_json:
+        print(json.dumps({"rows": rows, **summary}))
+    else:
+        print(table(list(rows[0]), [list(row.values()) for row in rows]) if rows else "Nothing could be built")
+        print(*(f"{name}: {value}\n" for name, value in summary.items()), sep="", end="")

@@ -25,6 +25,13 @@ class Linked(NamedTuple):
 @step(layer="link")
 def link(outline: Outline, expansions: tuple[tuple[Calls, ...], ...], plans: tuple[TransferPlan, ...]) -> Linked:
     """`expansions` and `plans` answer `outline.works()` and `outline.hops()`, in order."""
+    program = link_program(outline, expansions, plans)
+    return Linked(refer(program), refer(Demands(outline.buffers, _separations(program), _row_bytes(program))))
+
+
+def link_program(
+    outline: Outline, expansions: tuple[tuple[Calls, ...], ...], plans: tuple[TransferPlan, ...]
+) -> Program:
     calls = dict(zip(itertools.chain(*outline.works()), itertools.chain(*expansions), strict=True))
     transfers = dict(zip(outline.hops(), plans, strict=True))
 
@@ -44,8 +51,7 @@ def link(outline: Outline, expansions: tuple[tuple[Calls, ...], ...], plans: tup
         )
         for compute, exchange, iterations in outline.supersteps
     )
-    program = Program(outline.tile_count, steps)
-    return Linked(refer(program), refer(Demands(outline.buffers, _separations(program), _row_bytes(program))))
+    return Program(outline.tile_count, steps)
 
 
 def _row_bytes(program: Program) -> Ints:

@@ -47,6 +47,9 @@ class Settings:
     def place(self, *keys: Any) -> str:
         return _place(keys, self.file, self.overrides)
 
+    def overridden(self, overrides: Sequence[Override]) -> "Settings":
+        return _validated(self.file, (*self.overrides, *overrides))
+
     def resolved(self) -> dict[str, Any]:
         return self.params.model_dump(mode="json", by_alias=True)
 
@@ -67,7 +70,10 @@ def overrides_from(settings: Mapping[str, Any]) -> list[Override]:
 
 
 def load_settings(path: Path | None, overrides: Sequence[Override] = ()) -> Settings:
-    file = read_yaml(path) if path else None
+    return _validated(read_yaml(path) if path else None, overrides)
+
+
+def _validated(file: YamlFile | None, overrides: Sequence[Override]) -> Settings:
     tree = _merged(_HEADINGS, file.data if file else {})
     for keys, value, _ in overrides:
         for key in reversed(keys):

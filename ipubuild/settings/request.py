@@ -19,6 +19,8 @@ class Request:
     seed: int
     settings: Settings
     plan_file: Path | None = None
+    finalists: int | None = None
+    """In place of `search.finalists`. 0 means every program that the search priced."""
 
     @property
     def domain(self) -> SearchDomain:
