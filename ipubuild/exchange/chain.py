@@ -46,7 +46,7 @@ def critical_chain(claims: Claims, start: Ints) -> list[Link]:
     found = (_port_waits(claims, start), *_element_waits(claims, start), _order_waits(claims, start))
     waits = _Waits._make(map(np.concatenate, zip(*found, strict=True)))
     latest = np.full(len(start), -1)
-    np.maximum.at(latest, waits.transfer, waits.ready_event << 31 | np.arange(len(waits.transfer)))
+    np.maximum.at(latest, waits.transfer, waits.ready_event.astype(np.int64) << 31 | np.arange(len(waits.transfer)))
 
     chain: dict[int, Link] = {}
     transfer = int(np.argmax(start + claims.own_tail))
@@ -60,9 +60,7 @@ def critical_chain(claims: Claims, start: Ints) -> list[Link]:
         transfer = int(waits.blocker[wait])
 
 
-def _following(
-    claims: Claims, start: Ints, before: Ints, after: Ints, gap: Ints | int, cause: Ints
-) -> _Waits:
+def _following(claims: Claims, start: Ints, before: Ints, after: Ints, gap: Ints | int, cause: Ints) -> _Waits:
     """The waits of claims `after`, which begin `gap` events or more after claims `before` end."""
     transfer, offset, items, port = (claims.table[field] for field in ("transfer", "offset", "items", "port"))
     ready_event = start[transfer[before]] + offset[before] + items[before] + gap - offset[after]

@@ -42,9 +42,9 @@ def check_rows(phase: Phase, rows: Rows) -> Moves:
     overlaps = find_overlaps(phase)
     _check_order(overlaps, read, write)
     if type(rows.horizon) is not int or rows.horizon != program.lengths.max():
-        tile = program.lengths.argmax()
+        longest = program.lengths.argmax()
         raise CheckError(
-            f"tile {tile}, event {program.lengths[tile]}: the longest row ends here, "
+            f"tile {longest}, event {program.lengths[longest]}: the longest row ends here, "
             f"but the horizon is given as {rows.horizon}"
         )
 
@@ -54,9 +54,7 @@ def check_rows(phase: Phase, rows: Rows) -> Moves:
     order = np.argsort(depth[arrivals.message] << 32 | tile << 20 | address)
     message, size_bytes = arrivals.message[order], arrivals.items << (2 + arrivals.paired)
     source = (messages.start[message] >> TILE_SHIFT, messages.address[message])
-    return Moves(
-        *(field.astype(np.int32) for field in (*source, tile[order], address[order], size_bytes[order]))
-    )
+    return Moves(*(field.astype(np.int32) for field in (*source, tile[order], address[order], size_bytes[order])))
 
 
 def _match(phase: Phase, messages: Messages, arrivals: Arrivals, address: Ints) -> tuple[Ints, Ints]:
@@ -98,9 +96,7 @@ def _match(phase: Phase, messages: Messages, arrivals: Arrivals, address: Ints) 
     arrival_of = np.empty(len(wanted.owner), np.int64)
     destinations = np.argsort(message_of[wanted.owner] << 11 | phase.destination_tile)
     arrival_of[destinations] = np.argsort(played.owner << 11 | arrivals.write >> TILE_SHIFT)
-    same = (played.owner[arrival_of] == message_of[wanted.owner]) & (
-        played.target[arrival_of] == wanted.target
-    )
+    same = (played.owner[arrival_of] == message_of[wanted.owner]) & (played.target[arrival_of] == wanted.target)
     forbid(~same, arrivals.write[arrival_of], rule)
     return message_of, arrival_of
 

@@ -54,11 +54,18 @@ class Claims(NamedTuple):
     """The least time from each transfer's start to the end of the phase."""
     order: Order
     port_count: int
+    meter: Ints
+    """One number: the steps that searches over these claims, or any taken from them, have made so far."""
 
     @property
     def items(self) -> Ints:
         """The events that each transfer lasts."""
         return self.table["items"][self.first[:-1]].astype(np.int64)
+
+    @property
+    def end_ports(self) -> tuple[Ints, Ints]:
+        """Each transfer's sending port, and the last of its receiving ports."""
+        return self.table["port"][self.first[:-1]], self.table["port"][self.first[1:] - 1]
 
     @property
     def own_tail(self) -> Ints:
@@ -117,4 +124,4 @@ def claim_ports(problem: Problem) -> Claims:
     tail = problem.items + np.maximum(last_write + fabric.WRITE_DRAIN_EVENTS, 0)
     order = problem.order
     release, tail = push_forward(order, release), push_backward(order, tail)
-    return Claims(table, first, release, tail, order, 2 * problem.tile_count)
+    return Claims(table, first, release, tail, order, 2 * problem.tile_count, np.zeros(1, np.int64))

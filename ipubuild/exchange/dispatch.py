@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ipubuild.arrays import Array, Ints, boundaries
-from ipubuild.engine.jit import compiled
 from ipubuild.exchange.claims import Claims, Successors
+from ipubuild.exchange.loops import Record, tight, wide
+from ipubuild.exchange.parts import restore, select
 from ipubuild.exchange.streams import next_in_stream
 from ipubuild.exchange.timeline import Timeline, book, earliest_start, empty_timeline
 
@@ -15,6 +16,10 @@ SENDERS, RECEIVERS = 0, 1
 _NEVER = 1 << 40
 _PORT_BITS = 12
 _BOOKED = -1
+_HASTY_WINDOW = 8
+_STEPS_TO_WEIGH = 3
+_WEIGHINGS_TO_WAKE = 2
+_MOST_WEIGHINGS = 25_000_000
 
 
 class Policy(NamedTuple):
@@ -80,6 +85,12 @@ class Dispatcher:
     """Runs greedy passes over one set of claims. `part` labels the transfers as `label_parts` does."""
 
     def __init__(self, claims: Claims, part: Ints) -> None:
+        # The loop waits for memory unless it takes one part at a time, and a receiver's transfers lie
+        # together. Ordering those by distance gives neighbouring receivers different senders to weigh.
+        sender, receiver = (ports.astype(np.int64) for ports in claims.end_ports)
+        distance = (receiver - sender) % claims.port_count
+        self._layout = np.argsort((part << _PORT_BITS | receiver) << _PORT_BITS | distance, kind="stable")
+        claims, part = select(claims, self._layout), part[self._layout]
         port, count = claims.table["port"], len(claims.release)
         self._claims, self._successors = claims, claims.successors()
         self._timeline = empty_timeline(claims)
@@ -95,53 +106,57 @@ class Dispatcher:
         ports["first"] = ports["end"] = boundaries(np.bincount(port, minlength=len(ports)))[:-1]
         ports["last"] = len(port)
 
-        # One part at a time keeps the loop's data in the processor's cache. Ordering by distance gives
-        # each port's window different partners from its neighbours'.
         heads = np.flatnonzero(tasks["waiting"] == 0)[::-1]
-        distance = (port[claims.first[heads + 1] - 1] - port[claims.first[heads]]) % len(ports)
-        self._heads = heads[np.argsort((part[heads] << _PORT_BITS) - distance, kind="stable")]
+        self._heads = heads[np.argsort((part[heads] << _PORT_BITS) - distance[self._layout[heads]], kind="stable")]
         self._part_first = boundaries(np.bincount(part[heads]))
 
-    def run(self, policy: Policy, bonus: Array | float = 0.0) -> Ints:
-        """Start events. `bonus` takes events off each transfer's cost."""
+    def run(self, policy: Policy) -> Ints:
+        """Each transfer's start event."""
         claims, tasks = self._claims, self._tasks.copy()
         items, leads = claims.items, np.diff(self._successors.first) > 0
-        tasks["bonus"] = bonus + policy.length * items + policy.path * leads * (claims.tail - items)
+        tasks["bonus"] = policy.length * items + policy.path * leads * (claims.tail - items)
         clock = np.full(2 << (claims.port_count - 1).bit_length(), _NEVER << _PORT_BITS, np.int64)
         state = _State(claims.table, tasks, self._ports.copy(), np.empty(len(claims.table), np.int32), clock)
         timeline = self._timeline._replace(lists=self._timeline.lists.copy())
         # A weight written as an integer would make numba compile everything again.
         typed = Policy._make(kind(x) for kind, x in zip(Policy.__annotations__.values(), policy, strict=True))
         _run(state, timeline, self._successors, self._heads, self._part_first, typed)
-        return tasks["start"].astype(np.int64)
+        return restore(tasks["start"].astype(np.int64), self._layout)
 
 
-@compiled
+@tight
 def _run(
     state: _State, timeline: Timeline, successors: Successors, heads: Ints, part_first: Ints, policy: Policy
 ) -> None:
     _, tasks, ports, _, clock = state
+    # Each booked claim pays for so much weighing. While the pass is in debt, ports take what comes first.
+    income = min(policy.window, _MOST_WEIGHINGS // len(state.claims))
+    credit = len(ports) * income
     for part in range(len(part_first) - 1):
         for head in range(part_first[part], part_first[part + 1]):
             _offer(state, heads[head], policy.side)
         while clock[1] >> _PORT_BITS < _NEVER:
             now, port = clock[1] >> _PORT_BITS, clock[1] & (1 << _PORT_BITS) - 1
             if ports[port].free > now:
-                _set_clock(clock, port, np.int64(ports[port].free))
+                _set_clock(clock, port, wide(ports[port].free))
                 continue
-            transfer, soonest = _choose(state, port, now, policy)
+            window, slack = (policy.window, policy.slack_events) if credit > 0 else (_HASTY_WINDOW, _NEVER)
+            transfer, soonest, weighed = _choose(state, port, now + max(slack, 0), max(window, 1), policy)
+            credit -= _WEIGHINGS_TO_WAKE + weighed
+            timeline.meter[0] += _STEPS_TO_WEIGH * (_WEIGHINGS_TO_WAKE + weighed)
             if transfer < 0:
                 _set_clock(clock, port, soonest)
                 continue
             task = tasks[transfer]
-            first, end, estimate = np.int64(task.first), np.int64(task.end), np.int64(task.start)
+            first, end, estimate = wide(task.first), wide(task.end), wide(task.start)
             task.start = exact = earliest_start(timeline, first, end, estimate)
-            if exact == estimate or exact <= estimate + policy.tolerance_events:
+            if credit <= 0 or exact <= estimate + max(policy.tolerance_events, 0):
+                credit += (end - first) * income
                 book(timeline, first, end, exact)
                 _commit(state, successors, transfer, policy.side)
 
 
-@compiled
+@tight
 def _commit(state: _State, successors: Successors, transfer: int, side: int) -> None:
     """Occupy a booked transfer's ports, and offer those that waited for it."""
     task = state.tasks[transfer]
@@ -154,7 +169,7 @@ def _commit(state: _State, successors: Successors, transfer: int, side: int) -> 
         port.last = index
     if task.next >= 0:
         state.tasks[task.next].waiting = 0
-        _offer(state, np.int64(task.next), side)
+        _offer(state, wide(task.next), side)
     for edge in range(successors.first[transfer], successors.first[transfer + 1]):
         later = state.tasks[successors.later[edge]]
         later.start = max(later.start, task.start + successors.lag_events[edge])
@@ -163,20 +178,20 @@ def _commit(state: _State, successors: Successors, transfer: int, side: int) -> 
             _offer(state, successors.later[edge], side)
 
 
-@compiled
+@tight
 def _offer(state: _State, transfer: int, side: int) -> None:
     task = state.tasks[transfer]
     for index in range(task.first, task.end):
-        number = np.int64(state.claims[index].port)
+        number = wide(state.claims[index].port)
         if number & 1 == side:
             port = state.ports[number]
             state.offered[port.end] = index
             port.end += 1
             if state.clock[len(state.clock) // 2 + number] >> _PORT_BITS > port.free:
-                _set_clock(state.clock, number, np.int64(port.free))
+                _set_clock(state.clock, number, wide(port.free))
 
 
-@compiled
+@tight
 def _set_clock(clock: Ints, port: int, event: int) -> None:
     node, least = len(clock) // 2 + port, event << _PORT_BITS | port
     while node:
@@ -185,14 +200,14 @@ def _set_clock(clock: Ints, port: int, event: int) -> None:
         node >>= 1
 
 
-@compiled
-def _choose(state: _State, number: int, now: int, policy: Policy) -> tuple[int, int]:
-    """The cheapest transfer that reaches the port within the slack, or -1, and when the first could."""
+@tight
+def _choose(state: _State, number: int, deadline: int, window: int, policy: Policy) -> tuple[int, int, int]:
+    """The cheapest transfer that arrives by `deadline` or -1, the soonest arrival, and how many were seen."""
     claims, tasks, ports, offered, _ = state
-    port, deadline = ports[number], now + max(policy.slack_events, 0)
+    port = ports[number]
     best, best_cost, soonest = -1, np.inf, _NEVER
     at, seen = port.end, 0
-    while at > port.first and seen < max(policy.window, 1):
+    while at > port.first and seen < window:
         at -= 1
         claim = claims[offered[at]]
         task = tasks[claim.transfer]
@@ -207,11 +222,11 @@ def _choose(state: _State, number: int, now: int, policy: Policy) -> tuple[int, 
             if task.start + claim.offset <= deadline and (best < 0 or cost < best_cost):
                 best, best_cost = claim.transfer, cost
         soonest = min(soonest, task.start + claim.offset)
-    return best, soonest
+    return best, soonest, seen
 
 
-@compiled
-def _cost(claims: Array, ports: Array, task: Array, policy: Policy) -> float:
+@tight
+def _cost(claims: Array, ports: Array, task: Record, policy: Policy) -> float:
     """Raise the task's start to where all its ports are free, and price it there."""
     start = task.start
     near = near_free = near_load = far_free = far_load = continued = 0

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ipubuild.arrays import Array, Bools, Ints
-from ipubuild.engine.jit import compiled
 from ipubuild.engine.step import step
 from ipubuild.errors import CheckError
+from ipubuild.exchange.loops import tight, wide
 from ipubuild.exchange.phase import Phase
 from ipubuild.exchange.problem import Schedule
 from ipubuild.exchange.rows import Rows
@@ -91,7 +91,7 @@ def _controls(phase: Phase, receives: Receives, start: Ints) -> Ints:
     continues = follows(ordinary_neighbours & (address[1:] == (address + 4 * items)[:-1]))
 
     def pack(needed: Bools, time: Ints, code: Array) -> Ints:
-        return time[needed] << 20 | code[needed]
+        return np.asarray(time[needed] << 20 | code[needed])
 
     mux = np.where(paired, _PAIRED_MUX << 18, _MUX << 18)
     controls = (
@@ -115,82 +115,81 @@ def _row_lengths(phase: Phase, receives: Receives, start: Ints) -> Ints:
     return lengths
 
 
-@compiled
+@tight
 def _write_rows(sends: _Sends, controls: Ints, lengths: Ints, first: Ints, words: Array) -> int:
     """Fill `first` and `words`. Return -1, or the tile whose row cannot be written."""
-    at = send = control = 0
+    at = send = control = wide(0)
     for tile in range(len(lengths)):
-        now = tile << _TILE_SHIFT
-        end = now + lengths[tile]
+        now, end = tile << _TILE_SHIFT, (tile << _TILE_SHIFT) + lengths[tile]
         # The latest instruction that could be split in two without moving a sendpicp, and its sctl.
-        spare, spare_sctl = -1, 0
+        spare, spare_sctl = wide(-1), wide(0)
         while now < end:
-            sending = sends.start[send] <= now
-            sctl = sends.sctl[send] if sending else 0
-            limit = sends.end[send] if sending else min(sends.start[send], end)
-            item = sends.item[send] + now - sends.start[send] if sending else 0
-            # A control belongs to the instruction that runs on the event before it.
-            slot, code = (controls[control] >> 20) - 1, controls[control] & 0xFFFFF
-            joined = (controls[control + 1] >> 20) - 1 == slot
-            if slot < now or limit <= now or at + 4 > len(words):
+            word, events, carried, sctl = _instruction(sends, send, controls[control:], now, end)
+            misaligned = carried == 2 and (at - first[tile]) & 1
+            if events < 1 or at + 4 > len(words) or (misaligned and spare < 0):
                 return tile
-            if slot == now and joined:
-                if (at - first[tile]) & 1:
-                    if spare < 0:
-                        return tile
-                    _split(words, spare, spare_sctl, at)
-                    at += 1
-                events = min(limit, (controls[control + 2] >> 20) - 1, now + _SEND_EVENTS) - now
-                words[at] = _SEND_PICP | (events - 1) << 21 | item << 3 | sctl
-                words[at + 1] = code << 18 | controls[control + 1] & _VALUE
-                used, spare = 2, -1
-            elif slot == now and sending:
-                events = min(limit, (controls[control + 1] >> 20) - 1, now + _SEND_EVENTS) - now
-                words[at], used = _SEND_PIC | (events - 1) << 21 | code, 1
-            elif now == sends.start[send]:
-                events = min(limit, slot, now + _SEND_EVENTS) - now
-                words[at], used = _SEND | (events - 1) << 21 | item << 3 | sctl, 0
-            elif sending:
-                events = min(limit, slot, now + _SEND_OFF_EVENTS) - now
-                words[at], used = _send_off(events, sctl), 0
-            elif slot < limit and not joined and slot - now < _most_events_before(code):
-                events = slot + 1 - now
-                words[at], used = _delayed_control(events, code), 1
-            else:
-                events = min(limit, slot, now + _DELAY_EVENTS) - now
-                words[at], used = _DELAY | events - 1, 0
-            if events < 1:
-                return tile
+            if misaligned:
+                _split(words, spare, spare_sctl, at)
+                at += 1
+            words[at] = word
+            if carried == 2:
+                words[at + 1] = (controls[control] & _VALUE) << 18 | controls[control + 1] & _VALUE
+                spare = -1
             if events > 1:
                 spare, spare_sctl = at, sctl
-            at += max(used, 1)
-            control += used
-            now += events
+            at, control, now = at + max(carried, 1), control + carried, now + events
             send += now == sends.end[send]
         words[at] = _RETURN
-        at += 1
-        first[tile + 1] = at
+        first[tile + 1] = at = at + 1
     return -1
 
 
-@compiled
+@tight
+def _instruction(sends: _Sends, send: int, controls: Ints, now: int, end: int) -> tuple[int, int, int, int]:
+    """The longest instruction that can start at `now`: its word, events, count of controls and sctl."""
+    sending = sends.start[send] <= now
+    sctl = sends.sctl[send] if sending else 0
+    item = sends.item[send] + now - sends.start[send] if sending else 0
+    room = (sends.end[send] if sending else min(sends.start[send], end)) - now
+    # A control belongs to the instruction that runs on the event before it.
+    wait, code = (controls[0] >> 20) - 1 - now, controls[0] & 0xFFFFF
+    joined = controls[0] >> 20 == controls[1] >> 20
+    if wait == 0 and joined:
+        events = min(room, (controls[2] >> 20) - 1 - now, _SEND_EVENTS)
+        return _SEND_PICP | (events - 1) << 21 | item << 3 | sctl, events, 2, sctl
+    if wait == 0 and sending:
+        events = min(room, (controls[1] >> 20) - 1 - now, _SEND_EVENTS)
+        return _SEND_PIC | (events - 1) << 21 | code, events, 1, sctl
+    if now == sends.start[send]:
+        events = min(room, wait, _SEND_EVENTS)
+        return _SEND | (events - 1) << 21 | item << 3 | sctl, events, 0, sctl
+    if sending:
+        events = min(room, wait, _SEND_OFF_EVENTS)
+        return _send_off(events, sctl), events, 0, sctl
+    if wait < min(room, _most_events_before(code)) and not joined:
+        return _delayed_control(wait + 1, code), wait + 1, 1, sctl
+    events = min(room, wait, _DELAY_EVENTS)
+    return _DELAY | events - 1, events, 0, sctl
+
+
+@tight
 def _send_off(events: int, sctl: int) -> int:
     return _SEND_OFF | (events - 1 & 63) << 21 | (events - 1 >> 6) << 14 | sctl
 
 
-@compiled
+@tight
 def _most_events_before(code: int) -> int:
     return _DELAY_PIC_EVENTS if code >> 18 >= _POINTER else _DELAY_XPIC_EVENTS
 
 
-@compiled
+@tight
 def _delayed_control(events: int, code: int) -> int:
     if code >> 18 >= _POINTER:
         return _DELAY_PIC | (events - 1) << 19 | code - (_POINTER << 18)
     return _DELAY_XPIC | (events - 1) << 14 | (code >> 18) << 13 | code & _VALUE
 
 
-@compiled
+@tight
 def _split(words: Array, index: int, sctl: int, end: int) -> None:
     """Give one event of the instruction at `index` to a new word, moving up those before `end`."""
     word = words[index]
@@ -206,4 +205,4 @@ def _split(words: Array, index: int, sctl: int, end: int) -> None:
         words[index], new = word - (1 << shift), index
     for position in range(end, new, -1):
         words[position] = words[position - 1]
-    words[new] = _send_off(1, sctl) if sctl else _DELAY
+    words[new] = _SEND_OFF | sctl if sctl else _DELAY

@@ -16,7 +16,7 @@ def saved_words(claims: Claims, start: Ints) -> Ints:
     transfer, kind = table["transfer"], table["kind"][after]
     begin = start[transfer] + table["offset"]
     abuts = begin[after] == begin[before] + table["items"][before]
-    source = table["port"][claims.first[:-1]][transfer]
+    source = claims.end_ports[0][transfer]
     keeps_mux = abuts & table["selects"][after]
     saved = (
         (abuts & (kind == SEND)).astype(np.int64)  # A delay.

@@ -48,7 +48,7 @@ def find_overlaps(phase: Phase) -> Overlaps:
     cell_count = int(accesses.end_cell.max(initial=0))
     after_write, write_before = _last_writers(accesses, cell_count, True)
     # Backwards, the last writer is the next one: that finds the write which must wait for each read.
-    backwards = _Accesses(*(array[::-1].copy() for array in accesses))
+    backwards = _Accesses._make(array[::-1].copy() for array in accesses)
     read, write_after = len(order) - 1 - _last_writers(backwards, cell_count, False)
     earlier, later = np.concatenate((write_before, read)), np.concatenate((after_write, write_after))
     return Overlaps(transfer[earlier], destination[earlier], transfer[later], destination[later])

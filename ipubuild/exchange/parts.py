@@ -24,20 +24,27 @@ def connect(left: Ints, right: Ints, count: int) -> Ints:
 
 
 def select(claims: Claims, transfers: Ints) -> Claims:
-    """The claims of some whole parts, whose `transfers` are given in list order."""
-    if len(transfers) == len(claims.release):
-        return claims
+    """The claims of some whole parts, renumbered in the order of `transfers`."""
     owner, chosen = _entries(claims.first, transfers)
     table = claims.table.take(chosen)
-    table["transfer"] = owner
-    renumbered = np.full(len(claims.table) + 1, -1, np.int32)
-    renumbered[chosen] = np.arange(len(chosen))
-    table["continues"] = renumbered[table["continues"]]
+    table["transfer"], table["continues"] = owner, _positions(chosen, len(claims.table))[table["continues"]]
     edge_first, later, lag_events = claims.successors()
     earlier, edges = _entries(edge_first, transfers)
-    order = Order(earlier, np.searchsorted(transfers, later[edges]), lag_events[edges])
-    first = boundaries(np.bincount(owner))
-    return Claims(table, first, claims.release[transfers], claims.tail[transfers], order, claims.port_count)
+    order = Order(earlier, _positions(transfers, len(claims.release))[later[edges]], lag_events[edges])
+    first, release, tail = boundaries(np.bincount(owner)), claims.release[transfers], claims.tail[transfers]
+    return claims._replace(table=table, first=first, release=release, tail=tail, order=order)
+
+
+def restore(values: Ints, transfers: Ints) -> Ints:
+    """Undo the renumbering of a `select` that took every transfer."""
+    return values[_positions(transfers, len(transfers))[:-1]]
+
+
+def _positions(chosen: Ints, count: int) -> Ints:
+    """Where each number below `count` is in `chosen`. Looking up -1 gives -1."""
+    positions = np.full(count + 1, -1, np.int32)
+    positions[chosen] = np.arange(len(chosen))
+    return positions
 
 
 def _entries(first: Ints, groups: Ints) -> tuple[Ints, Ints]:

@@ -106,9 +106,7 @@ def _validate_arrays(phase: Phase, where: str) -> None:
         ("destination_first", phase.destination_first, phase.destination_tile),
     ):
         spans = len(first) == count + 1 and first[0] == 0 and first[-1] == len(entries)
-        require(
-            spans and (first[:-1] <= first[1:]).all(), f"{name} does not divide its {len(entries)} entries"
-        )
+        require(spans and (first[:-1] <= first[1:]).all(), f"{name} does not divide its {len(entries)} entries")
 
 
 def _validate_transfers(phase: Phase, transfers: _Entries) -> None:
@@ -163,9 +161,7 @@ def _validate_receivers(phase: Phase, destinations: _Entries) -> None:
     listed = np.sort(transfer.astype(np.int64) << 16 | tile)
     tile = listed & 0xFFFF
     before, after = np.append(-1, listed)[:-1], np.append(listed, -1)[1:]
-    destinations.refuse(
-        listed == before, lambda i: f"tile {tile[i]} is a destination twice; use two transfers"
-    )
+    destinations.refuse(listed == before, lambda i: f"tile {tile[i]} is a destination twice; use two transfers")
     paired, items = phase.paired[transfer], phase.items[transfer]
     if not paired.any():
         return

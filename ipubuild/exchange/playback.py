@@ -69,9 +69,7 @@ def _catch(program: Program, windows: _Windows, most_arrivals: int) -> Arrivals:
     end = np.searchsorted(messages.start, windows.sent + windows.events)
     items_before = boundaries(messages.items)
     last_end = np.append(-1, messages.start + messages.items)[end]
-    whole = (items_before[end] - items_before[first] == windows.events) & (
-        last_end == windows.sent + windows.events
-    )
+    whole = (items_before[end] - items_before[first] == windows.events) & (last_end == windows.sent + windows.events)
     forbid(~whole, windows.select, "the mux does not catch whole messages")
     too_many = np.cumsum((end - first) << windows.paired) > most_arrivals
     forbid(too_many, windows.select, "more messages arrive than the phase has destinations")

@@ -3,8 +3,9 @@
 import numpy as np
 
 from ipubuild.arrays import Ints
-from ipubuild.engine.jit import compiled
 from ipubuild.exchange.claims import BORROW, Claims, Successors
+from ipubuild.exchange.loops import tight
+from ipubuild.exchange.parts import restore, select
 from ipubuild.exchange.precedence import push_forward
 from ipubuild.exchange.problem import Order
 from ipubuild.exchange.timeline import Timeline, book, earliest_start, empty_timeline, recent_start
@@ -15,9 +16,11 @@ def refill(claims: Claims, rank: Ints, depth: int) -> Ints:
     order = claims.order
     # No transfer may be booked before one that it must follow.
     rank = push_forward(order._replace(lag_events=np.zeros_like(order.lag_events)), rank)
-    sequence, start = np.argsort(rank, kind="stable"), claims.release.copy()
-    _book_all(empty_timeline(claims), claims.first, claims.successors(), sequence, depth, start)
-    return start
+    sequence = np.argsort(rank, kind="stable")
+    ranked = select(claims, sequence)
+    start = ranked.release.copy()
+    _book_all(empty_timeline(ranked), ranked.first, ranked.successors(), depth, start)
+    return restore(start, sequence)
 
 
 def justify(claims: Claims, start: Ints, depth: int) -> Ints:
@@ -36,14 +39,14 @@ def _mirrored(claims: Claims) -> Claims:
     rank = np.argsort(later)[::-1]
     order = Order(last - later[rank], last - earlier[rank], (lag + items[later] - items[earlier])[rank])
     release, tail = (claims.tail - items)[::-1], (claims.release + items)[::-1]
-    return Claims(table, len(table) - claims.first[::-1], release, tail, order, claims.port_count)
+    first = len(table) - claims.first[::-1]
+    return claims._replace(table=table, first=first, release=release, tail=tail, order=order)
 
 
-@compiled
-def _book_all(
-    timeline: Timeline, first: Ints, successors: Successors, sequence: Ints, depth: int, start: Ints
-) -> None:
-    for transfer in sequence:
+@tight
+def _book_all(timeline: Timeline, first: Ints, successors: Successors, depth: int, start: Ints) -> None:
+    """Raise each of `start` from its transfer's release to where the transfer is booked."""
+    for transfer in range(len(start)):
         low, high = first[transfer], first[transfer + 1]
         event = max(start[transfer], recent_start(timeline, low, high, depth))
         start[transfer] = event = earliest_start(timeline, low, high, event)

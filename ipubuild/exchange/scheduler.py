@@ -7,7 +7,7 @@ exactly by timeline.py, so no change here can break a rule of the fabric. docs/s
 import random
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,16 +20,14 @@ from ipubuild.exchange.dispatch import RECEIVERS, SENDERS, Policy
 from ipubuild.exchange.effort import Effort
 from ipubuild.exchange.problem import Problem, Schedule
 from ipubuild.exchange.refill import justify, refill
-from ipubuild.exchange.rotation import rotation_rounds
+from ipubuild.exchange.rotation import messages_per_pair, rotation_rank
 from ipubuild.exchange.search import Focus, Search
 
 SLACK_EVENTS = 32
 """How long a free receiver may wait for a better transfer, in the first greedy pass."""
 
-HOLE_DEPTH = 64
-"""How many of a port's latest bookings are searched for a hole."""
-
 SEED = 0
+"""Of the random attempts."""
 
 POLICIES = (
     Policy(RECEIVERS, SLACK_EVENTS, far_load=0.003),
@@ -41,7 +39,7 @@ POLICIES = (
 )
 """Greedy passes, in the order in which they are tried."""
 
-POLICY_CHOICES = {
+POLICY_CHOICES: dict[str, tuple[Any, ...]] = {
     "side": (RECEIVERS, RECEIVERS, RECEIVERS, SENDERS),
     "slack_events": (0, 8, 16, 32, 64, 128, 256, 512),
     "far_idle": (-1.0, -0.1, -0.01, 0.0, 0.01, 0.1),
@@ -54,32 +52,50 @@ POLICY_CHOICES = {
 }
 """What later passes draw their policies from."""
 
+ROTATION_CLAIMS = 4
+"""Rotations are tried if a transfer has fewer claims than this on average: one or two receivers."""
+
+ROTATION_MESSAGES = 6
+"""A rotation is the first attempt, unless a sender has more messages than this for each of its receivers."""
+
+SHORT_ROWS_POLICY = Policy(RECEIVERS, SLACK_EVENTS, continuation=1e6)
+"""Receives adjacent addresses in order wherever it can."""
+
+REPAIR_SHARES = (0.1, 0.3, 1.0)
+"""How much of the critical chain one repair moves."""
+
 
 class Budget(NamedTuple):
-    """The work allowed after the first attempt. A unit is one pass over one claim, about 0.3 microseconds."""
+    """The work allowed after the first attempt. A step looks at one booking, and takes about 20 ns."""
 
-    work: int
-    least_passes: int
-    """A large phase gets this many passes over all its claims, even if that is more than `work`."""
-    most_passes: int
-    """A small phase gets no more than this many."""
+    steps: int
+    passes: int
+    """A small phase gets no more than this many passes over all its claims."""
     full_gap: float
     """A horizon that is less than this fraction above the lower bound gets less work, in proportion."""
+    hole_depth: int
+    """How many of a port's latest bookings are searched for a hole. Large phases get fewer."""
 
 
 BUDGETS = {
-    Effort.FAST: Budget(work=80_000, least_passes=0, most_passes=3, full_gap=0.1),
-    Effort.DEFAULT: Budget(work=700_000, least_passes=2, most_passes=32, full_gap=0.1),
-    Effort.BEST: Budget(work=50_000_000, least_passes=16, most_passes=2_000, full_gap=0.02),
+    Effort.FAST: Budget(steps=1_500_000, passes=4, full_gap=0.1, hole_depth=6),
+    Effort.DEFAULT: Budget(steps=18_000_000, passes=48, full_gap=0.1, hole_depth=64),
+    Effort.BEST: Budget(steps=900_000_000, passes=4_000, full_gap=0.02, hole_depth=512),
 }
 
-PASS_OVERHEAD_WORK = 1_000
+LEAST_HOLE_DEPTH = 12
+"""What a phase gets if deeper searches could take more than a quarter of its budget."""
+
+STEPS_PER_CLAIM = 16
+"""What a pass is expected to take. An attempt is not begun unless that much is left."""
+
+PASS_OVERHEAD_STEPS = 16_000
 """What setting up a pass costs, however few its claims."""
 
 
 class _Attempt(NamedTuple):
-    run: Callable[[Focus, Ints], Ints]
-    """From some parts and their best start events so far, to new ones."""
+    run: Callable[[Focus, Ints, int], Ints]
+    """From some parts, their best start events so far and a hole depth, to new start events."""
     passes: int
     share: float
     """It works on the parts whose horizons are in this top share of the gap to the lower bound."""
@@ -91,70 +107,91 @@ def schedule(problem: Problem, effort: Effort) -> Schedule:
     if not len(problem.items):
         return Schedule(np.zeros(0, np.int32), 0, 0, 0)
     claims, budget = claim_ports(problem), BUDGETS[effort]
-    search, bound, attempts = Search(claims), lower_bound(claims), _attempts(claims)
-    first = next(attempts).run(search.everything, search.start)
+    search, attempts, depth = Search(claims), _attempts(claims), _depth(claims, budget)
+    first = next(attempts).run(search.everything, search.start, depth)
     search.offer(search.everything, first)
-
-    initial_horizon, improvements, spent = search.horizon, 0, 0
-    allowed = min(max(budget.work, budget.least_passes * _work(claims)), budget.most_passes * _work(claims))
-    for attempt in attempts:
-        horizon = search.horizon
-        focus = search.focus(horizon - int(attempt.share * (horizon - bound)))
-        spent += attempt.passes * _work(focus.claims)
-        if spent > allowed * min(1, (horizon - bound) / (budget.full_gap * bound)):
-            break
-        search.offer(focus, attempt.run(focus, search.start[focus.transfers]))
-        improvements += search.horizon < horizon
+    initial_horizon, improvements = search.horizon, _improve(search, attempts, budget)
 
     # Only the longest part sets the horizon. The others may trade their lead for shorter rows.
     search.offer_for_rows(first)
     if effort == Effort.BEST:
-        search.offer_for_rows(_greedy(POLICIES[0]._replace(continuation=1e6), search.everything, first))
-        search.offer_for_rows(refill(claims, np.arange(len(first)), HOLE_DEPTH))
+        search.offer_for_rows(search.everything.dispatcher.run(SHORT_ROWS_POLICY))
+        search.offer_for_rows(refill(claims, np.arange(len(first)), depth))
     return Schedule(search.start.astype(np.int32), search.horizon, initial_horizon, improvements)
 
 
-def _work(claims: Claims) -> int:
-    return len(claims.table) + PASS_OVERHEAD_WORK
+def _improve(search: Search, attempts: Iterator[_Attempt], budget: Budget) -> int:
+    """Make attempts until the budget is spent. Return how many shortened the phase."""
+    claims = search.everything.claims
+    bound, allowed = lower_bound(claims), min(budget.steps, budget.passes * _pass_steps(claims))
+    improvements = spent = 0
+    for attempt in attempts:
+        horizon, metered = search.horizon, claims.meter[0]
+        focus = search.focus(horizon - int(attempt.share * (horizon - bound)))
+        expected = attempt.passes * _pass_steps(focus.claims)
+        if spent + expected > allowed * min(1, (horizon - bound) / (budget.full_gap * bound)):
+            break
+        search.offer(focus, attempt.run(focus, search.start[focus.transfers], _depth(focus.claims, budget)))
+        spent += max(expected, claims.meter[0] - metered)
+        improvements += search.horizon < horizon
+    return improvements
+
+
+def _pass_steps(claims: Claims) -> int:
+    return STEPS_PER_CLAIM * len(claims.table) + PASS_OVERHEAD_STEPS
+
+
+def _depth(claims: Claims, budget: Budget) -> int:
+    return min(max(budget.steps // (4 * len(claims.table)), LEAST_HOLE_DEPTH), budget.hole_depth)
 
 
 def _attempts(claims: Claims) -> Iterator[_Attempt]:
     """The most promising first, and then random ones without end."""
     greedy = [_Attempt(partial(_greedy, policy), passes=1, share=0.75) for policy in POLICIES]
-    rotate, tighten = _Attempt(_rotate, passes=1, share=0.9), _Attempt(_tighten, passes=3, share=0.5)
-    yield greedy[0]
-    if len(claims.table) < 3 * len(claims.release):  # Most transfers have one receiver.
-        yield rotate
+    rotations = [_Attempt(partial(_rotate, by_share), passes=2, share=0.9) for by_share in (False, True)]
+    tighten = _Attempt(_tighten, passes=4, share=0.5)
+    if len(claims.table) >= ROTATION_CLAIMS * len(claims.release):
+        yield greedy[0]
+    elif messages_per_pair(claims) > ROTATION_MESSAGES:
+        yield from (_Attempt(_greedy_on_busier_side, passes=1, share=1), *rotations)
+    else:
+        yield from (rotations[0], greedy[0], rotations[1])
     yield from (*greedy[1:3], tighten, *greedy[3:], tighten)
     chance = random.Random(SEED)
     while True:
-        yield _Attempt(partial(_restart, chance), passes=4, share=0.25)
-        yield _Attempt(partial(_repair, chance), passes=5, share=0)
+        yield _Attempt(partial(_restart, chance), passes=5, share=0.25)
+        yield _Attempt(partial(_repair, chance), passes=6, share=0)
 
 
-def _greedy(policy: Policy, focus: Focus, _: Ints) -> Ints:
+def _greedy(policy: Policy, focus: Focus, start: Ints, depth: int) -> Ints:
     return focus.dispatcher.run(policy)
 
 
-def _rotate(focus: Focus, _: Ints) -> Ints:
-    return refill(focus.claims, rotation_rounds(focus.claims), HOLE_DEPTH)
+def _greedy_on_busier_side(focus: Focus, start: Ints, depth: int) -> Ints:
+    table = focus.claims.table
+    busiest_port = int(np.bincount(table["port"], table["items"]).argmax())
+    return focus.dispatcher.run(POLICIES[0]._replace(side=RECEIVERS if busiest_port % 2 else SENDERS))
 
 
-def _tighten(focus: Focus, start: Ints) -> Ints:
-    return justify(focus.claims, start, HOLE_DEPTH)
+def _rotate(by_share: bool, focus: Focus, start: Ints, depth: int) -> Ints:
+    return refill(focus.claims, rotation_rank(focus.claims, by_share), depth)
 
 
-def _restart(chance: random.Random, focus: Focus, start: Ints) -> Ints:
+def _tighten(focus: Focus, start: Ints, depth: int) -> Ints:
+    return justify(focus.claims, start, depth)
+
+
+def _restart(chance: random.Random, focus: Focus, start: Ints, depth: int) -> Ints:
     policy = POLICIES[0]._replace(**{name: chance.choice(values) for name, values in POLICY_CHOICES.items()})
-    return _tighten(focus, _greedy(policy, focus, start))
+    return justify(focus.claims, focus.dispatcher.run(policy), depth)
 
 
-def _repair(chance: random.Random, focus: Focus, start: Ints) -> Ints:
+def _repair(chance: random.Random, focus: Focus, start: Ints, depth: int) -> Ints:
     """Let some transfers of the critical chain overtake those that they waited for."""
     claims, rank = focus.claims, start.copy()
-    items, share = claims.items, chance.choice((0.1, 0.3, 1.0))
+    items, share = claims.items, chance.choice(REPAIR_SHARES)
     gap = claims.horizon(start) - lower_bound(claims)
     for link in critical_chain(claims, start):
         if chance.random() < share:
             rank[link.transfer] -= int(chance.random() * (gap + items[link.transfer]))
-    return _tighten(focus, refill(claims, rank, HOLE_DEPTH))
+    return justify(claims, refill(claims, rank, depth), depth)

@@ -66,8 +66,7 @@ def read_snapshot(path: Path) -> Snapshot:
 def snapshot_json(phases: Sequence[Phase], tile_count: int) -> bytes:
     """A version 4 snapshot, with the phases numbered from 0."""
     entries = (
-        f'{{"phase":{number},"transfers":[{",".join(_transfers_json(phase))}]}}'
-        for number, phase in enumerate(phases)
+        f'{{"phase":{number},"transfers":[{",".join(_transfers_json(phase))}]}}' for number, phase in enumerate(phases)
     )
     return f'{{"schema_version":4,"tile_count":{tile_count},"phases":[{",".join(entries)}]}}\n'.encode()
 
@@ -115,8 +114,10 @@ def _read_bytes(path: Path) -> bytearray:
     try:
         if path.stat().st_size > MAX_SNAPSHOT_BYTES:
             raise too_large
-        with path.open("rb") as file:
-            stream = lzma.LZMAFile(file) if file.peek().startswith(_XZ_MAGIC) else file
+        with (
+            path.open("rb") as file,
+            lzma.LZMAFile(file) if file.peek().startswith(_XZ_MAGIC) else file as stream,
+        ):
             while chunk := stream.read(_CHUNK_BYTES):
                 data += chunk
                 if len(data) > MAX_SNAPSHOT_BYTES:

@@ -1,0 +1,142 @@
+"""`ipubuild schedule`: replay captured exchange phases through the scheduler."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ipubuild.cli.options import CacheOption
+from ipubuild.engine.files import write_atomically
+from ipubuild.errors import CheckError, InputError
+from ipubuild.exchange.effort import Effort
+from ipubuild.report.schedule_comparison import compare
+from ipubuild.report.schedule_results import Figures, Results, phase_line, read_results, snapshot_key
+
+
+@dataclass(frozen=True)
+class _Request:
+    phase: int | None
+    warmup: int
+    iterations: int
+    effort: Effort
+    rows: Path | None
+    explain: bool
+
+
+def schedule(
+    snapshots: Annotated[
+        list[Path],
+        typer.Argument(metavar="SNAPSHOT...", help="Snapshots (.json or .json.xz), or folders of them."),
+    ],
+    phase: Annotated[int | None, typer.Option(metavar="N", help="Only the phase with this number.")] = None,
+    warmup: Annotated[int, typer.Option(metavar="N", min=0, help="Untimed runs of each phase.")] = 0,
+    iterations: Annotated[int, typer.Option(metavar="N", min=1, help="Timed runs of each phase.")] = 1,
+    effort: Annotated[Effort, typer.Option(help="How much the scheduler searches.")] = Effort.DEFAULT,
+    rows: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the rows as JSON.")] = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Show each critical chain, and where its time went.")
+    ] = False,
+    save: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the results for --against.")] = None,
+    against: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Compare with saved results, ipu-stack's, or a folder of either."),
+    ] = None,
+    generate: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="First create SNAPSHOT, with N random short transfers."),
+    ] = None,
+    cache: CacheOption = None,
+) -> None:
+    """Schedule, encode and check the phases of snapshots. Never answers from the cache."""
+    if generate is not None:
+        _generate(snapshots, generate)
+    paths = _snapshot_files(snapshots)
+    if rows and len(paths) > 1:
+        raise InputError(f"--rows holds one snapshot's rows, but there are {len(paths)}; name only one")
+    _refuse_overwriting(paths, {"--rows": rows, "--save": save})
+    earlier = read_results(against) if against else None
+
+    lines: list[str] = []
+
+    def report(line: str) -> None:
+        lines.append(f"{line}\n")
+        print(line, flush=True)
+
+    request = _Request(phase, warmup, iterations, effort, rows, explain)
+    results: Results = {snapshot_key(path.name): _replay_snapshot(path, request, report) for path in paths}
+    if save:
+        write_atomically(save, "".join(lines).encode(errors="replace"))
+    if earlier:
+        print(f"\nAgainst {against}", *compare(earlier, results), sep="\n")
+
+
+def _generate(paths: list[Path], count: int) -> None:
+    from ipubuild.exchange.snapshot import snapshot_json, write_json
+    from ipubuild.exchange.synthetic import MOST_TRANSFERS, scattered_phase
+
+    if count > MOST_TRANSFERS:
+        raise InputError(f"--generate {count} would not fit in a snapshot; use at most {MOST_TRANSFERS}")
+    if len(paths) > 1 or paths[0].exists():
+        raise InputError(f"{paths[0]}: --generate creates one new file; give one name that is not taken")
+    phase = scattered_phase(count)
+    write_json(paths[0], snapshot_json([phase], phase.tile_count))
+
+
+def _snapshot_files(arguments: list[Path]) -> list[Path]:
+    files: dict[str, Path] = {}
+    for argument in arguments:
+        if not argument.exists():
+            raise InputError(f"{argument}: no such file or folder; `build --snapshot FILE` captures one")
+        found = [*argument.glob("*.json"), *argument.glob("*.json.xz")] if argument.is_dir() else [argument]
+        if not found:
+            raise InputError(f"{argument}: this folder has no .json or .json.xz file; name a snapshot")
+        for path in sorted(found):
+            other = files.setdefault(snapshot_key(path.name), path)
+            if not other.samefile(path):
+                raise InputError(f"{other} and {path}: results are kept by snapshot name; rename one")
+    return list(files.values())
+
+
+def _refuse_overwriting(snapshots: list[Path], outputs: dict[str, Path | None]) -> None:
+    for option, output in outputs.items():
+        if output and output.exists() and (output.is_dir() or any(map(output.samefile, snapshots))):
+            raise InputError(f"{output}: {option} would replace a snapshot or a folder; name another file")
+
+
+def _replay_snapshot(path: Path, request: _Request, report: Callable[[str], None]) -> dict[int, Figures]:
+    from ipubuild.exchange import scheduler
+    from ipubuild.exchange.snapshot import read_snapshot, rows_json, write_json
+    from ipubuild.report.schedule_explanation import explain
+    from ipubuild.report.schedule_replay import replay, warm_up
+
+    snapshot = read_snapshot(path)
+    numbers = [number for number in snapshot.phases if request.phase in (None, number)]
+    if request.phase is not None and not numbers:
+        known = ", ".join(map(str, snapshot.phases)) or "none"
+        raise InputError(f"{path}: there is no phase {request.phase}; its phases are {known}")
+    warm_up(partial(scheduler.schedule, effort=Effort.DEFAULT))
+
+    report(
+        f"snapshot={path.name} tiles={snapshot.tile_count} phases={len(numbers)} warmup={request.warmup} "
+        f"iterations={request.iterations} repeatAware=true effort={request.effort}"
+    )
+    began, figures, rows = time.perf_counter(), {}, []
+    for number in numbers:
+        phase, at_effort = snapshot.phases[number], partial(scheduler.schedule, effort=request.effort)
+        try:
+            result = replay(phase, at_effort, request.warmup, request.iterations)
+        except CheckError as error:
+            raise CheckError(f"{path}: phase {number}: {error}") from None
+        figures[number] = result.figures
+        rows.append(result.rows)
+        report(phase_line(number, result.figures))
+        if request.explain:
+            print(*explain(phase, result, whole_chain=request.phase is not None), sep="\n")
+    report(f"totalMs={1e3 * (time.perf_counter() - began):.3f}")
+    if request.rows:
+        write_json(request.rows, rows_json(rows, numbers))
+    return figures
