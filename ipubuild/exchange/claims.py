@@ -26,6 +26,7 @@ _CLAIM = np.dtype(
         ("port", np.int16),
         ("offset", np.int16),
         ("items", np.int16),
+        ("message_items", np.int16),  # Less than `items` in a bundle of several messages.
         ("select_lead", np.int16),  # How long before the first write the select comes.
         ("kind", np.int8),
         ("selects", np.bool_),
@@ -96,6 +97,7 @@ def claim_ports(problem: Problem) -> Claims:
     table = np.zeros(first[-1], _CLAIM)
     transfer = owners(first)
     table["transfer"], table["items"], table["continues"] = transfer, problem.items[transfer], -1
+    table["message_items"] = table["items"]
 
     send = first[:-1]
     table["port"][send], table["conflicts"][send] = 2 * problem.source_tile, problem.send_conflicts

@@ -7,33 +7,30 @@ from ipubuild.exchange.claims import Claims
 from ipubuild.exchange.parts import connect
 
 
-def messages_per_pair(claims: Claims) -> float:
-    """The mean length of a round, in transfers, for a sender that takes part in it."""
-    sender, receiver = claims.end_ports
-    pairs = np.sort(sender.astype(np.int32) << 16 | receiver)
-    return len(pairs) / (1 + np.count_nonzero(np.diff(pairs)))
-
-
-def rotation_rank(claims: Claims, by_share: bool) -> Ints:
+def rotation_rank(claims: Claims, lap_messages: int, by_share: bool) -> Ints:
     """An order in which to book transfers: every port goes through the rounds, at a pace set by its load.
 
-    With `by_share`, all ports progress by equal shares of their loads. Otherwise the most loaded lead.
+    A sender moves on after `lap_messages` to one receiver, and sends the rest on later laps. With
+    `by_share`, all ports progress by equal shares of their loads. Otherwise the most loaded lead.
     """
-    rounds, items = _rounds(claims), claims.items
-    (send_left, send_load), (receive_left, receive_load) = (_loads(ports, rounds, items) for ports in claims.end_ports)
+    (sender, receiver), items = claims.end_ports, claims.items
+    earlier_messages = _before(np.ones_like(items), sender.astype(np.int32) << 16 | receiver, receiver, sender)
+    lap = np.minimum(earlier_messages // max(lap_messages, 1), np.iinfo(np.int16).max).astype(np.int16)
+    rounds = _rounds(claims).astype(np.int16)
+    send_load, receive_load = (totals(port, items, 0)[port] for port in (sender, receiver))
+    sent, received = (_before(items, port, rounds, lap, port) for port in (sender, receiver))
     if by_share:
-        return -((send_left << 20) // send_load + (receive_left << 20) // receive_load)
-    return -np.maximum(send_left, receive_left)
+        return (sent << 20) // send_load + (received << 20) // receive_load
+    return np.asarray(np.minimum(sent - send_load, received - receive_load))
 
 
-def _loads(port: Ints, rounds: Ints, items: Ints) -> tuple[Ints, Ints]:
-    """The items that each transfer's port has left when that transfer's turn comes, and that it has in all."""
-    order = np.argsort(rounds.astype(np.int16), kind="stable")
-    order = order[np.argsort(port[order], kind="stable")]
-    load = totals(port, items, 0)
-    left = np.empty(len(port), np.int64)
-    left[order] = np.cumsum(load)[port[order]] - boundaries(items[order])[:-1]
-    return left, load[port]
+def _before(amounts: Ints, group: Ints, *keys: Ints) -> Ints:
+    """The sum of the amounts before each one in its group, when sorted by `keys`, the last first."""
+    order = np.lexsort(keys)
+    running, group = boundaries(amounts[order])[:-1], group[order]
+    before = np.empty(len(order), np.int64)
+    before[order] = running - np.maximum.accumulate(running * (np.diff(group, prepend=-1) != 0))
+    return before
 
 
 def _rounds(claims: Claims) -> Ints:

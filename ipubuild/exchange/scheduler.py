@@ -14,13 +14,14 @@ import numpy as np
 from ipubuild.arrays import Ints
 from ipubuild.engine.step import step
 from ipubuild.exchange.bounds import lower_bound
+from ipubuild.exchange.bundles import bundle_runs
 from ipubuild.exchange.chain import critical_chain
 from ipubuild.exchange.claims import Claims, claim_ports
 from ipubuild.exchange.dispatch import RECEIVERS, SENDERS, Policy
 from ipubuild.exchange.effort import Effort
 from ipubuild.exchange.problem import Problem, Schedule
 from ipubuild.exchange.refill import justify, refill
-from ipubuild.exchange.rotation import messages_per_pair, rotation_rank
+from ipubuild.exchange.rotation import rotation_rank
 from ipubuild.exchange.search import Focus, Search
 
 SLACK_EVENTS = 32
@@ -30,7 +31,7 @@ SEED = 0
 """Of the random attempts."""
 
 POLICIES = (
-    Policy(RECEIVERS, SLACK_EVENTS, far_load=0.003),
+    Policy(RECEIVERS, SLACK_EVENTS, far_load=0.003, continuation=16.0),
     Policy(RECEIVERS, 256, far_idle=0.1, far_load=0.03, window=128),
     Policy(SENDERS, 8, far_idle=-0.1, far_load=0.003, length=-0.1),
     Policy(RECEIVERS, 128, far_idle=0.1, near_load=1.0, far_load=0.003, length=0.1, window=128),
@@ -52,11 +53,14 @@ POLICY_CHOICES: dict[str, tuple[Any, ...]] = {
 }
 """What later passes draw their policies from."""
 
-ROTATION_CLAIMS = 4
-"""Rotations are tried if a transfer has fewer claims than this on average: one or two receivers."""
+BUNDLED_ITEMS = 8
+"""Runs of messages up to this long, from one sender to adjacent addresses, are scheduled as one."""
 
-ROTATION_MESSAGES = 6
-"""A rotation is the first attempt, unless a sender has more messages than this for each of its receivers."""
+MULTICAST_CLAIMS = 4
+"""With this many claims a transfer, so three receivers, list order is tried in place of rotations."""
+
+ROTATIONS = ((8, False), (2, True))
+"""The arguments of `rotation_rank`, for the attempts before and after the first greedy pass."""
 
 SHORT_ROWS_POLICY = Policy(RECEIVERS, SLACK_EVENTS, continuation=1e6)
 """Receives adjacent addresses in order wherever it can."""
@@ -79,7 +83,7 @@ class Budget(NamedTuple):
 
 BUDGETS = {
     Effort.FAST: Budget(steps=1_500_000, passes=4, full_gap=0.1, hole_depth=6),
-    Effort.DEFAULT: Budget(steps=18_000_000, passes=48, full_gap=0.1, hole_depth=64),
+    Effort.DEFAULT: Budget(steps=14_000_000, passes=48, full_gap=0.08, hole_depth=64),
     Effort.BEST: Budget(steps=900_000_000, passes=4_000, full_gap=0.02, hole_depth=512),
 }
 
@@ -106,18 +110,24 @@ def schedule(problem: Problem, effort: Effort) -> Schedule:
     """Start events that obey every rule of the fabric."""
     if not len(problem.items):
         return Schedule(np.zeros(0, np.int32), 0, 0, 0)
-    claims, budget = claim_ports(problem), BUDGETS[effort]
+    bundles = bundle_runs(claim_ports(problem), BUNDLED_ITEMS)
+    claims, budget = bundles.claims, BUDGETS[effort]
     search, attempts, depth = Search(claims), _attempts(claims), _depth(claims, budget)
-    first = next(attempts).run(search.everything, search.start, depth)
-    search.offer(search.everything, first)
-    initial_horizon, improvements = search.horizon, _improve(search, attempts, budget)
+    openings = [next(attempts).run(search.everything, search.start, depth)]
+    initial_horizon = claims.horizon(openings[0])
+    # A planner lists multicasts by address, an order that needs few pointers and is often short too.
+    if (_mostly_multicast(claims) or effort == Effort.BEST) and 2 * _pass_steps(claims) <= budget.steps:
+        openings.append(refill(claims, np.arange(len(claims.release)), depth))
+    if effort == Effort.BEST:
+        openings.append(search.everything.dispatcher.run(SHORT_ROWS_POLICY))
+    for start in openings:
+        search.offer(search.everything, start)
+    improvements = (search.horizon < initial_horizon) + _improve(search, attempts, budget)
 
     # Only the longest part sets the horizon. The others may trade their lead for shorter rows.
-    search.offer_for_rows(first)
-    if effort == Effort.BEST:
-        search.offer_for_rows(search.everything.dispatcher.run(SHORT_ROWS_POLICY))
-        search.offer_for_rows(refill(claims, np.arange(len(first)), depth))
-    return Schedule(search.start.astype(np.int32), search.horizon, initial_horizon, improvements)
+    for start in openings:
+        search.offer_for_rows(start)
+    return Schedule(bundles.unpack(search.start).astype(np.int32), search.horizon, initial_horizon, improvements)
 
 
 def _improve(search: Search, attempts: Iterator[_Attempt], budget: Budget) -> int:
@@ -145,17 +155,16 @@ def _depth(claims: Claims, budget: Budget) -> int:
     return min(max(budget.steps // (4 * len(claims.table)), LEAST_HOLE_DEPTH), budget.hole_depth)
 
 
+def _mostly_multicast(claims: Claims) -> bool:
+    return len(claims.table) >= MULTICAST_CLAIMS * len(claims.release)
+
+
 def _attempts(claims: Claims) -> Iterator[_Attempt]:
     """The most promising first, and then random ones without end."""
     greedy = [_Attempt(partial(_greedy, policy), passes=1, share=0.75) for policy in POLICIES]
-    rotations = [_Attempt(partial(_rotate, by_share), passes=2, share=0.9) for by_share in (False, True)]
+    rotations = [_Attempt(partial(_rotate, *settings), passes=2, share=0.9) for settings in ROTATIONS]
     tighten = _Attempt(_tighten, passes=4, share=0.5)
-    if len(claims.table) >= ROTATION_CLAIMS * len(claims.release):
-        yield greedy[0]
-    elif messages_per_pair(claims) > ROTATION_MESSAGES:
-        yield from (_Attempt(_greedy_on_busier_side, passes=1, share=1), *rotations)
-    else:
-        yield from (rotations[0], greedy[0], rotations[1])
+    yield from greedy[:1] if _mostly_multicast(claims) else (*rotations[:1], *greedy[:1], *rotations[1:])
     yield from (*greedy[1:3], tighten, *greedy[3:], tighten)
     chance = random.Random(SEED)
     while True:
@@ -167,14 +176,8 @@ def _greedy(policy: Policy, focus: Focus, start: Ints, depth: int) -> Ints:
     return focus.dispatcher.run(policy)
 
 
-def _greedy_on_busier_side(focus: Focus, start: Ints, depth: int) -> Ints:
-    table = focus.claims.table
-    busiest_port = int(np.bincount(table["port"], table["items"]).argmax())
-    return focus.dispatcher.run(POLICIES[0]._replace(side=RECEIVERS if busiest_port % 2 else SENDERS))
-
-
-def _rotate(by_share: bool, focus: Focus, start: Ints, depth: int) -> Ints:
-    return refill(focus.claims, rotation_rank(focus.claims, by_share), depth)
+def _rotate(lap_messages: int, by_share: bool, focus: Focus, start: Ints, depth: int) -> Ints:
+    return refill(focus.claims, rotation_rank(focus.claims, lap_messages, by_share), depth)
 
 
 def _tighten(focus: Focus, start: Ints, depth: int) -> Ints:

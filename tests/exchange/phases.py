@@ -95,8 +95,16 @@ def random_transfers(seed):
         transfer = Transfer(chance.choice(tiles), sources, items << paired, destinations, paired)
         if is_valid(phase_of(tile_count, [transfer])):
             transfers.append(transfer)
+            if items <= 8 and len(destinations) == 1 and chance.random() < 0.2:
+                transfers += run_after(transfer, chance.choice((2, 60)))
             ends.update((tile, start + 4 * transfer.words) for tile, start in destinations)
     return tile_count, transfers
+
+
+def run_after(transfer, count):
+    """More unicasts like `transfer`, each to where the last one ended."""
+    [(tile, start)] = transfer.destinations
+    return [transfer._replace(destinations=[(tile, start + 4 * transfer.words * (i + 1))]) for i in range(count)]
 
 
 def random_phase(seed):

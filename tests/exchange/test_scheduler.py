@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 
@@ -5,6 +7,7 @@ from ipubuild.exchange import scheduler
 from ipubuild.exchange.bounds import endpoint_bound, lower_bound
 from ipubuild.exchange.checker import check_rows
 from ipubuild.exchange.claims import claim_ports
+from ipubuild.exchange.decoder import decode
 from ipubuild.exchange.diagnosis import diagnose
 from ipubuild.exchange.dispatch import RECEIVERS, Policy
 from ipubuild.exchange.effort import Effort
@@ -25,6 +28,7 @@ from tests.exchange.phases import (
     random_transfers,
     rows_at,
     rows_for,
+    run_after,
 )
 
 
@@ -116,6 +120,25 @@ def test_scattered_short_transfers_come_close_to_the_bound():
     rows = rows_for(phase, Effort.DEFAULT)
     check_rows(phase, rows)
     assert rows.horizon <= 1.2 * lower_bound(claim_ports(pose(phase)))
+
+
+@pytest.mark.parametrize("words", [1, 2, 3, 4, 8])
+def test_runs_of_short_messages_to_adjacent_addresses_stay_together(words):
+    # The tiles are in row 0, where 52 items would make a deselect meet a pointer.
+    tiles, transfers = (0, 1, 90, 91, 92), []
+    for (i, source), receiver in itertools.product(enumerate(tiles), tiles):
+        first = Transfer(source, A, words, [(receiver, B + 0x1000 * i)])
+        transfers += [first, *run_after(first, 103)] if source != receiver else []
+    phase = phase_of(94, transfers)
+    prove(phase, Effort.DEFAULT)
+    rows = rows_for(phase)
+    assert len(rows.words) < 1.6 * len(transfers)
+    assert rows.horizon < 2.5 * lower_bound(claim_ports(pose(phase)))
+
+
+def test_multicasts_arrive_in_address_order_where_that_costs_nothing():
+    phase = phase_of(40, all_gather(range(2, 40), 700))
+    assert len(decode(rows_for(phase), 40).pointers.time) == 38
 
 
 def test_among_equal_horizons_the_shorter_rows_win():
