@@ -6,6 +6,7 @@ exactly by timeline.py, so no change here can break a rule of the fabric. docs/s
 
 import random
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -57,7 +58,7 @@ BUNDLED_ITEMS = 8
 """Runs of messages up to this long, from one sender to adjacent addresses, are scheduled as one."""
 
 MULTICAST_CLAIMS = 4
-"""With this many claims a transfer, so three receivers, list order is tried in place of rotations."""
+"""At this many claims a transfer (three receivers), list order is tried in place of rotations."""
 
 ROTATIONS = ((8, False), (2, True))
 """The arguments of `rotation_rank`, for the attempts before and after the first greedy pass."""
@@ -77,18 +78,16 @@ class Budget(NamedTuple):
     """A small phase gets no more than this many passes over all its claims."""
     full_gap: float
     """A horizon that is less than this fraction above the lower bound gets less work, in proportion."""
-    hole_depth: int
-    """How many of a port's latest bookings are searched for a hole. Large phases get fewer."""
+    least_depth: int
+    most_depth: int
+    """How many of a port's latest bookings are searched for a hole: as many as a quarter of `steps` pays for."""
 
 
 BUDGETS = {
-    Effort.FAST: Budget(steps=1_500_000, passes=4, full_gap=0.1, hole_depth=6),
-    Effort.DEFAULT: Budget(steps=14_000_000, passes=48, full_gap=0.08, hole_depth=64),
-    Effort.BEST: Budget(steps=900_000_000, passes=4_000, full_gap=0.02, hole_depth=512),
+    Effort.FAST: Budget(steps=1_500_000, passes=4, full_gap=0.1, least_depth=6, most_depth=64),
+    Effort.DEFAULT: Budget(steps=14_000_000, passes=48, full_gap=0.08, least_depth=12, most_depth=64),
+    Effort.BEST: Budget(steps=900_000_000, passes=4_000, full_gap=0.02, least_depth=64, most_depth=512),
 }
-
-LEAST_HOLE_DEPTH = 12
-"""What a phase gets if deeper searches could take more than a quarter of its budget."""
 
 STEPS_PER_CLAIM = 16
 """What a pass is expected to take. An attempt is not begun unless that much is left."""
@@ -111,23 +110,28 @@ def schedule(problem: Problem, effort: Effort) -> Schedule:
     if not len(problem.items):
         return Schedule(np.zeros(0, np.int32), 0, 0, 0)
     bundles = bundle_runs(claim_ports(problem), BUNDLED_ITEMS)
-    claims, budget = bundles.claims, BUDGETS[effort]
+    found = _search(bundles.claims, effort)
+    return replace(found, start_event=bundles.unpack(found.start_event).astype(np.int32))
+
+
+def _search(claims: Claims, effort: Effort) -> Schedule:
+    budget = BUDGETS[effort]
     search, attempts, depth = Search(claims), _attempts(claims), _depth(claims, budget)
     openings = [next(attempts).run(search.everything, search.start, depth)]
-    initial_horizon = claims.horizon(openings[0])
     # A planner lists multicasts by address, an order that needs few pointers and is often short too.
     if (_mostly_multicast(claims) or effort == Effort.BEST) and 2 * _pass_steps(claims) <= budget.steps:
         openings.append(refill(claims, np.arange(len(claims.release)), depth))
     if effort == Effort.BEST:
-        openings.append(search.everything.dispatcher.run(SHORT_ROWS_POLICY))
+        openings += search.everything.dispatcher.run(SHORT_ROWS_POLICY), _search(claims, Effort.DEFAULT).start_event
     for start in openings:
         search.offer(search.everything, start)
+    initial_horizon = claims.horizon(openings[0])
     improvements = (search.horizon < initial_horizon) + _improve(search, attempts, budget)
 
     # Only the longest part sets the horizon. The others may trade their lead for shorter rows.
     for start in openings:
         search.offer_for_rows(start)
-    return Schedule(bundles.unpack(search.start).astype(np.int32), search.horizon, initial_horizon, improvements)
+    return Schedule(search.start, search.horizon, initial_horizon, improvements)
 
 
 def _improve(search: Search, attempts: Iterator[_Attempt], budget: Budget) -> int:
@@ -152,7 +156,7 @@ def _pass_steps(claims: Claims) -> int:
 
 
 def _depth(claims: Claims, budget: Budget) -> int:
-    return min(max(budget.steps // (4 * len(claims.table)), LEAST_HOLE_DEPTH), budget.hole_depth)
+    return min(max(budget.steps // (4 * len(claims.table)), budget.least_depth), budget.most_depth)
 
 
 def _mostly_multicast(claims: Claims) -> bool:

@@ -10,6 +10,7 @@ is `{"tile": 9, "address": 540672}`. Unknown keys are ignored.
 
 import json
 import lzma
+import re
 from array import array
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -28,7 +29,7 @@ from ipubuild.exchange.rows import Rows
 from ipubuild.target.topology import MAX_TILES
 
 MAX_SNAPSHOT_BYTES = 512 << 20
-"""The most JSON that is read, after decompression. 1.2 million transfers take about 120 MiB."""
+"""The most JSON that is read, after decompression. 1.2 million transfers take about 115 MiB."""
 
 _VERSIONS = (1, 2, 3, 4)
 _WIDTHS = ("Word32", "Paired64")
@@ -108,11 +109,24 @@ def _transfers_json(phase: Phase) -> Iterable[str]:
         )
 
 
+def _declared_size(path: Path) -> int:
+    """What the index that ends an xz file says that it holds, or 0. It saves decompressing one far too large."""
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - _CHUNK_BYTES, 0))
+        end = file.read(_CHUNK_BYTES)
+    if not end.endswith(b"YZ"):
+        return 0
+    # Before its checksum and the 12-byte footer, the index has two numbers, then two sizes for each block.
+    index = end[-12 - 4 * (int.from_bytes(end[-8:-4], "little") + 1) : -16]
+    numbers = re.findall(rb"[\x80-\xff]{0,8}[\x00-\x7f]", index) if index.startswith(b"\0") else []
+    return sum((byte & 0x7F) << 7 * place for size in numbers[3::2] for place, byte in enumerate(size))
+
+
 def _read_bytes(path: Path) -> bytearray:
     too_large = InputError(f"{path}: more than {MAX_SNAPSHOT_BYTES >> 20} MiB of JSON; split it by phase")
     data = bytearray()
     try:
-        if path.stat().st_size > MAX_SNAPSHOT_BYTES:
+        if path.is_file() and max(path.stat().st_size, _declared_size(path)) > MAX_SNAPSHOT_BYTES:
             raise too_large
         with (
             path.open("rb") as file,

@@ -79,8 +79,9 @@ def test_moves_have_the_effect_of_the_list_whatever_the_timing(seed):
 
 def test_more_effort_shortens_crowded_phases_and_is_repeatable():
     problems = [pose(random_phase(seed)) for seed in (0, 5, 9)]
-    fast, default, best = (sum(schedule(each, effort).horizon for each in problems) for effort in Effort)
-    assert fast > default > best
+    fast, default, best = (np.array([schedule(each, effort).horizon for each in problems]) for effort in Effort)
+    assert (fast >= default).all() and (default >= best).all()
+    assert fast.sum() > default.sum() > best.sum()
     once, again = (schedule(problems[0], Effort.DEFAULT).start_event for _ in range(2))
     assert np.array_equal(once, again)
 

@@ -128,7 +128,7 @@ def test_json_cut_off_anywhere_is_refused():
             read(whole[:length])
 
 
-@pytest.mark.parametrize("pack", [bytes, lzma.compress])
+@pytest.mark.parametrize("pack", [bytes, lzma.compress, lambda data: lzma.compress(data) + lzma.compress(b"")])
 def test_the_size_limit_holds_after_decompression(monkeypatch, pack):
     monkeypatch.setattr(snapshot, "MAX_SNAPSHOT_BYTES", 1 << 20)
     with pytest.raises(InputError, match="more than 1 MiB"):
