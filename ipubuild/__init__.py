@@ -8,8 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from ipubuild.engine.sources import pin_imports
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # Fingerprints read these too, to find the code behind a name.
     from ipubuild.api import Package, Simulator, compile, load
+    from ipubuild.engine.encoding import Ref
+    from ipubuild.engine.run import Run
+    from ipubuild.engine.step import step
     from ipubuild.errors import CheckError, InputError
     from ipubuild.graph.builder import GraphBuilder, Value
     from ipubuild.graph.data import Random
@@ -22,13 +25,16 @@ __all__ = [
     "Model",
     "Package",
     "Random",
+    "Ref",
+    "Run",
     "Simulator",
     "Value",
     "compile",
     "load",
+    "step",
 ]
 
-_HOMES = ("errors", "graph.builder", "api")
+_HOMES = ("errors", "engine.step", "engine.run", "graph.builder", "api")
 
 pin_imports()
 

@@ -1,9 +1,12 @@
 """Exactly which layers run after each kind of change, and that the result equals a cold build's."""
 
+import re
 import signal
+import time
 
 import pytest
 
+from ipubuild.engine.encoding import digest
 from ipubuild.layers import Layer
 
 SCHEDULER = "ipubuild/exchange/scheduler.py"
@@ -65,13 +68,21 @@ def test_edits_to_the_scheduler(checkout):
 
     checkout.append(SCHEDULER, "UNUSED = 1\n")
     assert checkout.build("--set", "search.finalists=1").layers_that_ran == {"schedule"}
+    explanation = checkout.run("explain").out
+    assert re.search(f"^schedule ran .* because {SCHEDULER} changed$", explanation, re.MULTILINE)
+    assert "encode was reused because schedule's output did not change" in explanation
 
     checkout.append(SCHEDULER, DELAYING_EDIT)
     edited = checkout.build("--set", "search.finalists=1")
     assert edited.layers_that_ran == {"schedule", "encode", "score", "package", "check"}
     assert edited.json["horizons"] == [it + 1000 for it in first["horizons"]]
     assert checkout.validate().layers_that_ran == set()
+    assert "simulate was reused because check's output did not change" in checkout.run("explain").out
     assert checkout.build("--set", "search.finalists=1", "--cache", "empty").json["digest"] == edited.json["digest"]
+
+    checkout.append(SCHEDULER, "not even Python\n")
+    assert checkout.run("replay", first["run"], "--out", "first").status == 0
+    assert digest((checkout.folder / "first/mlp.ipupkg").read_bytes()) == first["digest"]
 
 
 def test_path_jobs_and_hash_seed_change_no_byte(workspace, checkout):
@@ -82,7 +93,7 @@ def test_path_jobs_and_hash_seed_change_no_byte(workspace, checkout):
         assert checkout.package.with_name(name).read_bytes() == workspace.package.with_name(name).read_bytes()
     # The other checkout's cache serves this one, and a cached build loads no heavy library.
     script = "import sys; from ipubuild.cli.main import app; app(sys.argv[1:], standalone_mode=False); "
-    script += "assert not {'numba', 'dvc', 'rich'} & set(sys.modules)"
+    script += "assert not {'numba', 'dvc', 'rich', 'dask', 'fsspec'} & set(sys.modules)"
     assert (
         checkout.python("-c", script, "build", "mlp", "--json", "--cache", workspace.folder / "cache").layers_that_ran
         == set()
@@ -112,3 +123,21 @@ def test_a_failed_or_interrupted_build_keeps_the_artifacts_and_finished_steps(ch
 
     (checkout.folder / SCHEDULER).write_text(source)
     assert checkout.build(*other).layers_that_ran == {"schedule", "encode", "score", "package", "check"}
+
+
+def test_ctrl_c_ends_a_command_that_never_returns_to_python(checkout):
+    script = """
+import ctypes
+from ipubuild.cli.failure import reported
+with reported():
+    print("started", flush=True)
+    mutex, library = ctypes.create_string_buffer(128), ctypes.CDLL(None)
+    for _ in range(2):
+        library.pthread_mutex_lock(mutex)
+"""
+    process = checkout.start("-c", script)
+    process.stdout.readline()
+    time.sleep(0.2)
+    process.send_signal(signal.SIGINT)
+    assert "interrupted" in process.communicate(timeout=60)[1]
+    assert process.returncode == 130

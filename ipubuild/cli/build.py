@@ -7,11 +7,24 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ipubuild.cli.options import CacheOption, JsonOption, ModelArgument, ParamsOption, SetOption, settings_of
+from ipubuild.cli.options import (
+    CacheOption,
+    ClusterOption,
+    JobsOption,
+    JsonOption,
+    ModelArgument,
+    ParamsOption,
+    ReadOnlyOption,
+    RemoteOption,
+    SetOption,
+    settings_of,
+)
 from ipubuild.layers import Layer
 
 if TYPE_CHECKING:
+    from ipubuild.engine.run import Run
     from ipubuild.pipeline import Build, Candidate
+    from ipubuild.settings.params import Settings
 
 
 def build(
@@ -23,12 +36,16 @@ def build(
     until: Annotated[
         Layer | None, typer.Option(metavar="LAYER", help=f"Stop after one of: {', '.join(Layer)}.")
     ] = None,
-    jobs: Annotated[int | None, typer.Option(min=1, metavar="N", help="Threads. Default: one a core.")] = None,
+    jobs: JobsOption = None,
     plan: Annotated[Path | None, typer.Option(metavar="FILE", help="Keep the decisions of a plan file.")] = None,
     snapshot: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Capture the exchange phases before they are scheduled."),
     ] = None,
+    check: Annotated[bool, typer.Option("--check", help="Run each layer's own checker on its output.")] = False,
+    remote: RemoteOption = None,
+    remote_read_only: ReadOnlyOption = False,
+    cluster: ClusterOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Compile a model into a checked package, its metrics and its plan file.
@@ -36,34 +53,58 @@ def build(
     Example: ipubuild build mlp --set search.weight_copies=1
     """
     started = time.perf_counter()
-    from ipubuild import pipeline
-    from ipubuild.engine.run import Run
+    from ipubuild.cli.site import site_of
     from ipubuild.errors import InputError
     from ipubuild.report.artifacts import write_package
     from ipubuild.report.progress import progress, step_counts
     from ipubuild.settings import project
-    from ipubuild.settings.request import Request
 
     settings, layers = settings_of(params, assignments), list(Layer)
-    chosen = settings.model(model)
+    settings.model(model)
     # No package is written unchecked, so stopping at `package` means the same as not stopping.
     last = Layer.CHECK if until in (None, Layer.PACKAGE) else until
     if snapshot and layers.index(last) < layers.index(Layer.PHASES):
         raise InputError(f"--snapshot needs the phases, but --until stops at {last}; use --until phases")
-    with Run(project.cache_folder(cache), f"build {model}", settings.resolved(), jobs or project.default_jobs()) as run:
+    with (
+        site_of(cache, jobs, remote, remote_read_only, cluster) as site,
+        site.run(f"build {model}", settings.resolved() | _plan_parameter(plan)) as run,
+    ):
         with progress(run, layers) as done:
-            request = Request(model, chosen.tiles, chosen.seed, settings, plan)
-            state = pipeline.Build(run, pipeline.built_in(run, model, chosen), request)
+            state = start_build(run, model, settings, plan)
             for layer in state.layers():
+                if check:
+                    _audit(state, layer)
                 done(layer)
                 if snapshot and layer in (Layer.PHASES, Layer.SCORE):
                     _capture(state, state.winner if layer == Layer.SCORE else state.candidates[0], snapshot)
                 if layer == last:
                     break
         path = state.package and write_package(run, state.package, out or project.artifacts_folder(model), model)
-    summary = {**_summary(state), "package": path and str(path), "steps": step_counts(run, layers)}
+    summary = {**_summary(state), "package": path and str(path), "run": run.id, "steps": step_counts(run, layers)}
     summary["seconds"] = round(time.perf_counter() - started, 3)
     print(json.dumps(summary) if as_json else _text(state, summary, last))
+
+
+def start_build(run: "Run", model: str, settings: "Settings", plan: Path | None = None) -> "Build":
+    from ipubuild import pipeline
+    from ipubuild.settings.request import Request
+
+    chosen = settings.model(model)
+    request = Request(model, chosen.tiles, chosen.seed, settings, plan)
+    return pipeline.Build(run, pipeline.built_in(run, model, chosen), request)
+
+
+def _plan_parameter(plan: Path | None) -> dict[str, str]:
+    """For the log, so that `explain` can name an edited plan file."""
+    from ipubuild.engine.encoding import digest
+
+    return {"--plan": f"{plan} ({digest(plan.read_bytes())[:8]})"} if plan and plan.is_file() else {}
+
+
+def _audit(state: "Build", layer: str) -> None:
+    from ipubuild.audit import audit
+
+    audit(state, layer)
 
 
 def _capture(state: "Build", candidate: "Candidate", path: Path) -> None:

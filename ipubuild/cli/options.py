@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
+    from ipubuild.engine.history import History
     from ipubuild.settings.params import Settings
 
 CacheOption = Annotated[
@@ -27,6 +28,32 @@ InputsOption = Annotated[
     Path | None,
     typer.Option(metavar="IN.npz", help="Replaces inputs and weights by name. The rest take test values."),
 ]
+JobsOption = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Steps at a time. Default: one a core, or 64 on a cluster.")
+]
+RemoteOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URL", help="A shared cache: a folder, or a URL such as s3://BUCKET. Default: IPUBUILD_REMOTE."
+    ),
+]
+ReadOnlyOption = Annotated[
+    bool,
+    typer.Option("--remote-read-only", help="Write nothing to the shared cache. Default: IPUBUILD_REMOTE_READ_ONLY."),
+]
+ClusterOption = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Run the steps on a Dask scheduler's workers, or on N new ones with local:N."),
+]
+RUN_HELP = "A run's id or a part of it, `last`, or `last~N` for the Nth before that."
+RunArgument = Annotated[str, typer.Argument(metavar="RUN", help=RUN_HELP)]
+
+
+def history_of(cache: Path | None) -> "History":
+    from ipubuild.engine.history import History
+    from ipubuild.settings.project import cache_folder
+
+    return History(cache_folder(cache))
 
 
 def settings_of(params: Path | None, assignments: list[str] | None) -> "Settings":

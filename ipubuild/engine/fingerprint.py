@@ -1,22 +1,35 @@
 """Code fingerprints: everything that a module's behaviour depends on, file by file and library by library."""
 
 import functools
+import importlib.util
+import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 import xxhash
 
-from ipubuild.engine.sources import PACKAGE, PACKAGE_ROOT
+from ipubuild.engine.sources import PACKAGE, PACKAGE_ROOT, adopt
 from ipubuild.engine.syntax import syntax_of
 from ipubuild.errors import InputError
 
 Fingerprint = dict[str, str]
 """Syntax digests by relative path, and versions by library name."""
 
-_ENGINE = PACKAGE_ROOT / PACKAGE / "engine"
-_ROOT_INIT = PACKAGE_ROOT / PACKAGE / "__init__.py"
+_ROOT_INIT = f"{PACKAGE}/__init__.py"
+_ENGINE = f"{PACKAGE}/engine/"
 _COMPILERS = ("numba", "llvmlite")
+
+
+class _File(NamedTuple):
+    """A source file, as text: with `Path`, walking the imports would take a quarter of a cached build."""
+
+    root: str
+    name: str
+
+
+_ENCODING = _File(str(PACKAGE_ROOT), _ENGINE + "encoding.py")
 
 
 def fingerprint_of_module(name: str, without: Iterable[str] = ()) -> Fingerprint:
@@ -25,72 +38,90 @@ def fingerprint_of_module(name: str, without: Iterable[str] = ()) -> Fingerprint
     Imports of the package's modules in `without` are not followed.
     """
     if name.startswith(PACKAGE + "."):
-        return _closure(PACKAGE_ROOT, _own_file(name), frozenset(map(_own_file, without)))
+        return _closure(_own_file(name), frozenset(map(_own_file, without)))
     module = sys.modules.get(name)
     file = getattr(module, "__file__", None)
     if not file or not Path(file).is_file():
         raise InputError(f"{name} has no source file to fingerprint; define cached functions in a .py file")
     path = Path(file).absolute()
     package = getattr(module, "__package__", None)
-    return _closure(path.parents[len(package.split(".")) if package else 0], path)
+    root = path.parents[len(package.split(".")) if package else 0]
+    return _closure(_File(str(root), path.relative_to(root).as_posix()))
 
 
 def digest_of(fingerprint: Fingerprint) -> str:
     return xxhash.xxh3_128_hexdigest(repr(sorted(fingerprint.items())).encode())
 
 
-def _own_file(module: str) -> Path:
-    return list(_files(PACKAGE_ROOT, module.split(".")))[-1]
+def _own_file(module: str) -> _File:
+    return _files(str(PACKAGE_ROOT), module)[-1]
 
 
 @functools.cache
-def _closure(root: Path, start: Path, without: frozenset[Path] = frozenset()) -> Fingerprint:
+def _closure(start: _File, without: frozenset[_File] = frozenset()) -> Fingerprint:
     parts = {"python": "{}.{}".format(*sys.version_info)}
-    pending = [(root, start), (PACKAGE_ROOT, _ENGINE / "encoding.py")]
+    pending, seen = {start, _ENCODING} - without, set(without)
     while pending:
-        base, path = pending.pop()
-        name = path.relative_to(base).as_posix()
-        if path == _ENGINE / "jit.py":
-            parts.update({library: _version(library) for library in _COMPILERS})
-        exempt = path == _ROOT_INIT or (path.parent == _ENGINE and path.stem != "encoding")
-        if name in parts or exempt or path in without:
-            continue
-        parts[name] = syntax_of(path).digest
-        files, libraries = _imports(base, path)
-        pending.extend(files)
-        parts.update({library: _version(library) for library in libraries})
+        seen.add(file := pending.pop())
+        own_parts, imported = _contribution(file)
+        parts |= own_parts
+        pending |= imported - seen
     return dict(sorted(parts.items()))
 
 
 @functools.cache
-def _imports(root: Path, path: Path) -> tuple[list[tuple[Path, Path]], set[str]]:
-    """The first-party files, each with its root, and the libraries that a file imports directly."""
-    files: list[tuple[Path, Path]] = []
-    libraries: set[str] = set()
-    here = path.relative_to(root).parts
-    for name in syntax_of(path).imports:
+def _contribution(file: _File) -> tuple[Fingerprint, set[_File]]:
+    """A file's digest with the versions of the libraries that it imports, and the first-party files that it does."""
+    if file.name == _ENGINE + "jit.py":
+        return {library: _version(library) for library in _COMPILERS}, set()
+    if file.name == _ROOT_INIT or (file.name.startswith(_ENGINE) and file != _ENCODING):
+        return {}, set()
+    path, here = Path(*file), file.name.split("/")
+    if here[0] != PACKAGE:
+        adopt(path)
+    parts, files = {file.name: syntax_of(path).digest}, set[_File]()
+    for name in (home for imported in syntax_of(path).imports for home in _behind(imported)):
         level = len(name) - len(name.lstrip("."))
-        words = [*(here[:-level] if level else ()), *name[level:].split(".")]
-        base = PACKAGE_ROOT if words[0] == PACKAGE else root
-        found = [(base, file) for file in _files(base, words)]
-        files += found
-        if not found and words[0] not in sys.stdlib_module_names:
-            libraries.add(words[0])
-    return files, libraries
+        dotted = ".".join([*(here[:-level] if level else ()), name[level:]])
+        top_level = dotted.partition(".")[0]
+        found = _files(str(PACKAGE_ROOT) if top_level == PACKAGE else file.root, dotted)
+        if not found and top_level not in sys.stdlib_module_names:
+            elsewhere = _working_copies(top_level) if here[0] != PACKAGE else []
+            found = tuple(it for root in elsewhere for it in _files(root, dotted))
+            parts |= {} if found else {top_level: _version(top_level)}
+        files.update(found)
+    return parts, files
 
 
-def _files(root: Path, words: list[str]) -> Iterator[Path]:
+def _behind(name: str) -> list[str]:
+    """An import, with the public names of the root `__init__.py` traced to the modules that define them."""
+    package, _, public = name.partition(".")
+    if package != PACKAGE or "." in public:
+        return [name]
+    homes = [it for it in syntax_of(PACKAGE_ROOT / _ROOT_INIT).imports if it.startswith(PACKAGE + ".")]
+    return [it for it in homes if public in ("", "*", it.rpartition(".")[2])] or [name]
+
+
+def _working_copies(top_level: str) -> list[str]:
+    """The folders from which a name is imported, unless it was installed: no version tracks edits to those."""
+    try:
+        spec = importlib.util.find_spec(top_level)
+    except (ImportError, ValueError):
+        return []
+    places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
+    folders = [Path(place).absolute().parent for place in places if place]
+    return [str(it) for it in folders if not {"site-packages", "dist-packages"} & set(it.parts)]
+
+
+@functools.cache
+def _files(root: str, dotted: str) -> tuple[_File, ...]:
     """The files that importing a dotted name executes, outermost first."""
-    for word in words:
-        root = root / word
-        if _is_file(root / "__init__.py"):
-            yield root / "__init__.py"
-        elif _is_file(root.with_suffix(".py")):
-            yield root.with_suffix(".py")
-            return
-
-
-_is_file = functools.cache(Path.is_file)
+    outer = _files(root, dotted.rpartition(".")[0]) if "." in dotted else ()
+    if outer and not outer[-1].name.endswith("/__init__.py"):
+        return outer
+    stem = dotted.replace(".", "/")
+    names = [name for name in (f"{stem}/__init__.py", f"{stem}.py") if os.access(f"{root}/{name}", os.F_OK)]
+    return (*outer, *(_File(root, name) for name in names[:1]))
 
 
 @functools.cache

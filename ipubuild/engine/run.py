@@ -1,25 +1,34 @@
 """A run: one invocation's view of the cache. It reuses or executes steps, and logs all that it does."""
 
 import contextlib
+import os
 import threading
-import time
+import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from types import TracebackType
-from typing import Any, NamedTuple, Self, TypeVar, cast
+from types import EllipsisType, TracebackType
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
-from ipubuild.engine.encoding import Ref, decode, digest, encode, refer
-from ipubuild.engine.index import Index
-from ipubuild.engine.log import Segment, new_run_id
+from ipubuild.engine.action import Call, Inputs, Record
+from ipubuild.engine.encoding import Bytes, Ref, decode
+from ipubuild.engine.journal import Journal
+from ipubuild.engine.remote import Remote
 from ipubuild.engine.step import Step
 from ipubuild.engine.store import MissingObjectError, Store
+from ipubuild.engine.worker import Done
 from ipubuild.errors import CheckError
+
+if TYPE_CHECKING:
+    from ipubuild.engine.cluster import Cluster
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_key_locks: "weakref.WeakValueDictionary[str, threading.RLock]" = weakref.WeakValueDictionary()
+_bookkeeping = threading.Lock()
 
 
 @dataclass
@@ -32,37 +41,31 @@ class Tally:
     seconds: float = 0.0
 
 
-class _Request(NamedTuple):
-    step: Step[..., Any]
-    arguments: dict[str, Ref[Any]]
-    label: str
-    key: str
-
-    @property
-    def identity(self) -> dict[str, str]:
-        return {"layer": self.step.layer, "label": self.label, "key": self.key}
-
-
-class _StoppedError(Exception):
-    """The run ended while a thread still had steps to ask for."""
-
-
 class Run:
     """Use as a context manager. `call`, `load` and `record` may be used from `map`'s threads."""
 
-    def __init__(self, cache: Path, command: str, parameters: Any = None, jobs: int = 1) -> None:
-        self.store = Store(cache)
-        self.id = new_run_id()
+    def __init__(
+        self,
+        cache: str | os.PathLike[str],
+        command: str,
+        parameters: Any = None,
+        jobs: int = 1,
+        *,
+        remote: Remote | EllipsisType | None = ...,
+        cluster: "Cluster | None" = None,
+    ) -> None:
+        """`command` and `parameters` are for the log. The default `remote` is the one in IPUBUILD_REMOTE."""
+        self.store = Store(Path(cache).absolute())
         self.tallies: dict[str, Tally] = defaultdict(Tally)
         self._jobs = jobs
-        self._started = time.perf_counter()
-        self._lock = threading.RLock()
-        self._key_locks: dict[str, threading.RLock] = defaultdict(threading.RLock)
-        self._makers: dict[str, _Request] = {}
-        self._open = True
-        self._index = Index(cache)
-        self._segment = Segment(cache, self.id)
-        self.record("started", command=command, parameters=parameters, commit=_commit())
+        self._remote = Remote.chosen() if isinstance(remote, EllipsisType) else remote
+        self._cluster = cluster
+        self._makers: dict[str, tuple[Call, str]] = {}
+        """By object: the call that can make it again, and the result that it then must give."""
+        self._stored_code: set[str] = set()
+        places = {"remote": self._remote and self._remote.name, "cluster": cluster and cluster.name}
+        self._journal = Journal(self.store, command, parameters, **places)
+        self.id = self._journal.id
 
     def __enter__(self) -> Self:
         return self
@@ -70,152 +73,144 @@ class Run:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        outcome = "ok" if error is None else "failed" if isinstance(error, Exception) else "interrupted"
-        # A log that cannot be finished must not hide the error that stopped the run.
-        with self._lock, contextlib.suppress(OSError), contextlib.closing(self._index):
-            try:
-                self.record("finished", outcome=outcome, seconds=time.perf_counter() - self._started)
-            finally:
-                self._open = False
-                self._segment.close()
+        try:
+            if self._remote and isinstance(error, KeyboardInterrupt):
+                self._remote.abandon_uploads()
+            elif self._remote:
+                self._remote.finish_uploads()
+        finally:
+            self._journal.__exit__(kind, error, trace)
 
-    def call(self, step: Step[..., R], *arguments: Any, label: str = "") -> Ref[R]:
+    def call(self, step: Step[..., R], /, *arguments: Any, label: str = "", **named: Any) -> Ref[R]:
         """A reference to the step's result, which is computed only if no run has computed it before.
 
         An argument is a value, or a reference to one, and counts by content either way. References inside
         tuples reach the step as values too. `label` names the call in the log, and is not part of its key.
         """
-        bound = step.signature.bind(*arguments)
+        bound = step.signature.bind(*arguments, **named)
         bound.apply_defaults()
-        refs = {name: it if isinstance(it, Ref) else refer(it) for name, it in bound.arguments.items()}
-        parts = (step.name, step.code_digest, {name: ref.digest for name, ref in refs.items()})
-        request = _Request(step, refs, label or step.function.__name__, digest(encode(parts).data))
-        with self._key_lock(request.key):
-            result = self._reuse(request) or self._execute(request)
-        self._makers.setdefault(result, request)
+        call = Call.of(step, bound.arguments, label)
+        with _key_lock(call.key):
+            result = self._reuse(call) or self._execute(call)
+        self._makers.setdefault(result, (call, result))
         return Ref(result)
 
     def load(self, ref: Ref[T]) -> T:
         """The value. If its object is missing or damaged, the step that made it runs again."""
-        maker = self._makers.get(ref.digest)
         inner: list[Ref[Any]] = []
-        value = decode(ref.held.data if ref.held else self._read(ref.digest, maker), refs=inner)
-        if maker:
+        value = decode(ref.held.data if ref.held else self._read(ref.digest), refs=inner)
+        if maker := self._makers.get(ref.digest):
             for child in inner:
                 self._makers.setdefault(child.digest, maker)
+        for child in ref.held.refs if ref.held else ():  # Decoding has left only their digests.
+            self.store.put(child)
         return cast(T, value)
 
     def map(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """Apply `function` to independent items, on up to `jobs` threads."""
-        if self._jobs == 1:
-            return [function(item) for item in items]
-        pool = ThreadPoolExecutor(self._jobs)
-        try:
-            return list(pool.map(function, items))
-        except Exception:
-            pool.shutdown(cancel_futures=True)  # Let the steps in flight finish, and keep them.
-            raise
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+        return in_parallel(function, items, self._jobs)
 
     def record(self, kind: str, **fields: Any) -> None:
         """Append an event to the log."""
-        with self._lock:
-            if not self._open:
-                raise _StoppedError
-            self._index.apply(self.id, self._segment.append(kind, **fields))
+        self._journal.record(kind, **fields)
 
-    def _key_lock(self, key: str) -> threading.RLock:
-        """Threads that ask for the same step wait for the first."""
-        with self._lock:
-            return self._key_locks[key]
+    def _reuse(self, call: Call) -> str | None:
+        known = self._journal.look_up(call.key)
+        for result, record, fetched in known.actions:
+            with self.store.in_use():
+                if not (self.store.has(record) and (fetched or self.store.has(result))):
+                    continue
+                self._note_reuse(call, result, record)
+            if self._remote:
+                self._remote.share(self.store, call.key, record, replace=False)
+            return result
+        shared = self._remote and self._remote.look_up(call.key)
+        if not (self._remote and shared) or shared.result in known.revoked:
+            return None
+        self._store_inputs(call)
+        self._note_reuse(call, shared.result, self.store.put(shared.refer())[0], remote=self._remote.name)
+        return shared.result
 
-    def _reuse(self, request: _Request) -> str | None:
-        with self._lock:
-            if not self._open:
-                raise _StoppedError
-            action = self._index.look_up(request.key)
-            if action is None or not self.store.path(action.result).exists():
-                return None
-            self.record("reused", **request.identity, **action._asdict())
-            self.tallies[request.step.layer].reused += 1
-        return action.result
+    def _note_reuse(self, call: Call, result: str, record: str, **source: str) -> None:
+        self.record("reused", **call.identity, result=result, record=record, **source)
+        with _bookkeeping:
+            self.tallies[call.step.layer].reused += 1
 
-    def _execute(self, request: _Request) -> str:
-        step = request.step
-        # Even an argument given as a value is decoded, so a step cannot tell a cold build from a warm one.
-        values = {name: self._resolve(ref) for name, ref in request.arguments.items()}
-        with self._lock:
-            tally = self.tallies[step.layer]
+    def _execute(self, call: Call) -> str:
+        values, inputs = call.gather(self.load)
+        self._store_inputs(call)
+        with _bookkeeping:
+            tally = self.tallies[call.step.layer]
             tally.running += 1
-        started = time.perf_counter()
         try:
-            result = refer(step.function(*values.values()))
+            outputs, seconds, worker = self._perform(call, values, inputs)
         except Exception as error:
-            self.record("failed", **request.identity, error=f"{type(error).__name__}: {error}")
+            self.record("failed", **call.identity, error=f"{type(error).__name__}: {error}")
             raise
         finally:
-            seconds = time.perf_counter() - started
-            with self._lock:
+            with _bookkeeping:
                 tally.running -= 1
-                tally.seconds += seconds
-        record = self._file_record(request, result)
-        with self._lock:
-            self.record("ran", **request.identity, record=record, result=result.digest, seconds=seconds)
-            tally.ran += 1
-        return result.digest
-
-    def _file_record(self, request: _Request, result: Ref[Any]) -> str:
-        """Store the result and the action record: all that is needed to explain the step or run it again."""
-        for argument in request.arguments.values():
-            self.store.put(argument)
-        record = refer(
-            {
-                **request.identity,
-                "step": request.step.name,
-                "code": request.step.fingerprint,
-                "arguments": {name: ref.digest for name, ref in request.arguments.items()},
-                "result": result.digest,
-                "objects": sorted(set(self.store.put(result))),
-            }
+        action = Record(
+            **call.identity,
+            step=call.step.name,
+            code=call.step.code.digest,
+            inputs=inputs,
+            outputs=tuple(dict.fromkeys(outputs)),
+            run=self.id,
+            seconds=seconds,
         )
-        self.store.put(record)
-        return record.digest
+        (record,) = self.store.put(action.refer())
+        self.record("ran", **call.identity, result=action.result, record=record, seconds=seconds, worker=worker)
+        with _bookkeeping:
+            tally.ran += 1
+            tally.seconds += seconds
+        if self._remote:
+            self._remote.share(self.store, call.key, record, replace=True)
+        return action.result
 
-    def _resolve(self, value: Any) -> Any:
-        if isinstance(value, Ref):
-            return self._resolve(self.load(value))
-        return tuple(map(self._resolve, value)) if type(value) is tuple else value
+    def _perform(self, call: Call, values: dict[str, Any], inputs: Inputs) -> Done:
+        if self._cluster:
+            return self._cluster.perform(call, inputs, self.store)
+        result, seconds = call.perform(values)
+        return Done(self.store.put(result), seconds)
 
-    def _read(self, name: str, maker: _Request | None) -> Any:
-        try:
+    def _store_inputs(self, call: Call) -> None:
+        for argument in call.arguments.values():
+            self.store.put(argument)
+        if call.step.code.digest not in self._stored_code:
+            self._stored_code.update(self.store.put(call.step.code))
+
+    def _read(self, name: str) -> Bytes:
+        with contextlib.suppress(MissingObjectError):
             return self.store.get(name)
-        except MissingObjectError:
-            if maker is None:
-                raise
-        with self._key_lock(maker.key):
-            with contextlib.suppress(MissingObjectError):  # Another thread may have made it meanwhile.
-                return self.store.get(name)
-            stale = self._reusable(maker.key)
-            if stale not in (None, self._execute(maker)):
-                self.record("revoked", key=maker.key, result=stale)
+        if not (self._remote and self._remote.fetch(name, self.store)) and name in self._makers:
+            self._make_again(name, *self._makers[name])
+        return self.store.get(name)
+
+    def _make_again(self, name: str, call: Call, expected: str) -> None:
+        with _key_lock(call.key):
+            if not self.store.has(name) and self._execute(call) != expected:  # Another thread may have made it.
+                self.record("revoked", key=call.key, result=expected)
                 raise CheckError(
-                    f"{maker.step.name} gave another result for the same arguments; its earlier result is "
+                    f"{call.step.name} gave another result for the same arguments; its earlier result is "
                     "revoked. Make the step deterministic, and build again"
                 )
-            return self.store.get(name)
-
-    def _reusable(self, key: str) -> str | None:
-        with self._lock:
-            action = self._index.look_up(key)
-        return action.result if action else None
 
 
-def _commit() -> str | None:
-    """The git commit that the working folder is at, if it is in a repository."""
-    import subprocess
+def in_parallel(function: Callable[[T], R], items: Iterable[T], threads: int) -> list[R]:
+    if threads == 1:
+        return [function(item) for item in items]
+    pool = ThreadPoolExecutor(threads)
+    try:
+        return list(pool.map(function, items))
+    except Exception:
+        pool.shutdown(cancel_futures=True)  # Let the steps in flight finish, and keep them.
+        raise
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
 
-    with contextlib.suppress(OSError):
-        found = subprocess.run(["git", "rev-parse", "HEAD"], capture_output=True, text=True, check=False)
-        return found.stdout.strip() if found.returncode == 0 else None
-    return None
+
+def _key_lock(key: str) -> threading.RLock:
+    """Threads that ask for the same step wait for the first, even if they belong to different runs."""
+    with _bookkeeping:
+        return _key_locks.setdefault(key, threading.RLock())

@@ -16,7 +16,7 @@ from ipubuild.errors import InputError
 class Syntax(NamedTuple):
     digest: str
     imports: list[str]
-    """Dotted names, inside functions too. `from ..a import b` gives `..a.b`."""
+    """Dotted names, inside functions too. `from ..a import b` gives `..a.b`, and `import a.b` also `a`."""
 
 
 @functools.cache
@@ -41,6 +41,7 @@ def _parse(source: bytes, path: Path) -> Syntax:
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             imports.update(alias.name for alias in node.names)
+            imports.update(alias.name.partition(".")[0] for alias in node.names if not alias.asname)
         elif isinstance(node, ast.ImportFrom):
             prefix = "." * node.level + (f"{node.module}." if node.module else "")
             imports.update(prefix + alias.name for alias in node.names)

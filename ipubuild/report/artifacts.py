@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from ipubuild.engine.encoding import refer
+from ipubuild.engine.encoding import Ref, refer
 from ipubuild.engine.files import write_atomically
 from ipubuild.engine.run import Run
 from ipubuild.package.assemble import Assembled
@@ -16,11 +16,11 @@ def json_bytes(value: Any) -> bytes:
     return json.dumps(value, indent=2, sort_keys=True).encode() + b"\n"
 
 
-def write_artifact(run: Run, path: Path, data: bytes) -> None:
-    """An unchanged file is left alone. The store keeps a copy, which the log names."""
+def write_artifact(run: Run, path: Path, data: bytes, stored: Ref[bytes] | None = None) -> None:
+    """An unchanged file is left alone. The log names the store's copy, which is made unless it is `stored`."""
     if not (path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == data):
         write_atomically(path, data)
-    run.record("artifact", path=str(path), object=run.store.put(refer(data))[0])
+    run.record("artifact", path=str(path), object=run.store.put(stored or refer(data))[0])
 
 
 def write_package(run: Run, package: Assembled, folder: Path, name: str) -> Path:
@@ -33,5 +33,5 @@ def write_package(run: Run, package: Assembled, folder: Path, name: str) -> Path
         folder / "plan.yaml": plan.encode(),
     }
     for target, data in files.items():
-        write_artifact(run, target, data)
+        write_artifact(run, target, data, package.file if target == path else None)
     return path

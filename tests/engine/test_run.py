@@ -4,12 +4,14 @@ import shutil
 import numpy as np
 import pytest
 
-from ipubuild.engine.encoding import decode, refer
+from ipubuild.engine.action import Record
+from ipubuild.engine.encoding import Ref, decode, refer
 from ipubuild.engine.log import read_events, run_ids, segment_path
 from ipubuild.engine.run import Run
 from ipubuild.engine.step import step
-from ipubuild.engine.store import _marker
+from ipubuild.engine.store import marker
 from ipubuild.errors import CheckError, InputError
+from ipubuild.report.artifacts import write_artifact
 
 _counter = itertools.count()
 
@@ -63,11 +65,12 @@ def test_an_action_record_explains_its_step(tmp_path):
     build(tmp_path, 3)
     ran = [it for it in read_events(tmp_path, run_ids(tmp_path)[0]) if it["event"] == "ran"]
     with Run(tmp_path, "test") as run:
-        record = decode(run.store.get(ran[1]["record"]))
-    assert record["arguments"] == {"bit": ran[0]["result"]}
-    assert record["objects"] == sorted([record["result"], refer(np.full(300_000, 1)).digest])
-    assert {"tests/engine/test_run.py", "ipubuild/engine/encoding.py", "numpy"} <= record["code"].keys()
-    assert "ipubuild/engine/run.py" not in record["code"]
+        record = Record.parse(run.store.get(ran[1]["record"]))
+        code = decode(run.store.get(record.code))
+    assert record.inputs == {"bit": (ran[0]["result"],)}
+    assert record.outputs == (ran[1]["result"], refer(np.full(300_000, 1)).digest)
+    assert {"tests/engine/test_run.py", "ipubuild/engine/encoding.py", "numpy"} <= code.keys()
+    assert "ipubuild/engine/run.py" not in code
 
 
 @pytest.mark.parametrize("damage", ["delete", "empty", "flip"])
@@ -104,6 +107,43 @@ def test_a_log_cut_at_any_byte_keeps_its_earlier_records(tmp_path):
     assert list(read_events(tmp_path, run_id)) == events[1:]
 
 
+def test_a_cache_whose_log_was_cut_opens_with_its_steps(tmp_path):
+    build(tmp_path, 3)
+    path = segment_path(tmp_path, run_ids(tmp_path)[0])
+    path.write_bytes(path.read_bytes()[:-5])
+    (tmp_path / "index.sqlite").unlink()
+    assert build(tmp_path, 3) == (("odd", 1), {})
+
+
+def test_an_index_entry_that_outlives_its_object_is_a_miss(tmp_path):
+    build(tmp_path, 3)
+    shutil.rmtree(tmp_path / "objects")
+    assert build(tmp_path, 3) == (("odd", 1), {"first": 1, "second": 1})
+
+
+def test_an_argument_changed_after_it_was_hashed_is_not_what_the_step_sees(tmp_path):
+    array = np.arange(3)
+    with Run(tmp_path, "test") as run:
+        hashed = refer(array)
+        array += 1
+        assert run.load(run.call(parity, hashed)).tolist() == [0, 1, 0]
+        assert run.load(run.call(parity, array)).tolist() == [1, 0, 1]
+
+
+def test_nothing_handed_out_is_a_writable_alias_of_an_object(tmp_path):
+    artifact = tmp_path / "artifact"
+    with Run(tmp_path, "test") as run:
+        array = run.load(run.load(run.call(spell, 1))[1])
+        with pytest.raises(ValueError, match="WRITEABLE"):
+            array.flags.writeable = True
+        write_artifact(run, artifact, b"built")
+        with artifact.open("r+b") as file:
+            file.write(b"edit")
+        assert run.load(Ref(refer(b"built").digest)) == b"built"
+        write_artifact(run, artifact, b"built")
+    assert artifact.read_bytes() == b"built"
+
+
 def test_a_step_that_changes_its_mind_is_revoked(tmp_path):
     with Run(tmp_path, "test") as run:
         first = run.call(unstable)
@@ -126,10 +166,10 @@ def test_a_failure_is_logged_and_not_cached(tmp_path):
 def test_a_newer_store_is_refused_but_a_damaged_marker_is_mended(tmp_path):
     cache = tmp_path / "cache"
     build(cache, 3)
-    (cache / "FORMAT").write_bytes(_marker(1).replace(b"store 1", b"store 9"))
+    (cache / "FORMAT").write_bytes(marker(1).replace(b"store 1", b"store 9"))
     assert build(cache, 3) == (("odd", 1), {})
     shutil.rmtree(cache / "log")
-    (cache / "FORMAT").write_bytes(_marker(9))
+    (cache / "FORMAT").write_bytes(marker(9))
     with pytest.raises(InputError, match="format 9"):
         build(cache, 3)
     assert not (cache / "log").exists()

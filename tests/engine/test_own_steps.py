@@ -1,0 +1,91 @@
+"""Steps in a user's scripts. Each case runs in new processes."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.harness import ROOT
+
+SCRIPT = """
+{before}
+from ipubuild import Run, step
+{after}
+
+@step(layer="mine")
+def compute(x, *, offset=0):
+    return {expression} + offset
+
+if __name__ == "__main__":
+    with Run("cache", "experiment") as run:
+        print(run.load(run.call(compute, 2, offset=100)), run.tallies["mine"].ran)
+"""
+
+
+def write(name="experiment.py", expression="x", before="", after=""):
+    Path(name).write_text(SCRIPT.format(expression=expression, before=before, after=after))
+
+
+def python(*arguments, path=""):
+    environment = {name: it for name, it in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    environment["PYTHONPATH"] = f"{ROOT}{os.pathsep}{path}"
+    done = subprocess.run([sys.executable, *arguments], env=environment, capture_output=True, text=True, check=False)
+    return (done.stdout or done.stderr).strip().splitlines()[-1]
+
+
+def test_a_scripts_step_is_cached_kept_apart_from_its_namesake_and_can_be_verified():
+    write()
+    write("other.py", "x * x * x")
+    assert [python(it) for it in ("experiment.py", "other.py", "experiment.py")] == ["102 1", "108 1", "102 0"]
+    verdict = python("-m", "ipubuild", "verify", "--rerun", "--import", "experiment")
+    assert verdict == "Executed 1 step again: 1 gave the cached result"
+
+
+def test_two_functions_of_one_name_in_one_file_stay_apart():
+    write(after='@step(layer="mine")\ndef compute(x, *, offset=0):\n    return -1\nfirst = compute')
+    with Path("experiment.py").open("a") as file:
+        file.write("        print(run.load(run.call(first, 2, offset=100)))\n")
+    assert python("experiment.py") == "-1"
+
+
+def test_a_helper_on_the_python_path_is_part_of_the_key():
+    Path("lib").mkdir()
+    write(expression="SCALE * x", after="from helper import SCALE")
+    for scale, expected in ((3, "106 1"), (40, "180 1")):
+        Path("lib/helper.py").write_text(f"SCALE = {scale}\n")
+        assert python("experiment.py", path="lib") == expected
+
+
+def test_the_code_behind_a_public_name_is_part_of_the_key():
+    def covered(statement):
+        write(after=statement)
+        names = python("-c", "import experiment; print(*experiment.compute.fingerprint)").split()
+        return {"ipubuild/graph/builder.py", "ipubuild/exchange/scheduler.py", "ipubuild/engine/run.py"} & set(names)
+
+    assert covered("") == set()
+    assert covered("from ipubuild import GraphBuilder") == {"ipubuild/graph/builder.py"}
+    assert covered("import ipubuild.errors") == {"ipubuild/graph/builder.py", "ipubuild/exchange/scheduler.py"}
+
+
+def test_a_helper_saved_after_it_was_imported_is_refused():
+    Path("helper.py").write_text("SCALE = 3\n")
+    edit = "import time; time.sleep(0.05); open('helper.py', 'w').write('SCALE = 40')"
+    write(expression="SCALE * x", before="from helper import SCALE", after=edit)
+    assert "helper.py was saved after this process imported it" in python("experiment.py")
+
+
+def test_a_helper_saved_before_its_late_import_runs_as_it_was_fingerprinted():
+    Path("helper.py").write_text("SCALE = 3\n")
+    edit = "open('helper.py', 'w').write('SCALE = 40')"
+    write(expression="scale() * x", after=f"def scale():\n    {edit}\n    from helper import SCALE\n    return SCALE")
+    assert [python("experiment.py") for _ in range(2)] == ["106 1", "180 1"]
+
+
+def test_bytecode_of_an_earlier_version_never_runs_under_a_new_key():
+    write(expression="SCALE * x", before="from helper import SCALE")
+    outcomes = []
+    for scale in (3, 4, 4):
+        Path("helper.py").write_text(f"SCALE = {scale}\n")
+        os.utime("helper.py", (1e9, 1e9))  # As when an edit comes within a second, and keeps the size.
+        outcomes.append(python("experiment.py"))
+    assert (outcomes[0], "bytecode of an earlier version" in outcomes[1], outcomes[2]) == ("106 1", True, "108 1")
