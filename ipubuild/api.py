@@ -94,13 +94,19 @@ class Package:
         return Simulator(self, weights or {})
 
     def validate(
-        self, tensors: Mapping[str, ArrayLike] | None = None, *, settings: Mapping[str, Any] | None = None
+        self,
+        tensors: Mapping[str, ArrayLike] | None = None,
+        *,
+        settings: Mapping[str, Any] | None = None,
+        checkpoints: bool = False,
     ) -> dict[str, Any]:
         """Simulate, compare with the F32 reference, and return the validation log. See its `passed`."""
         loaded = load_settings(None, overrides_from(settings or {}))
         supplied = by_node(tensors or {}, self._contents.graph, self._contents.names, "validate()")
         with self._run("validate") as run:
-            return pipeline.validate(run, self._contents, self.digest, supplied, loaded.params.validation, self._where)
+            return pipeline.validate(
+                run, self._contents, self.digest, supplied, loaded.params.validation, self._where, trace=checkpoints
+            )
 
     def _run(self, command: str) -> Run:
         return Run(project.cache_folder(self._cache), command)
@@ -114,7 +120,7 @@ class Simulator:
         tensors = Tensors(contents.weights, self._named(weights, Op.WEIGHT, "start()"))
         with package._run("start") as run:
             moves = run.load(pipeline.played(run, sections_of(contents), package._where))
-        self._device = Device(contents.host, contents.calls, moves, tensors.weight)
+        self._device = Device(contents.host, contents.calls, moves, tensors)
 
     def __call__(self, inputs: Mapping[str, ArrayLike] | None = None, /, **named: ArrayLike) -> dict[str, Array]:
         """Bind every input by name, run one call, and return the outputs as F32."""
@@ -124,7 +130,7 @@ class Simulator:
                 raise InputError(
                     f"the call: input {self._contents.names.nodes[port.index]} is missing; bind it by name"
                 )
-        outputs = self._device.call(Tensors(self._contents.weights, bound).input)
+        outputs = self._device.call(Tensors(self._contents.weights, bound))
         return dict(zip(self._contents.names.outputs, outputs, strict=True))
 
     def _named(self, arrays: Mapping[str, ArrayLike], op: Op, where: str) -> dict[int, Array]:

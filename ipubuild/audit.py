@@ -9,7 +9,7 @@ from ipubuild.convert.transfers import TransferPlan
 from ipubuild.errors import CheckError, InputError
 from ipubuild.exchange.checker import check_rows
 from ipubuild.exchange.phase import element_mask, validate_phase
-from ipubuild.graph.shapes import is_well_formed
+from ipubuild.graph.rules import RuleError, require_graph
 from ipubuild.package.check import check_overlaps
 from ipubuild.pipeline import Build, Candidate
 from ipubuild.plan.outline import moments
@@ -19,7 +19,10 @@ from ipubuild.target import memory
 def audit(build: Build, layer: str) -> None:
     """Raise `CheckError` if what `layer` has just produced breaks that layer's contract."""
     if layer == "graph":
-        _require(is_well_formed(build.graph), "graph: its shapes are inconsistent")
+        try:
+            require_graph(build.graph)
+        except RuleError as error:
+            raise CheckError(f"graph: {error}") from None
     for candidate in (build.scored if layer == "score" else build.candidates) if layer in _CHECKERS else ():
         try:
             _CHECKERS[layer](build, candidate)
@@ -40,8 +43,8 @@ def _plan(build: Build, it: Candidate) -> None:
         for task in tasks:
             live = all(outline.buffers[index].first <= moment <= outline.buffers[index].last for index in task.buffers)
             _require(live, f"moment {moment} uses a buffer outside its lifetime")
-            _require(task.buffers[0] not in constant, f"moment {moment} writes a weight")
-            written.add(task.buffers[0])
+            _require(constant.isdisjoint(task.written), f"moment {moment} writes a weight")
+            written.update(task.written)
             _require(written.issuperset(task.buffers), f"moment {moment} reads a buffer that nothing wrote")
 
 
@@ -68,7 +71,7 @@ def _messages_land_apart(hop: Hop, plan: TransferPlan) -> None:
 def _link(build: Build, it: Candidate) -> None:
     buffers = build.run.load(it.linked.demands).buffers
     for program_step in build.run.load(it.linked.program).steps:
-        for calls, used, *_ in program_step.launches:
+        for calls, used, _ in program_step.launches:
             room = np.stack([buffers[index].size_bytes[calls.tile] for index in used], axis=1)
             _require((calls.operands + calls.operand_bytes <= room).all(), f"{calls.variant.name} overruns a buffer")
 

@@ -12,17 +12,16 @@ from ipubuild.engine.run import Run
 from ipubuild.errors import CheckError, InputError
 from ipubuild.exchange.addressing import address_phases
 from ipubuild.exchange.encoder import encode
-from ipubuild.exchange.moves import Moves
 from ipubuild.exchange.problem import pose
 from ipubuild.exchange.scheduler import schedule
 from ipubuild.expand.link import Linked, link
 from ipubuild.expand.operators import expand
 from ipubuild.graph.model import ModelRefs
 from ipubuild.graph.nodes import Graph
-from ipubuild.models.mlp import mlp
+from ipubuild.models.catalog import recipe
 from ipubuild.package.assemble import Assembled, assemble, sections_of
 from ipubuild.package.check import check
-from ipubuild.package.contents import Contents
+from ipubuild.package.contents import Contents, Played
 from ipubuild.package.score import Score, score
 from ipubuild.place.placement import Misfit, Placement, place
 from ipubuild.plan.baked import pins_for, standing_alone
@@ -32,18 +31,23 @@ from ipubuild.plan.offers import offer_plans
 from ipubuild.plan.operators import follows_operands
 from ipubuild.plan.search import Finalist, Overflow, Shortlist, search
 from ipubuild.report.misfit import explain_impossible, explain_misfit
-from ipubuild.report.validation import validation_log
+from ipubuild.report.validation import Findings, validation_log
 from ipubuild.settings.request import Request, refusal
-from ipubuild.settings.schema import MlpSettings, ValidateSettings
+from ipubuild.settings.schema import ModelSettings, ValidateSettings
+from ipubuild.simulate.checkpoints import checkpoints
 from ipubuild.simulate.device import simulate
-from ipubuild.simulate.validation import Tolerance, compare
+from ipubuild.simulate.validation import compare, expect
 
 Refs = tuple[Ref[Any], ...]
 Sections = Mapping[str, Ref[Any]]
 
 
-def built_in(run: Run, name: str, it: MlpSettings) -> ModelRefs:
-    return run.load(run.call(mlp, it.batch, it.tokens, it.width, it.hidden, it.precision, label=name))
+def built_in(run: Run, name: str, settings: ModelSettings) -> ModelRefs:
+    step, arguments = recipe(settings)
+    try:
+        return run.load(run.call(step, *arguments, label=name))
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
 
 
 @dataclass
@@ -104,7 +108,9 @@ class Build:
             best.phases,
             best.rows,
         )
-        package = run.call(assemble, model.graph, model.names, model.data, self.request.seed, winner, label=name)
+        package = run.call(
+            assemble, model.graph, model.names, model.data, model.tolerance, self.request.seed, winner, label=name
+        )
         self.package = run.load(package)
         yield "package"
         played(run, self.package.sections, name)
@@ -202,7 +208,9 @@ class Build:
         it.phases = self.run.load(self.run.call(address_phases, it.linked.program, it.placement, label=it.label))
 
     def _score(self, it: Candidate) -> bool:
-        it.score = self.run.load(self.run.call(score, it.linked.program, it.placement, it.rows, label=it.label))
+        it.score = self.run.load(
+            self.run.call(score, it.linked.program, it.placement, it.phases, it.rows, label=it.label)
+        )
         return it.score.outgrown_row_bytes is None
 
     def _for_each(self, result: str, step: Any, arguments: Callable[[Candidate], Iterator[tuple[Any, ...]]]) -> None:
@@ -213,44 +221,38 @@ class Build:
             setattr(it, result, tuple(ref for call, ref in zip(calls, refs, strict=True) if call[0] is it))
 
 
-def played(run: Run, package: Sections, label: str) -> Ref[tuple[Moves, ...]]:
+def played(run: Run, package: Sections, label: str) -> Ref[tuple[Played, ...]]:
     """Check a package, and find the byte moves that its rows perform."""
     return run.call(check, package["buffers"], package["calls"], package["transfers"], package["rows"], label=label)
 
 
-def simulated(
-    run: Run, package: Sections, supplied: Ref[dict[int, Array]], calls: int, label: str
-) -> Ref[tuple[tuple[Array, ...], ...]]:
-    moves = played(run, package, label)
-    return run.call(
-        simulate, package["host"], package["calls"], moves, package["weights"], supplied, calls, label=label
-    )
-
-
 def validate(
-    run: Run, contents: Contents, digest: str, tensors: dict[int, Array], how: ValidateSettings, label: str
+    run: Run,
+    contents: Contents,
+    digest: str,
+    tensors: dict[int, Array],
+    how: ValidateSettings,
+    label: str,
+    *,
+    trace: bool = False,
 ) -> dict[str, Any]:
-    """Check, simulate and compare a package. Returns the validation log."""
-    package, supplied, tolerance = (
-        sections_of(contents),
-        refer(tensors),
-        Tolerance(how.absolute, how.relative),
-    )
+    """Check, simulate and compare a package. Returns the validation log. `trace` adds checkpoints."""
+    package, supplied, findings = sections_of(contents), refer(tensors), Findings()
+    tolerance = contents.tolerance._replace(**how.model_dump(exclude={"calls"}, exclude_none=True))
     try:
-        outputs = simulated(run, package, supplied, how.calls, label)
-        sections = package["graph"], package["names"], package["weights"]
-        verdicts, broken_rule = (
-            run.load(run.call(compare, *sections, supplied, outputs, tolerance, label=label)),
-            None,
-        )
+        program = package["host"], package["calls"], played(run, package, label), package["weights"], supplied
     except CheckError as error:
-        verdicts, broken_rule = (), str(error)
-    log = validation_log(contents, digest, tensors, tolerance, verdicts, broken_rule)
+        findings.broken_rule = str(error)
+    else:
+        outputs, findings.clipped = run.load(run.call(simulate, *program, how.calls, label=label))
+        expected = run.load(run.call(expect, package["graph"], package["weights"], supplied, how.calls, label=label))
+        findings.verdicts = compare(contents.names, outputs, expected, tolerance)
+        if trace:
+            findings.checkpoints = run.load(
+                run.call(checkpoints, package["graph"], package["probes"], *program, label=label)
+            )
+    log = validation_log(contents, digest, tensors, tolerance, findings)
     run.record(
-        "validation",
-        package=digest,
-        backend=log["backend"],
-        passed=log["passed"],
-        object=run.store.put(refer(log))[0],
+        "validation", package=digest, backend=log["backend"], passed=log["passed"], object=run.store.put(refer(log))[0]
     )
     return log

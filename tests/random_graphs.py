@@ -64,6 +64,46 @@ class _Maker:
     def cached(self, x):
         return self.graph.cached(x)
 
+    def fp8_gemm(self, x):
+        if len(x.shape) < 2:
+            return x
+        scale, deviation = self.random.choice([-4, -2]), 0.25 * x.shape[-1] ** -0.5
+        weight = self.graph.weight(
+            f"t{len(self.sources)}", Random(deviation), "fp8", (x.shape[-1], self.length()), scale=-8
+        )
+        self.sources.append(weight)
+        return self.graph.gemm(self.graph.cast(x, "fp8", scale=scale), weight)
+
+    def layer_norm(self, x):
+        if x.shape[-1] % 2 or x.shape[-1] < 16:
+            return x
+        noisy = self.graph.add(x, self.source(x.shape, x.precision))
+        return self.graph.layer_norm(noisy, *(self.source(x.shape[-1:], x.precision, 0.5) for _ in range(2)))
+
+    def bias_gelu(self, x):
+        return self.graph.gelu(self.graph.bias(x, self.source(x.shape[-1:], x.precision)))
+
+    def attention(self, x):
+        if len(x.shape) < 2:
+            return x
+        keys = self.random.choice([1, 7, 16, 65, 150])
+        key, value = (self.partner((*x.shape[:-2], keys, width), "f16") for width in (x.shape[-1], self.length()))
+        return self.graph.attention(self.graph.cast(x, "f16"), key, value)
+
+    def repeat(self, x):
+        iterations, other = self.random.randint(1, 3), self.partner(x.shape, x.precision)
+        swap, width = self.random.random() < 0.5, x.shape[-1]
+
+        def body(first, second):
+            stepped = self.graph.each(self.source((iterations, width), x.precision, 0.3))
+            mixed = self.graph.bias(self.graph.gelu(first), stepped)
+            if len(x.shape) > 1 and width < 100:
+                matrix = self.graph.each(self.source((iterations, width, width), x.precision, width**-0.5))
+                mixed = self.graph.gemm(mixed, matrix)
+            return (second, mixed) if swap else (self.graph.add(mixed, other), first)
+
+        return self.random.choice(self.graph.repeat(iterations, body, x, self.random.choice([x, other])))
+
     def reshape(self, x):
         size, shape = math.prod(x.shape), []
         for _ in range(self.random.randint(1, 3)):
@@ -94,6 +134,7 @@ def random_case(seed):
     maker = _Maker(seed)
     rng = maker.random
     kinds = ["gemm"] * 3 + ["binary"] * 3 + ["gelu", "cast", "reshape", "transpose", "slice", "split", "broadcast"]
+    kinds += ["fp8_gemm", "layer_norm", "bias_gelu", "attention", "repeat"]
     for _ in range(rng.randint(1, 7)):
         operand = maker.values[-1] if rng.random() < 0.8 else rng.choice(maker.values)
         result = getattr(maker, rng.choice(kinds) if rng.random() < 0.95 else "cached")(operand)
@@ -104,6 +145,7 @@ def random_case(seed):
     settings = {
         "search.weight_copies": rng.choice([None, None, 1, 2]),
         "search.pairing": rng.random() < 0.7,
+        "search.attention": rng.choice(["auto", "blocked", "materialized"]),
         "search.finalists": 1,
         "schedule.effort": "fast",
         "diagnostics.materialize": rng.random() < 0.15,

@@ -14,11 +14,12 @@ from ipubuild.convert.transfers import plan_transfers
 from ipubuild.engine.run import Run
 from ipubuild.expand.link import link_program
 from ipubuild.expand.operators import expand
-from ipubuild.package.score import add_up, slowest_tile
+from ipubuild.package.score import slowest_tile
+from ipubuild.plan.cycles import Timing, add_up
 from ipubuild.plan.search import Finalist
 from ipubuild.settings.request import Request
 
-_MOVING_KERNELS = ("copy", "zero_fill", "rearrange")
+_MOVING_KERNELS = ("copy", "zero_fill", "rearrange", "pack")
 
 
 def time_expansions(run: Run, request: Request, limit: int) -> Iterator[dict[str, Any]]:
@@ -37,10 +38,10 @@ def _time_one(run: Run, finalist: Finalist) -> dict[str, Any]:
     program = link_program(outline, tuple(map(expand, outline.works())), tuple(map(plan_transfers, outline.hops())))
     constructed = time.perf_counter()
     cycles = add_up(
-        (
+        Timing(
             slowest_tile([launch.calls for launch in it.launches], program.tile_count),
             predicted_horizon(summarize(send.plan, program.tile_count) for send in it.sends) if it.sends else None,
-            it.iterations,
+            it.cadence,
         )
         for it in program.steps
     )

@@ -52,7 +52,7 @@ def run(
             moves = this_run.load(pipeline.played(this_run, sections_of(contents), package.stem))
         except CheckError as error:
             raise CheckError(f"{package}: {error}; build it again") from None
-    results = Device(contents.host, contents.calls, moves, tensors.weight).call(tensors.input)
+    results = Device(contents.host, contents.calls, moves, tensors).call(tensors)
     write_atomically(outputs, npz_bytes(dict(zip(contents.names.outputs, results, strict=True))))
     print(f"Simulated one call, and wrote {', '.join(contents.names.outputs)} to {outputs}")
 
@@ -60,6 +60,9 @@ def run(
 def validate(
     package: PackageArgument,
     inputs: InputsOption = None,
+    checkpoints: Annotated[
+        bool, typer.Option("--checkpoints", help="Also compare every operator's result, and name the first wrong one.")
+    ] = False,
     log: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the validation log here.")] = None,
     params: ParamsOption = None,
     assignments: SetOption = None,
@@ -85,7 +88,9 @@ def validate(
         Run(cache_folder(cache), "validate", settings.resolved()) as this_run,
         progress(this_run, VALIDATION_LAYERS),
     ):
-        found = pipeline.validate(this_run, contents, digest, supplied, settings.params.validation, package.stem)
+        found = pipeline.validate(
+            this_run, contents, digest, supplied, settings.params.validation, package.stem, trace=checkpoints
+        )
         if log:
             write_artifact(this_run, log, json_bytes(found))
     timing = {
@@ -119,7 +124,7 @@ def export(
     _refuse_overwriting((package,), (snapshot, rows, calls))
     contents, _ = _open(package)
     if snapshot:
-        write_json(snapshot, snapshot_json(contents.transfers, contents.host.tile_count))
+        write_json(snapshot, snapshot_json(contents.phases(), contents.host.tile_count))
     if rows:
         write_json(rows, rows_json(contents.rows.exchanges))
     if calls:

@@ -20,6 +20,7 @@ from ipubuild.engine.run import Run
 from ipubuild.engine.step import Step
 from ipubuild.errors import InputError
 from ipubuild.layers import VALIDATION_LAYERS, Layer
+from ipubuild.models import catalog
 from ipubuild.package.container import SUFFIX
 from ipubuild.report.artifacts import json_bytes, write_artifact
 from ipubuild.report.progress import step_table
@@ -80,7 +81,7 @@ def _build_until(last: str, name: str, path: Path) -> None:
             | ({"linked": it.linked, "placement": it.placement, "problems": it.problems} if last != Layer.PLAN else {})
             for it in state.candidates
         ]
-        write_artifact(run, path, json_bytes(_digests({"model": state.model[:3], "finalists": finalists})))
+        write_artifact(run, path, json_bytes(_digests({"model": state.model[:4], "finalists": finalists})))
     print(step_table(run, _LAYERS))
 
 
@@ -92,7 +93,7 @@ def _digests(value: Any) -> Any:
 
 def _fingerprint(stage: str) -> Fingerprint:
     """The code of the stage's own steps, and of everything that wires steps together."""
-    steps = [it for it in vars(pipeline).values() if isinstance(it, Step)]
+    steps = [it for it in (*vars(pipeline).values(), *catalog.STEPS.values()) if isinstance(it, Step)]
     parts = dict(fingerprint_of_module(__name__, without=[it.function.__module__ for it in steps]))
     for step in steps:
         if step.layer in STAGE_LAYERS[stage]:

@@ -5,7 +5,8 @@ import numpy as np
 from ipubuild.arrays import Bools, Ints, ragged
 from ipubuild.convert.pieces import Pieces
 from ipubuild.target import prices
-from ipubuild.target.kernels import Calls, Variant, make_calls
+from ipubuild.target.calls import Calls, make_calls
+from ipubuild.target.kernels import Variant
 from ipubuild.target.precision import Precision
 
 

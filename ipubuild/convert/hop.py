@@ -22,6 +22,16 @@ class Pick(enum.StrEnum):
     """The others, from the one after its own, so that owners do not all ask the same tile at once."""
 
 
+class Landing(enum.StrEnum):
+    """How elements arrive. Unless they land in place, a kernel then reorders them."""
+
+    IN_PLACE = "in place"
+    STAGED = "staged"
+    """As whole words in the source's order."""
+    ROW_MAJOR = "row-major"
+    """For the packing kernel, which is much faster than general rearrangement."""
+
+
 class Partials(NamedTuple):
     """Numbers `first` to `first + amount` of those picked. They land back to back."""
 
@@ -38,7 +48,10 @@ class Hop:
     precision: Precision
     paired: bool = False
     """Use 64-bit transfers wherever the fabric allows them."""
-    staged: bool = False
-    """Land whole words in the source's order, and let a kernel rearrange them."""
+    landing: Landing = Landing.IN_PLACE
     partials: Partials | None = None
     """Set if the tiles of a source group hold different partial sums, not copies."""
+
+    @property
+    def staged(self) -> bool:
+        return self.landing is not Landing.IN_PLACE

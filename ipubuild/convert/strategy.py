@@ -8,23 +8,28 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ipubuild.arrays import Ints
 from ipubuild.convert.geometry import geometry_of
-from ipubuild.convert.hop import WORD_BYTES, Hop
+from ipubuild.convert.hop import WORD_BYTES, Hop, Landing
 from ipubuild.convert.pieces import holders_of, pieces_of, positioned_runs
 from ipubuild.convert.traffic import predicted_horizon, traffic_of
-from ipubuild.convert.transfers import whole_pairs
+from ipubuild.convert.transfers import row_major, whole_pairs
 from ipubuild.graph.views import View
 from ipubuild.layout.layout import ResolvedLayout, Sharing
+from ipubuild.layout.order import Form
 from ipubuild.layout.spread import subdivided
 from ipubuild.layout.traversal import Summary
 from ipubuild.target.precision import Precision
-from ipubuild.target.prices import PHASE_OVERHEAD
+from ipubuild.target.prices import PHASE_OVERHEAD, pack_block_major
 
 MIN_DIRECT_RUN_BYTES = 8
 """Below this mean run, a kernel reorders elements faster than the fabric does."""
 MAX_RELAYED_MESSAGE_EVENTS = 96
 """A relay can pay only if direct messages are shorter than this, on average."""
 MAX_SHARED_STAGED_ELEMENTS = 256
+MAX_RELAYED_RUN_BYTES = 64
+MIN_RELAYED_COPIES = 8
+"""With runs this short and this many copies, a relay always wins."""
 ROW_BYTES_PER_CYCLE = 4
 """Rows take memory: between strategies, this many bytes of them weigh as much as a cycle."""
 
@@ -36,6 +41,8 @@ class Route(enum.StrEnum):
     """Each tile of a group assembles a slice of the block, then multicasts it in the same exchange."""
     STAGED = "staged"
     """Each tile receives what it needs in the source's order, and rearranges it."""
+    PACKED = "packed"
+    """Each tile of a group gathers a box in row-major order and packs it, and the boxes are then multicast."""
     MATERIALIZED = "materialized"
     """The view is first stored once, spread over the target's tiles, and retiled from there."""
 
@@ -85,33 +92,48 @@ def hops_of(conversion: Conversion, strategy: Strategy) -> tuple[Hop, ...] | Non
             return (_hop(conversion, paired=strategy.paired),) if _whole_words(conversion) else None
         case Route.STAGED:
             sliced = target.layout.sharing is Sharing.SLICES
-            return None if sliced else (_hop(conversion, paired=strategy.paired, staged=True),)
+            return None if sliced else (_hop(conversion, paired=strategy.paired, landing=Landing.STAGED),)
         case Route.RELAYED:
             if not target.replicated or not _whole_words(conversion):
                 return None
             first = _hop(dataclasses.replace(conversion, target=target.shared_as(Sharing.SLICES)))
         case Route.MATERIALIZED:
             gathering = dataclasses.replace(conversion, target=subdivided(target))
-            first = _hop(gathering, staged=not _runs_suit_the_fabric(gathering))
+            first = _hop(gathering, landing=Landing.IN_PLACE if _runs_suit_the_fabric(gathering) else Landing.STAGED)
+        case Route.PACKED:
+            if not _can_pack(conversion):
+                return None
+            first = _hop(_packing(conversion), landing=Landing.ROW_MAJOR)
+            if first.target == target:
+                return (first,)
     return first, Hop(first.target, View(target.shape), target, conversion.precision, strategy.paired)
 
 
 @functools.lru_cache(maxsize=4096)
 def choose(conversion: Conversion, *, pairing: bool, materialize: bool = False) -> Strategy:
     """The cheapest strategy. `materialize` forces that route."""
-    target = conversion.target
-    if materialize:
-        routes = [Route.MATERIALIZED]
-    elif not _runs_suit_the_fabric(conversion):
-        # Tiles that share a block would each rearrange all of it, which only a small block can justify.
-        wasteful = target.replicated and target.block_sizes.max() > MAX_SHARED_STAGED_ELEMENTS
-        routes = [Route.STAGED] * (not wasteful) + [Route.MATERIALIZED]
-    else:
-        routes = [Route.DIRECT] + [Route.RELAYED] * (target.replicated and _fragmented(conversion))
+    target, routes = conversion.target, [Route.MATERIALIZED] if materialize else _promising_routes(conversion)
     widths = (False, True) if pairing and whole_pairs(holders_of(target).tiles).any() else (False,)
     options = [Strategy(route, paired) for route in routes for paired in widths]
     weights = {it: _weight(hops) for it in options if (hops := hops_of(conversion, it))}
     return min(weights, key=weights.__getitem__)
+
+
+def _promising_routes(conversion: Conversion) -> list[Route]:
+    target = conversion.target
+    if not _runs_suit_the_fabric(conversion):
+        # Tiles that share a block would each rearrange all of it, which only a small block can justify.
+        small = target.block_sizes.max() <= MAX_SHARED_STAGED_ELEMENTS
+        if _can_pack(conversion) and not small:
+            return [Route.PACKED]
+        return [Route.STAGED] * bool(small or not target.replicated) + [Route.MATERIALIZED, Route.PACKED]
+    if not target.replicated:
+        return [Route.DIRECT]
+    elements, fragments, *_ = _summary(conversion)
+    short = elements * conversion.precision.size_bytes <= MAX_RELAYED_RUN_BYTES * fragments
+    if short and min(target.layout.group.parts, fragments // len(target.members)) >= MIN_RELAYED_COPIES:
+        return [Route.RELAYED]
+    return [Route.DIRECT] + [Route.RELAYED] * _fragmented(conversion)
 
 
 def _weight(hops: tuple[Hop, ...]) -> int:
@@ -121,8 +143,22 @@ def _weight(hops: tuple[Hop, ...]) -> int:
     return local + exchanges + sum(int(it.row_bytes.max()) for it in traffics) // ROW_BYTES_PER_CYCLE
 
 
-def _hop(conversion: Conversion, *, paired: bool = False, staged: bool = False) -> Hop:
-    return Hop(conversion.source, conversion.view, conversion.target, conversion.precision, paired, staged)
+def _hop(conversion: Conversion, *, paired: bool = False, landing: Landing = Landing.IN_PLACE) -> Hop:
+    return Hop(conversion.source, conversion.view, conversion.target, conversion.precision, paired, landing)
+
+
+def _packing(conversion: Conversion) -> Conversion:
+    return dataclasses.replace(conversion, target=subdivided(conversion.target, _packing_cycles))
+
+
+def _packing_cycles(extents: Ints) -> Ints:
+    return np.asarray(extents[:, :-2].prod(axis=1) * pack_block_major(*extents[:, -2:].T))
+
+
+def _can_pack(conversion: Conversion) -> bool:
+    if conversion.precision is not Precision.F16 or conversion.target.layout.order.form is not Form.AMP_RIGHT:
+        return False
+    return _runs_suit_the_fabric(dataclasses.replace(conversion, target=row_major(_packing(conversion).target)))
 
 
 @functools.lru_cache(maxsize=4096)
@@ -135,9 +171,9 @@ def _whole_words(conversion: Conversion) -> bool:
 
 
 def _runs_suit_the_fabric(conversion: Conversion) -> bool:
-    elements, fragments, _ = _summary(conversion)
+    elements, fragments, _, contiguous = _summary(conversion)
     long_enough = elements * conversion.precision.size_bytes >= MIN_DIRECT_RUN_BYTES * fragments
-    return long_enough and _whole_words(conversion)
+    return (long_enough or contiguous) and _whole_words(conversion)
 
 
 def _fragmented(conversion: Conversion) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from ipubuild.arrays import Ints, totals
 from ipubuild.convert.hop import Hop
 from ipubuild.convert.transfers import TransferPlan, plan_transfers
-from ipubuild.target.kernels import Calls
+from ipubuild.target.calls import Calls
 
 # Fitted to the scheduler's horizons; `ipubuild bench estimates` measures the fit.
 ROUTE_EVENTS = 200
@@ -56,7 +56,7 @@ def summarize(plan: TransferPlan, tile_count: int) -> Traffic:
     row_bytes += received(np.where(plan.paired, PAIRED_RECEIVE_ROW_BYTES, RECEIVE_ROW_BYTES))
     staging = np.zeros(tile_count, np.int64)
     for calls in plan.after:
-        staging[calls.tile] = calls.operand_bytes[:, 1]
+        np.maximum.at(staging, calls.tile, calls.operands[:, 1] + calls.operand_bytes[:, 1])
     arrays = sent, received(events), row_bytes, cycles(plan.before), cycles(plan.after), staging
     a, b, c, d, e, f = (array.astype(np.int32) for array in arrays)
     return Traffic(a, b, c, d, e, f, len(source), bool(plan.before))

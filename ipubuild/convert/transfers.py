@@ -1,5 +1,6 @@
 """Transfer plans: everything that one hop does, between buffer offsets. Prices are read from these too."""
 
+import dataclasses
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,13 +8,16 @@ import numpy as np
 from ipubuild.arrays import Bools, Ints, ceil_div, ragged
 from ipubuild.convert.copies import copy_calls
 from ipubuild.convert.geometry import geometry_of
-from ipubuild.convert.hop import WORD_BYTES, Hop
+from ipubuild.convert.hop import WORD_BYTES, Hop, Landing
 from ipubuild.convert.pieces import Pieces, gaps_of, holders_of, pieces_of, positioned_runs
 from ipubuild.convert.staging import Staging, stage
 from ipubuild.engine.step import step
+from ipubuild.layout.layout import ResolvedLayout, resolve
+from ipubuild.layout.order import Order
 from ipubuild.layout.traversal import Runs
+from ipubuild.target.calls import Calls, make_calls
 from ipubuild.target.fabric import MAX_ITEMS, loopback_collides, pair_collides
-from ipubuild.target.kernels import Calls, Variant, make_calls
+from ipubuild.target.kernels import Variant
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,9 @@ class TransferPlan:
 @step(layer="transfers")
 def plan_transfers(hop: Hop) -> TransferPlan:
     """Say which tile sends which bytes so that `hop.view` of the source ends up laid out as the target."""
+    if hop.landing is Landing.ROW_MAJOR:
+        landing = dataclasses.replace(hop, target=row_major(hop.target), landing=Landing.IN_PLACE)
+        return dataclasses.replace(plan_transfers(landing), after=(_packing(hop),))
     geometry = geometry_of(hop.source, hop.view, hop.target)
     if hop.staged:
         staging = stage(geometry, len(hop.target.members), WORD_BYTES // hop.precision.size_bytes)
@@ -67,6 +74,19 @@ def _fills(hop: Hop, runs: Runs) -> list[Calls]:
     holder, member = ragged((length > 0) * tiles.shape[1])
     variant = Variant("zero_fill", hop.precision, hop.precision)
     return [make_calls(variant, tiles[holder, member], (length[holder] * size,), (offset[holder] * size,))]
+
+
+def row_major(resolved: ResolvedLayout) -> ResolvedLayout:
+    return resolve(resolved.shape, resolved.layout._replace(order=Order()))
+
+
+def _packing(hop: Hop) -> Calls:
+    tile, block, _, _ = hop.target.shards
+    shard, matrix = ragged(hop.target.extents[block, :-2].prod(axis=1))
+    rows, width = hop.target.extents[block[shard], -2:].T
+    offset = matrix * rows * width * hop.precision.size_bytes
+    variant = Variant("pack_block_major", hop.precision, hop.precision)
+    return make_calls(variant, tile[shard], (rows, width), (offset, offset))
 
 
 def _rearrangement(hop: Hop, staging: Staging) -> Calls:

@@ -14,7 +14,7 @@ from ipubuild.engine.encoding import Ref, refer
 from ipubuild.engine.step import step
 from ipubuild.expand.program import Demands, Launch, Program, ProgramStep, Send, Separation
 from ipubuild.plan.outline import Outline, Part, Task
-from ipubuild.target.kernels import Calls
+from ipubuild.target.calls import Calls
 
 
 class Linked(NamedTuple):
@@ -41,17 +41,18 @@ def link_program(
             batches = plan.before if task.part is Part.BEFORE else plan.after
         else:
             batches = (calls[task.subject],)
-        return [Launch(batch, task.buffers[: batch.operands.shape[1]]) for batch in batches]
+        return [Launch(batch, task.buffers[: batch.operands.shape[1]], task.node) for batch in batches]
 
     steps = tuple(
         ProgramStep(
             tuple(launch for task in compute for launch in launches(task)),
             tuple(Send(transfers[task.subject], *task.buffers) for task in exchange if isinstance(task.subject, Hop)),
-            iterations,
+            cadence,
         )
-        for compute, exchange, iterations in outline.supersteps
+        for compute, exchange, cadence in outline.supersteps
     )
-    return Program(outline.tile_count, steps)
+    strides = {index: it.stride_bytes for index, it in enumerate(outline.buffers) if it.stride_bytes is not None}
+    return Program(outline.tile_count, steps, strides)
 
 
 def _row_bytes(program: Program) -> Ints:
@@ -76,7 +77,7 @@ def _wishes(program_step: ProgramStep, tile_count: int) -> Iterator[Separation]:
     def mask(tiles: Ints) -> Bools:
         return np.bincount(tiles.ravel(), minlength=tile_count) > 0
 
-    for calls, buffers in program_step.launches:
+    for calls, buffers, _ in program_step.launches:
         for first, second in calls.variant.kernel.apart:
             yield Separation(buffers[first], buffers[second], mask(calls.tile), required=True)
     readers, writers = [], []

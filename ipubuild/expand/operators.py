@@ -2,7 +2,7 @@
 
 from ipubuild.engine.step import step
 from ipubuild.plan.work import Work
-from ipubuild.target.kernels import Calls
+from ipubuild.target.calls import Calls
 
 
 @step(layer="expand")

@@ -3,16 +3,20 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from ipubuild.arrays import Bools, Ints
 from ipubuild.convert.transfers import TransferPlan
 from ipubuild.plan.buffers import Buffer
-from ipubuild.target.kernels import Calls
+from ipubuild.plan.outline import Cadence
+from ipubuild.target.calls import Calls
 
 
 class Launch(NamedTuple):
     calls: Calls
     buffers: tuple[int, ...]
     """One for each operand."""
+    node: int
 
 
 class Send(NamedTuple):
@@ -26,13 +30,19 @@ class ProgramStep(NamedTuple):
 
     launches: tuple[Launch, ...]
     sends: tuple[Send, ...]
-    iterations: int
+    cadence: Cadence
 
 
 @dataclass(frozen=True)
 class Program:
     tile_count: int
     steps: tuple[ProgramStep, ...]
+    strides: dict[int, Ints]
+    """For the buffers with a part for each iteration."""
+
+    def stride_bytes(self, buffer: int) -> Ints:
+        """By tile: what each iteration adds to the addresses in a buffer."""
+        return self.strides.get(buffer, np.zeros(self.tile_count, np.int32))
 
 
 class Separation(NamedTuple):

@@ -2,48 +2,43 @@
 
 import math
 import operator
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ipubuild.errors import InputError
-from ipubuild.graph import views
 from ipubuild.graph.data import Data, Random, require_representable
-from ipubuild.graph.model import Model, Region
+from ipubuild.graph.draft import Draft, Value
+from ipubuild.graph.model import Model, Tolerance
 from ipubuild.graph.nodes import Graph, Names, Node, Op, TensorType
-from ipubuild.graph.shapes import MAX_ELEMENTS, MAX_RANK
-from ipubuild.graph.views import Shape, show_shape
-from ipubuild.target.precision import Precision
-
-_PRECISIONS = (Precision.F32, Precision.F16)
-
-
-@dataclass(frozen=True)
-class Value:
-    """A tensor in a graph that is being built."""
-
-    shape: Shape
-    precision: Precision
-    _node: int = field(repr=False)
-    _builder: "GraphBuilder" = field(repr=False)
+from ipubuild.graph.rules import MAX_ITERATIONS, RuleError, result_type
+from ipubuild.graph.views import Shape
+from ipubuild.target.precision import DEFAULT_FP8_SCALE, Precision
 
 
 class GraphBuilder:
-    """Builds a `Model`. An operator's `name` appears in reports, plan files and `diagnostics`."""
+    """Builds a `Model`. An operator's `name` appears in reports, plan files and `diagnostics`.
+
+    A precision is "f32", "f16" or "fp8". An FP8 tensor also has a `scale`, which is -4 unless given.
+    """
 
     def __init__(self) -> None:
-        self._nodes: list[Node] = []
-        self._names: dict[str, int] = {}
+        self._draft = Draft()
         self._outputs: dict[str, int] = {}
-        self._data: dict[int, Data] = {}
-        self._regions: list[Region] = []
-        self._baked_weights: dict[tuple[Model, int], int] = {}
 
-    def input(self, name: str, shape: Sequence[int], precision: str = "f16", test: Random | None = None) -> Value:
+    def input(
+        self,
+        name: str,
+        shape: Sequence[int],
+        precision: str = "f16",
+        test: Random | None = None,
+        *,
+        scale: int | None = None,
+    ) -> Value:
         """A slot that is bound at each call. `test` describes the values that validation uses."""
-        return self._tensor(Op.INPUT, name, shape, precision, test or Random())
+        with self._draft.adding(Op.INPUT, name):
+            return self._tensor(Op.INPUT, name, _type(shape, precision, scale), test or Random())
 
     def weight(
         self,
@@ -51,217 +46,190 @@ class GraphBuilder:
         values: ArrayLike | Random,
         precision: str = "f16",
         shape: Sequence[int] | None = None,
+        *,
+        scale: int | None = None,
     ) -> Value:
         """A constant that stays on the chip. Random values need a `shape`."""
-        if isinstance(values, Random):
-            if shape is None:
-                raise InputError(f"weight {name}: random values need a shape")
-            return self._tensor(Op.WEIGHT, name, shape, precision, values)
-        where = f"weight {name}"
-        array = require_representable(np.asarray(values), _precision(where, precision), where)
-        if shape is not None and tuple(shape) != array.shape:
-            raise InputError(f"{where}: the values have shape {array.shape}, not {tuple(shape)}")
-        return self._tensor(Op.WEIGHT, name, array.shape, precision, array)
+        with self._draft.adding(Op.WEIGHT, name):
+            if isinstance(values, Random):
+                if shape is None:
+                    raise RuleError("random values need a shape")
+                return self._tensor(Op.WEIGHT, name, _type(shape, precision, scale), values)
+            array = np.asarray(values)
+            if shape is not None and tuple(shape) != array.shape:
+                raise RuleError(f"the values have shape {array.shape}, not {tuple(shape)}")
+            tensor = _type(array.shape, precision, scale)
+            return self._tensor(
+                Op.WEIGHT, name, tensor, require_representable(array, tensor.precision, f"weight {name}")
+            )
 
     def gemm(self, left: Value, right: Value, name: str | None = None) -> Value:
-        """A matrix product over the last two axes. Leading axes broadcast."""
-        where = self._where(Op.GEMM, name, left, right)
-        if min(len(left.shape), len(right.shape)) < 2 or left.shape[-1] != right.shape[-2]:
-            raise InputError(f"{where}: the operands must be [..., M, K] and [..., K, N] with the same K")
-        batch = _broadcast_shape(where, left.shape[:-2], right.shape[:-2])
-        return self._add(Op.GEMM, name, (left, right), (*batch, left.shape[-2], right.shape[-1]))
+        """A matrix product over the last two axes. Leading axes broadcast. FP8 operands give an F16 result."""
+        return self._derive(Op.GEMM, name, left, right)
+
+    def attention(self, query: Value, key: Value, value: Value, name: str | None = None) -> Value:
+        """`softmax(query key^T / sqrt(D)) value` over the last two axes. Split heads off with views."""
+        return self._derive(Op.ATTENTION, name, query, key, value)
+
+    def layer_norm(
+        self, value: Value, scale: Value, bias: Value, epsilon: float = 1e-5, name: str | None = None
+    ) -> Value:
+        """Normalize the last axis, then apply two vectors."""
+        return self._derive(Op.LAYER_NORM, name, value, scale, bias, epsilon=float(epsilon))
 
     def add(self, left: Value, right: Value, name: str | None = None) -> Value:
-        return self._binary(Op.ADD, name, left, right)
+        return self._derive(Op.ADD, name, left, right)
 
     def multiply(self, left: Value, right: Value, name: str | None = None) -> Value:
-        return self._binary(Op.MULTIPLY, name, left, right)
+        return self._derive(Op.MULTIPLY, name, left, right)
 
     def bias(self, value: Value, bias: Value, name: str | None = None) -> Value:
         """Add one vector to every row."""
-        if bias.shape != value.shape[-1:]:
-            where = self._where("bias", name, value, bias)
-            raise InputError(f"{where}: the bias must be a vector as long as the last axis")
-        return self.add(value, bias, name)
+        with self._draft.adding("bias", name, value, bias) as name:
+            if bias.shape != value.shape[-1:]:
+                raise RuleError("the bias must be a vector as long as the last axis")
+            return self.add(value, bias, name)
 
     def gelu(self, value: Value, name: str | None = None) -> Value:
         """The tanh form of GELU."""
-        return self._add(Op.GELU, name, (value,), value.shape)
+        return self._derive(Op.GELU, name, value)
 
-    def cast(self, value: Value, precision: str, name: str | None = None) -> Value:
-        wanted = _precision(self._where(Op.CAST, name, value), precision)
-        if wanted is value.precision:
-            return value
-        return self._append(Node(Op.CAST, (value._node,), TensorType(value.shape, wanted)), name)
+    def cast(self, value: Value, precision: str, name: str | None = None, *, scale: int | None = None) -> Value:
+        """A cast to FP8 clips what is too large for its scale."""
+        with self._draft.adding(Op.CAST, name, value) as name:
+            wanted = _type(value.shape, precision, scale)
+            if wanted.precision is value.precision and scale in (None, value.scale):
+                return value
+            return self._draft.append(Node(Op.CAST, (value._node,), wanted), name)
 
     def cached(self, value: Value, name: str | None = None) -> Value:
         """The value as of the first call: computed once, kept on the chip and never overwritten."""
-        return self._add(Op.CACHED, name, (value,), value.shape)
+        return self._derive(Op.CACHED, name, value)
 
     def reshape(self, value: Value, shape: Sequence[int], name: str | None = None) -> Value:
         """One axis may be -1, to take what is left."""
-        where, size = self._where(Op.RESHAPE, name, value), math.prod(value.shape)
-        wanted = _integers(where, shape)
-        given = math.prod(n for n in wanted if n != -1)
-        if wanted.count(-1) == 1 and given:
-            wanted = tuple(size // given if n == -1 else n for n in wanted)
-        if math.prod(wanted) != size:
-            raise InputError(f"{where}: {size} elements cannot take the shape {show_shape(tuple(shape))}")
-        return self._add(Op.RESHAPE, name, (value,), _shape(where, wanted))
+        with self._draft.adding(Op.RESHAPE, name, value) as name:
+            wanted = _integers(shape)
+            given = math.prod(n for n in wanted if n != -1)
+            if wanted.count(-1) == 1 and given:
+                wanted = tuple(math.prod(value.shape) // given if n == -1 else n for n in wanted)
+            return self._view(Op.RESHAPE, name, value, wanted)
 
     def transpose(self, value: Value, order: Sequence[int] | None = None, name: str | None = None) -> Value:
         """Permute the axes; by default, swap the last two."""
-        where, rank = self._where(Op.TRANSPOSE, name, value), len(value.shape)
-        wanted = [*range(rank - 2), -1, -2] if order is None else order
-        axes = tuple(_axis(where, axis, rank) for axis in _integers(where, wanted))
-        if sorted(axes) != list(range(rank)):
-            raise InputError(f"{where}: the order {tuple(wanted)} must name each axis once")
-        return self._add(Op.TRANSPOSE, name, (value,), views.transpose(value.shape, axes).shape, axes)
+        with self._draft.adding(Op.TRANSPOSE, name, value) as name:
+            wanted = [*range(len(value.shape) - 2), -1, -2] if order is None else order
+            axes = tuple(_axis(axis, value) for axis in _integers(wanted))
+            return self._view(Op.TRANSPOSE, name, value, tuple(value.shape[axis] for axis in axes), axes)
 
     def slice(self, value: Value, axis: int, start: int, stop: int, name: str | None = None) -> Value:
         """Elements `start` to `stop`, half open, along one axis."""
-        where = self._where(Op.SLICE, name, value)
-        axis, start, stop = _integers(where, (axis, start, stop))
-        axis = _axis(where, axis, len(value.shape))
-        if not 0 <= start < stop <= value.shape[axis]:
-            raise InputError(f"{where}: {start}:{stop} must be a part of 0:{value.shape[axis]}")
-        shape = (*value.shape[:axis], stop - start, *value.shape[axis + 1 :])
-        starts = tuple(start if index == axis else 0 for index in range(len(shape)))
-        return self._add(Op.SLICE, name, (value,), shape, starts)
+        with self._draft.adding(Op.SLICE, name, value) as name:
+            axis, start, stop = _integers((axis, start, stop))
+            axis = _axis(axis, value)
+            shape = (*value.shape[:axis], stop - start, *value.shape[axis + 1 :])
+            return self._view(Op.SLICE, name, value, shape, tuple(start * (it == axis) for it in range(len(shape))))
 
     def split(self, value: Value, parts: int | Sequence[int], axis: int = -1) -> list[Value]:
         """Cut one axis into equal parts, or into parts of the given sizes."""
-        where = self._where("split", None, value)
-        length = value.shape[_axis(where, axis, len(value.shape))]
-        sizes = parts if isinstance(parts, Sequence) else [length // max(parts, 1)] * parts
-        if sum(sizes) != length:
-            raise InputError(f"{where}: an axis of {length} cannot be split into {parts}")
+        with self._draft.adding("split", None, value):
+            length = value.shape[_axis(axis, value)]
+            sizes = _integers([length // max(parts, 1)] * parts if isinstance(parts, int) else parts)
+            if sum(sizes) != length:
+                raise RuleError(f"an axis of {length} cannot be split into {parts}")
         stops = np.cumsum(sizes).tolist()
         return [self.slice(value, axis, stop - size, stop) for size, stop in zip(sizes, stops, strict=True)]
 
     def broadcast(self, value: Value, shape: Sequence[int], name: str | None = None) -> Value:
-        where = self._where(Op.BROADCAST, name, value)
-        wanted = _shape(where, shape)
-        if _broadcast_shape(where, value.shape, wanted) != wanted:
-            raise InputError(f"{where}: it cannot be broadcast to {show_shape(wanted)}")
-        return self._add(Op.BROADCAST, name, (value,), wanted)
+        with self._draft.adding(Op.BROADCAST, name, value) as name:
+            return self._view(Op.BROADCAST, name, value, _integers(shape))
+
+    def repeat(
+        self, iterations: int, body: Callable[..., Value | Sequence[Value]], *carried: Value, name: str | None = None
+    ) -> list[Value]:
+        """Run `body` many times, compiled once. Returns the carried values after the last iteration.
+
+        `body` takes the carried values and returns their successors. It may use any earlier value, and
+        `each` for tensors that differ by iteration.
+        """
+        with self._draft.adding("repeat", name, *carried) as name:
+            if type(iterations) is not int or not 1 <= iterations <= MAX_ITERATIONS or not carried:
+                raise RuleError(f"give it 1 to {MAX_ITERATIONS} iterations and at least one carried value")
+            self._draft.open(iterations)
+            carries = [self._derive(Op.CARRY, f"{name}/carry_{n}", it) for n, it in enumerate(carried)]
+            returned = body(*carries)
+            successors = list(returned) if isinstance(returned, Sequence) else [returned]
+            if len(successors) != len(carries):
+                raise RuleError(f"the body takes {len(carries)} carried values and must return as many")
+            pairs = enumerate(zip(carries, successors, strict=True))
+            results = [self._derive(Op.YIELD, f"{name}/yield_{n}", *pair) for n, pair in pairs]
+            self._draft.close()
+            return results
+
+    def each(self, tensor: Value, name: str | None = None) -> Value:
+        """Inside a repeat: this iteration's part of an input or a weight, along its first axis."""
+        return self._derive(Op.EACH, name, tensor)
 
     def baked(self, model: Model, *operands: Value, name: str | None = None) -> list[Value]:
         """Use another model as one operator, with `operands` for its inputs. Returns its outputs.
 
         It is planned once, on its own, wherever it is used. All its uses in a model share its weights.
         """
-        prefix = self._fresh_name(name, "baked")
-        slots = [index for index, node in enumerate(model.graph.nodes) if node.op is Op.INPUT]
-        wanted = [model.graph.nodes[slot].type for slot in slots]
-        if [self._nodes[self._own(prefix, value)].type for value in operands] != wanted:
-            raise InputError(f"{prefix}: the baked model takes {', '.join(map(str, wanted)) or 'nothing'}")
-        became = {slot: value._node for slot, value in zip(slots, operands, strict=True)}
-        for index, node in enumerate(model.graph.nodes):
-            if (model, index) in self._baked_weights:
-                became[index] = self._baked_weights[model, index]
-            elif index not in became:
-                copy = node._replace(operands=tuple(became[operand] for operand in node.operands))
-                became[index] = self._append(copy, f"{prefix}/{model.names.nodes[index]}")._node
-                if node.op is Op.WEIGHT:
-                    self._baked_weights[model, index] = became[index]
-                    self._data[became[index]] = model.data[index]
-        self._regions.append(Region(model.graph, tuple(became[index] for index in sorted(became))))
-        return [self._value(became[output]) for output in model.graph.outputs]
+        with self._draft.adding("baked", name, *operands) as name:
+            if not isinstance(model, Model):
+                raise RuleError("give it what another builder's finish() returned")
+            return self._draft.inline(model, operands, name)
 
     def output(self, name: str, value: Value) -> None:
-        if not isinstance(name, str) or not name or name in self._outputs:
-            raise InputError(f"output {name!r}: each output needs a name of its own")
-        self._outputs[name] = self._own(f"output {name}", value)
+        if not isinstance(name, str) or not name or name in self._outputs or self._draft.open_loop:
+            raise InputError(f"output {name!r}: each output needs a name of its own, and must be outside any repeat")
+        self._outputs[name] = self._draft.node_of(value, f"output {name}")
 
-    def finish(self) -> Model:
-        if not self._outputs:
-            raise InputError("the graph has no output; call output() before finish()")
-        graph = Graph(tuple(self._nodes), tuple(self._outputs.values()))
-        names = Names(tuple(self._names), tuple(self._outputs))
-        return Model(graph, names, dict(self._data), tuple(self._regions))
+    def finish(self, tolerance: Tolerance | None = None) -> Model:
+        """`tolerance` is what validation allows. By default it follows from the narrowest precision."""
+        draft = self._draft
+        if not self._outputs or draft.open_loop:
+            raise InputError("the graph has no output, or a repeat failed; call output() before finish()")
+        graph = Graph(tuple(draft.nodes), tuple(self._outputs.values()), tuple(draft.loops))
+        narrow = any(node.type.precision is Precision.FP8 for node in graph.nodes)
+        tolerance = tolerance or Tolerance(0.2 if narrow else 0.03, 0.05)
+        return Model(
+            graph, Names(tuple(draft.names), tuple(self._outputs)), dict(draft.data), tolerance, tuple(draft.regions)
+        )
 
-    def _tensor(self, op: Op, name: str, shape: Sequence[int], precision: str, data: Data) -> Value:
-        where = f"{op} {name}"
-        value = self._append(Node(op, (), TensorType(_shape(where, shape), _precision(where, precision))), name)
-        self._data[value._node] = data
+    def _tensor(self, op: Op, name: str, tensor: TensorType, data: Data) -> Value:
+        value = self._draft.append(Node(op, (), tensor), name)
+        self._draft.data[value._node] = data
         return value
 
-    def _binary(self, op: Op, name: str | None, left: Value, right: Value) -> Value:
-        shape = _broadcast_shape(self._where(op, name, left, right), left.shape, right.shape)
-        return self._add(op, name, (left, right), shape)
+    def _derive(self, op: Op, name: str | None, *operands: Value, epsilon: float = 0.0) -> Value:
+        with self._draft.adding(op, name, *operands) as name:
+            nodes = tuple(value._node for value in operands)
+            tensor = result_type(op, [self._draft.nodes[node].type for node in nodes])
+            return self._draft.append(Node(op, nodes, tensor, epsilon=epsilon), name)
 
-    def _add(self, op: Op, name: str | None, operands: tuple[Value, ...], shape: Shape, arguments: Shape = ()) -> Value:
-        where = self._where(op, name, *operands)
-        if len({value.precision for value in operands}) > 1:
-            raise InputError(f"{where}: the precisions differ; cast one operand")
-        nodes = tuple(value._node for value in operands)
-        return self._append(Node(op, nodes, TensorType(shape, operands[0].precision), arguments), name)
-
-    def _append(self, node: Node, name: str | None) -> Value:
-        name = self._fresh_name(name, node.op)
-        if math.prod(node.type.shape) > MAX_ELEMENTS or len(node.type.shape) > MAX_RANK:
-            raise InputError(
-                f"{node.op} {name}: {node.type} does not fit on any number of tiles; "
-                f"keep a tensor within {MAX_ELEMENTS:,} elements and {MAX_RANK} axes"
-            )
-        self._names[name] = len(self._nodes)
-        self._nodes.append(node)
-        return self._value(len(self._nodes) - 1)
-
-    def _value(self, index: int) -> Value:
-        return Value(*self._nodes[index].type, index, self)
-
-    def _fresh_name(self, name: str | None, kind: str) -> str:
-        if name is None:
-            name = f"{kind}_{len(self._nodes)}"
-            while name in self._names:
-                name += "_"
-        if not isinstance(name, str) or not name or name in self._names:
-            raise InputError(f"{kind} {name!r}: each tensor and operator needs a name of its own")
-        return name
-
-    def _where(self, kind: str, name: str | None, *operands: Value) -> str:
-        """How messages name an operator that is being added."""
-        label = f"{kind} {self._fresh_name(name, kind)}"
-        types = [str(self._nodes[self._own(label, value)].type) for value in operands]
-        return f"{label} of {' and '.join(types)}"
-
-    def _own(self, where: str, value: Value) -> int:
-        if not isinstance(value, Value) or value._builder is not self:
-            raise InputError(f"{where}: an operand is not a value of this graph; make it with this builder")
-        return value._node
+    def _view(self, op: Op, name: str, value: Value, shape: Shape, arguments: Shape = ()) -> Value:
+        return self._draft.append(
+            Node(op, (value._node,), TensorType(shape, value.precision, value.scale), arguments), name
+        )
 
 
-def _integers(where: str, values: Iterable[int]) -> tuple[int, ...]:
+def _integers(values: Iterable[int]) -> tuple[int, ...]:
     try:
         return tuple(map(operator.index, values))
     except TypeError:
-        raise InputError(f"{where}: {values!r} must be a sequence of integers") from None
+        raise RuleError(f"{values!r} must be a sequence of integers") from None
 
 
-def _shape(where: str, values: Sequence[int]) -> Shape:
-    shape = _integers(where, values)
-    if any(length < 1 for length in shape):
-        raise InputError(f"{where}: every axis of the shape {shape} must be at least 1")
-    return shape
+def _axis(axis: int, value: Value) -> int:
+    if not -len(value.shape) <= axis < len(value.shape):
+        raise RuleError(f"there is no axis {axis}")
+    return axis % len(value.shape)
 
 
-def _axis(where: str, axis: int, rank: int) -> int:
-    if not -rank <= axis < rank:
-        raise InputError(f"{where}: there is no axis {axis}")
-    return axis % rank
-
-
-def _precision(where: str, text: str) -> Precision:
-    if str(text).lower() not in _PRECISIONS:
-        raise InputError(f"{where}: the precision is {text!r}; choose {' or '.join(_PRECISIONS)}")
-    return Precision(text.lower())
-
-
-def _broadcast_shape(where: str, first: Shape, second: Shape) -> Shape:
-    try:
-        return tuple(np.broadcast_shapes(first, second))
-    except ValueError:
-        shapes = f"{show_shape(first)} and {show_shape(second)}"
-        raise InputError(f"{where}: {shapes} do not broadcast; each axis must be equal or 1") from None
+def _type(shape: Sequence[int], text: str, scale: int | None) -> TensorType:
+    if str(text).lower() not in list(Precision):
+        raise RuleError(f"the precision is {text!r}; choose f32, f16 or fp8")
+    precision = Precision(text.lower())
+    (scale,) = _integers([DEFAULT_FP8_SCALE * (precision is Precision.FP8) if scale is None else scale])
+    return TensorType(_integers(shape), precision, scale)

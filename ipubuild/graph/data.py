@@ -7,10 +7,9 @@ import numpy as np
 
 from ipubuild.arrays import Array
 from ipubuild.errors import InputError
-from ipubuild.graph.views import Shape
-from ipubuild.target.precision import Precision
+from ipubuild.graph.nodes import TensorType
+from ipubuild.target.precision import FP8_LARGEST, Precision
 
-_LARGEST = {Precision.F32: float(np.finfo(np.float32).max), Precision.F16: 65504.0}
 _LANES = 4
 _LANE_RANGE = 2**16
 
@@ -26,21 +25,37 @@ class Random:
 Data = Random | Array
 
 
-def generate(recipe: Random, shape: Shape, seed: int, stream: int) -> Array:
-    """The recipe's values, in F32.
+def generate(recipe: Random, tensor: TensorType, seed: int, stream: int, skip: int = 0) -> Array:
+    """The recipe's values after the first `skip`, as F32 numbers that the tensor's precision holds exactly.
 
     Packages store only the recipe, so this must never change. It uses the raw output of PCG64, which numpy
-    keeps stable, and exact arithmetic: each value is the sum of the four 16-bit lanes of one draw.
+    keeps stable, and exact arithmetic: each value comes from the sum of the four 16-bit lanes of one draw.
     """
-    raw = np.random.PCG64([seed, stream]).random_raw(math.prod(shape)).astype("<u8", copy=False)
-    lanes = raw.view("<u2").reshape(-1, _LANES)
-    total = np.zeros(len(raw), np.float32)
+    bits = np.random.PCG64([seed, stream]).advance(skip)
+    lanes = bits.random_raw(math.prod(tensor.shape)).astype("<u8", copy=False).view("<u2").reshape(-1, _LANES)
+    total = np.zeros(len(lanes), np.int32)
     for lane in range(_LANES):
         total += lanes[:, lane]
-    total -= np.float32(_LANES * (_LANE_RANGE - 1) / 2)
-    total *= np.float32(recipe.deviation / (_LANE_RANGE * math.sqrt(_LANES / 12)))
-    total += np.float32(recipe.mean)
-    return total.reshape(shape)
+
+    def value(sums: Array) -> Array:
+        centred = sums - _LANES * (_LANE_RANGE - 1) / 2
+        return rounded(centred * (recipe.deviation / (_LANE_RANGE * math.sqrt(_LANES / 12))) + recipe.mean, tensor)
+
+    # Rounding is slow, so a large tensor looks its values up among all that there can be.
+    values = value(np.arange(_LANES * _LANE_RANGE))[total] if len(total) > _LANES * _LANE_RANGE else value(total)
+    return values.reshape(tensor.shape)
+
+
+def rounded(values: Array, tensor: TensorType) -> Array:
+    """The nearest values of a tensor's precision, as F32."""
+    values = np.asarray(values, np.float32)
+    if tensor.precision is Precision.FP8:
+        import ml_dtypes
+
+        unit = np.float32(2.0**tensor.scale)
+        codes = np.clip(values / unit, -FP8_LARGEST, FP8_LARGEST).astype(ml_dtypes.float8_e4m3fnuz)
+        return np.asarray(codes.astype(np.float32) * unit)
+    return values.astype(np.float16).astype(np.float32) if tensor.precision is Precision.F16 else values
 
 
 def require_representable(values: Array, precision: Precision, where: str) -> Array:
@@ -48,11 +63,12 @@ def require_representable(values: Array, precision: Precision, where: str) -> Ar
     if values.dtype.kind not in "biuf":
         raise InputError(f"{where} holds {values.dtype} values; give real numbers")
     wide = values if values.dtype.kind == "f" and values.itemsize >= 4 else values.astype(np.float32)
-    beyond = ~(np.abs(wide) <= _LARGEST[precision])
+    largest = float(np.finfo(np.float16 if precision is Precision.F16 else np.float32).max)  # FP8 clips instead.
+    beyond = ~(np.abs(wide) <= largest)
     if beyond.any():
         index = np.unravel_index(beyond.argmax(), values.shape)
         raise InputError(
             f"{where}{list(map(int, index))} is {values[index]}, which {precision} cannot hold; "
-            f"keep values finite and within +-{_LARGEST[precision]:g}"
+            f"keep values finite and within +-{largest:g}"
         )
     return np.array(values, np.float16 if values.dtype == np.float16 else np.float32, order="C")

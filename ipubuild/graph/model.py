@@ -15,12 +15,23 @@ class Region(NamedTuple):
     nodes: tuple[int, ...]
 
 
+class Tolerance(NamedTuple):
+    """What validation allows. None leaves a limit out."""
+
+    absolute: float | None = None
+    relative: float | None = None
+    """An element may be off by `absolute + relative x abs(reference)`."""
+    cosine: float | None = None
+    """What the cosine between result and reference must exceed, for each index of the first axis."""
+
+
 class ModelRefs(NamedTuple):
     """A model's parts as separate objects, so that each step depends only on those that it reads."""
 
     graph: Ref[Graph]
     names: Ref[Names]
     data: Ref[dict[int, Data]]
+    tolerance: Ref[Tolerance]
     baked: tuple[Region, ...]
 
 
@@ -30,7 +41,8 @@ class Model:
     names: Names
     data: dict[int, Data]
     """By node: each weight's values, and each input's test values."""
+    tolerance: Tolerance
     baked: tuple[Region, ...] = ()
 
     def refs(self) -> ModelRefs:
-        return ModelRefs(refer(self.graph), refer(self.names), refer(self.data), self.baked)
+        return ModelRefs(refer(self.graph), refer(self.names), refer(self.data), refer(self.tolerance), self.baked)

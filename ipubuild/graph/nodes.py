@@ -16,12 +16,20 @@ class Op(enum.StrEnum):
     ARGUMENT = "argument"
     """A value from elsewhere on the chip, when part of a graph is planned on its own."""
     GEMM = "gemm"
+    ATTENTION = "attention"
+    LAYER_NORM = "layer_norm"
     ADD = "add"
     MULTIPLY = "multiply"
     GELU = "gelu"
     CAST = "cast"
     CACHED = "cached"
     """Its operand as of the first call."""
+    CARRY = "carry"
+    """Its operand in a loop's first iteration, and then what the iteration before yielded."""
+    EACH = "each"
+    """One iteration's part of an input or a weight, whose first axis counts the iterations."""
+    YIELD = "yield"
+    """Hands its second operand to the carry that is its first. After the loop, it is the last such value."""
     RESHAPE = "reshape"
     TRANSPOSE = "transpose"
     SLICE = "slice"
@@ -37,9 +45,12 @@ VIEW_OPS = frozenset(Op(motion.value) for motion in Motion)
 class TensorType(NamedTuple):
     shape: Shape
     precision: Precision
+    scale: int = 0
+    """An FP8 value is its code times two to this power."""
 
     def __str__(self) -> str:
-        return f"{self.precision}[{show_shape(self.shape)}]"
+        scale = f"({self.scale})" if self.precision is Precision.FP8 else ""
+        return f"{self.precision}{scale}[{show_shape(self.shape)}]"
 
 
 class Node(NamedTuple):
@@ -49,6 +60,7 @@ class Node(NamedTuple):
     operands: tuple[int, ...]
     type: TensorType
     arguments: tuple[int, ...] = ()
+    epsilon: float = 0.0
 
     @property
     def move(self) -> Move:
@@ -56,15 +68,32 @@ class Node(NamedTuple):
         return Move(Motion(self.op.value), self.type.shape, self.arguments)
 
 
+class Loop(NamedTuple):
+    """A Repeat: nodes `first` to `end`, half open. Its carries come first, and their yields last."""
+
+    first: int
+    end: int
+    iterations: int
+
+
 @dataclass(frozen=True)
 class Graph:
     nodes: tuple[Node, ...]
     outputs: tuple[int, ...]
+    loops: tuple[Loop, ...] = ()
+
+    def loop_of(self, index: int) -> Loop | None:
+        return next((loop for loop in self.loops if loop.first <= index < loop.end), None)
+
+    def yields(self, loop: Loop) -> list[int]:
+        return [index for index in range(loop.first, loop.end) if self.nodes[index].op is Op.YIELD]
 
     def needed_for(self, roots: Iterable[int], stop_at: Op | None = None) -> list[int]:
         """The roots and all that they depend on, in order, without looking behind nodes of kind `stop_at`."""
-        needed = set(roots)
+        needed, ends = set(roots), {loop.end - 1: loop for loop in self.loops}
         for index in reversed(range(len(self.nodes))):
+            if index in ends and not needed.isdisjoint(range(*ends[index][:2])):
+                needed.update(self.yields(ends[index]))  # Any carried value may feed any other.
             if index in needed and self.nodes[index].op is not stop_at:
                 needed.update(self.nodes[index].operands)
         return sorted(needed)

@@ -51,6 +51,9 @@ class Layout(NamedTuple):
     group: Cut = Cut(1)
     """The tiles that share each block."""
     sharing: Sharing = Sharing.COPIES
+    slice_grain: int = SLICE_GRAIN
+    turn: int = 0
+    """Which tile of the group has the first slice. Small tensors take turns, so as not to pile up on one."""
 
 
 class Partition(NamedTuple):
@@ -119,18 +122,17 @@ class ResolvedLayout:
 
     @cached_property
     def shards(self) -> Shards:
-        """By block, then by member of its group. None is empty."""
-        blocks, group_size = self.members.shape
-        block, member = np.divmod(np.arange(blocks * group_size), group_size)
+        """By block, then in order of storage. None is empty."""
+        (blocks, group_size), grain = self.members.shape, self.layout.slice_grain
+        block, part = np.divmod(np.arange(blocks * group_size), group_size)
         first, size = np.zeros_like(block), self.block_sizes[block]
         if self.layout.sharing is Sharing.SLICES:
-            grains = ceil_div(size, SLICE_GRAIN)
-            first, stop = (np.minimum(SLICE_GRAIN * _edge(grains, group_size, member + i), size) for i in (0, 1))
+            first, stop = (np.minimum(grain * _edge(ceil_div(size, grain), group_size, part + i), size) for i in (0, 1))
             size = stop - first
         elif self.layout.sharing is Sharing.OWNER:
-            size = size * (member == block % group_size)
-        held = size > 0
-        return Shards(self.members.ravel()[held], block[held], first[held], size[held])
+            size = size * (part == block % group_size)
+        tile, held = self.members[block, (part + self.layout.turn) % group_size], size > 0
+        return Shards(tile[held], block[held], first[held], size[held])
 
     @cached_property
     def tile_sizes(self) -> Ints:
@@ -159,8 +161,9 @@ class ResolvedLayout:
 def resolve(shape: Shape, layout: Layout) -> ResolvedLayout:
     """Equal layouts resolve to one object, whose arrays are computed once. Cuts that cut nothing are dropped."""
     axes = tuple(Axis(axis.grain, tuple(cut for cut in axis.cuts if cut.parts > 1)) for axis in layout.axes)
-    group, sharing = (layout.group, layout.sharing) if layout.group.parts > 1 else (Cut(1), Sharing.COPIES)
-    return _interned(shape, Layout(layout.tile_count, axes, layout.order, group, sharing))
+    if layout.group.parts == 1:
+        return _interned(shape, Layout(layout.tile_count, axes, layout.order))
+    return _interned(shape, layout._replace(axes=axes))
 
 
 _interned = functools.lru_cache(maxsize=1024)(ResolvedLayout)

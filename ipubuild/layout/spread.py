@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -21,17 +22,21 @@ def as_matrix(shape: Shape) -> Shape:
 
 def spread(shape: Shape, order: Order, tile_count: int) -> ResolvedLayout:
     """A matrix, row-major or in AMP left order, cut into the smallest blocks that the tiles allow."""
-    axes = (Axis(), Axis(ROW_GRAIN if order.form is Form.ROW_MAJOR else 16))
+    axes = (Axis(), Axis(ROW_GRAIN if order.form is Form.ROW_MAJOR else max(16, order.panel)))
     return subdivided(resolve(shape, Layout(tile_count, axes, order, Cut(tile_count, 1))))
 
 
+def _elements(extents: Ints) -> Ints:
+    return np.asarray(extents.prod(axis=1))
+
+
 @functools.lru_cache(maxsize=256)
-def subdivided(resolved: ResolvedLayout) -> ResolvedLayout:
-    """Each block cut into boxes among the tiles that share it."""
+def subdivided(resolved: ResolvedLayout, cost: Callable[[Ints], Ints] = _elements) -> ResolvedLayout:
+    """Each block cut into boxes among the tiles that share it, so that the `cost` of the largest is least."""
     layout = resolved.layout
     grains = [int(n) // axis.grain for n, axis in zip(resolved.extents.max(axis=0), layout.axes, strict=True)]
     options = part_counts(grains, layout.group.parts)
-    largest = ceil_div(np.array(grains), options).prod(axis=1)
+    largest = cost(ceil_div(np.array(grains), options) * [axis.grain for axis in layout.axes])
     # Among equals, keep rows long: that makes fewer fragments.
     parts = options[np.lexsort((options.prod(axis=1), options[:, -1], largest))[0]].tolist()
     axes = tuple(

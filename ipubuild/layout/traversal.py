@@ -41,6 +41,8 @@ class Summary(NamedTuple):
     """Runs, before any that happen to adjoin are merged."""
     alignment: int
     """Divides every run's length and offsets."""
+    contiguous: bool
+    """Whether each box is a single run."""
 
 
 class Traversal(NamedTuple):
@@ -58,7 +60,8 @@ class Traversal(NamedTuple):
         length, counts = self._coalesced()
         fragments = counts.prod(axis=1)
         steps = np.concatenate((length, self.offset.ravel(), self.strides[counts > 1].ravel()))
-        return Summary(int(fragments @ length), int(fragments.sum()), int(np.gcd.reduce(steps)))
+        count = int(fragments.sum())
+        return Summary(int(fragments @ length), count, int(np.gcd.reduce(steps)), count == len(np.unique(self.box)))
 
     def runs(self) -> Runs:
         """In no particular order."""

@@ -1,18 +1,28 @@
 """The MLP of a SigLIP vision transformer: `y = GELU(x w_up) w_down`, with no biases."""
 
 from ipubuild.engine.step import step
-from ipubuild.graph.builder import GraphBuilder
 from ipubuild.graph.data import Random
+from ipubuild.graph.draft import Value
 from ipubuild.graph.model import ModelRefs
+from ipubuild.models.dense import Layers, Numerics
+
+GAIN = 1.25
+"""Of `w_down`. With it the test outputs have an RMS of 0.8, and each further block takes off a quarter."""
 
 
 @step(layer="graph")
-def mlp(batch: int, tokens: int, width: int, hidden: int, precision: str) -> ModelRefs:
-    """The random weights keep every activation, and so the output, of order 1."""
-    graph = GraphBuilder()
-    x = graph.input("x", (batch, tokens, width), precision)
-    w_up = graph.weight("w_up", Random(deviation=width**-0.5), precision, (width, hidden))
-    w_down = graph.weight("w_down", Random(deviation=(2 / hidden) ** 0.5), precision, (hidden, width))
-    activations = graph.gelu(graph.gemm(x, w_up, name="up"), name="gelu")
-    graph.output("y", graph.gemm(activations, w_down, name="down"))
+def mlp(numerics: Numerics, batch: int, tokens: int, width: int, hidden: int, blocks: int) -> ModelRefs:
+    layers, shape = Layers(numerics), (batch, tokens, width)
+    graph = layers.graph
+
+    def block(x: Value) -> Value:
+        activations = graph.gelu(layers.dense("up", x, hidden, width**-0.5), "gelu")
+        return layers.dense("down", activations, width, GAIN * hidden**-0.5)
+
+    if blocks == 1:
+        y = block(layers.input_for("up", "x", shape, Random()))
+    else:
+        layers.iterations = blocks
+        (y,) = graph.repeat(blocks, block, graph.input("x", shape, numerics.wide), name="blocks")
+    graph.output("y", y)
     return graph.finish().refs()

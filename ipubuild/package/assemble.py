@@ -11,12 +11,15 @@ from ipubuild.convert.hop import Hop
 from ipubuild.engine.encoding import Ref, digest, refer
 from ipubuild.engine.step import step
 from ipubuild.exchange.phase import Phase
+from ipubuild.exchange.repeat import SteppedPhase, patches_of
 from ipubuild.exchange.rows import Rows
 from ipubuild.expand.program import Launch, Program
 from ipubuild.graph.data import Data
+from ipubuild.graph.model import Tolerance
 from ipubuild.graph.nodes import Graph, Names, Op
 from ipubuild.package.container import pack, unpack
 from ipubuild.package.contents import (
+    Batch,
     BufferTable,
     CodeStep,
     Contents,
@@ -26,6 +29,7 @@ from ipubuild.package.contents import (
     OperatorNote,
     PlacedRows,
     Port,
+    Probe,
     TaskNote,
     Weights,
 )
@@ -36,7 +40,6 @@ from ipubuild.plan.notation import spell_decisions
 from ipubuild.plan.operators import Plan
 from ipubuild.plan.outline import Binding, Outline, Part, Task, moments
 from ipubuild.target import memory
-from ipubuild.target.kernels import Calls
 
 
 class Compiled(NamedTuple):
@@ -60,25 +63,30 @@ class Assembled(NamedTuple):
 
 
 @step(layer="package")
-def assemble(graph: Graph, names: Names, data: dict[int, Data], seed: int, winner: tuple[Any, ...]) -> Assembled:
+def assemble(
+    graph: Graph, names: Names, data: dict[int, Data], tolerance: Tolerance, seed: int, winner: tuple[Any, ...]
+) -> Assembled:
     """`winner` has the fields of `Compiled`."""
     plans, outline, program, placement, phases, rows = Compiled(*winner)
-    address = placement.address
+    address, transfers = placement.address, tuple(map(SteppedPhase.of, phases))
     sizes = row_sizes(rows, program.tile_count)
     row_address = memory.CODE_START - placement.row_room_bytes + sizes.cumsum(axis=0) - sizes
+    ports = _Ports(graph, program, address)
     file = pack(
         Contents(
             names,
             graph,
+            tolerance,
             Notes(tuple(_operator_notes(plans, outline)), tuple(_task_notes(outline))),
+            ports.probes(outline),
             _buffer_table(outline, address),
-            _host(graph, outline, address),
+            ports.host(outline),
             tuple(
-                CodeStep(tuple(_addressed(it, address) for it in launches), bool(sends), iterations)
-                for launches, sends, iterations in program.steps
+                CodeStep(tuple(_batch(it, program, address) for it in launches), bool(sends), cadence)
+                for launches, sends, cadence in program.steps
             ),
-            phases,
-            PlacedRows(rows, row_address.astype(np.int32)),
+            transfers,
+            PlacedRows(rows, tuple(map(patches_of, transfers, rows)), row_address.astype(np.int32)),
             Weights(seed, data),
         )
     )
@@ -90,23 +98,52 @@ def sections_of(contents: Contents) -> dict[str, Ref[Any]]:
     return {field.name: refer(getattr(contents, field.name)) for field in dataclasses.fields(contents)}
 
 
-def _addressed(launch: Launch, address: Ints) -> Calls:
-    calls = launch.calls
-    return dataclasses.replace(calls, operands=calls.operands + address[list(launch.buffers)][:, calls.tile].T)
+def _batch(launch: Launch, program: Program, address: Ints) -> Batch:
+    calls, buffers, node = launch
+    operands = calls.operands + address[list(buffers)][:, calls.tile].T
+    strides = np.stack([program.stride_bytes(it)[calls.tile] for it in buffers], axis=1).astype(np.int32)
+    return Batch(node, dataclasses.replace(calls, operands=operands), strides if strides.any() else None)
 
 
-def _host(graph: Graph, outline: Outline, address: Ints) -> Host:
-    def port(binding: Binding, node: int) -> Port:
-        layout, (tile, block, first, size) = binding.layout, binding.layout.shards
+class _Ports(NamedTuple):
+    graph: Graph
+    program: Program
+    address: Ints
+
+    def host(self, outline: Outline) -> Host:
+        written = [self._written(it) for it in outline.writes]
+        weights, inputs = (
+            tuple(it for it in written if self.graph.nodes[it.index].op is op) for op in (Op.WEIGHT, Op.INPUT)
+        )
+        return Host(
+            outline.tile_count,
+            weights,
+            inputs,
+            tuple(self._port(it, self.graph.outputs[it.which]) for it in outline.reads),
+        )
+
+    def probes(self, outline: Outline) -> tuple[Probe, ...]:
+        return tuple(
+            Probe(it.producer, self._port(Binding(node, it.view, it.layout, it.buffer), node))
+            for node, it in sorted(outline.results.items())
+            if it.producer is not None
+        )
+
+    def _written(self, binding: Binding) -> Port:
+        node, port = self.graph.nodes[binding.which], self._port(binding, binding.which)
+        if node.op is not Op.EACH:
+            return port
+        return dataclasses.replace(
+            port, index=node.operands[0], iterations=self.graph.nodes[node.operands[0]].type.shape[0]
+        )
+
+    def _port(self, binding: Binding, node: int) -> Port:
+        (_, precision, scale), layout = self.graph.nodes[node].type, binding.layout
+        tile, block, first, size = layout.shards
         boxes = map(layout.by_block, ("start", "stop", "extent"))
-        arrays = (it.astype(np.int32) for it in (*boxes, block, first, size, tile, address[binding.buffer, tile]))
-        return Port(binding.which, binding.view, graph.nodes[node].type.precision, layout.addressing.digits, *arrays)
-
-    def written(op: Op) -> tuple[Port, ...]:
-        return tuple(port(it, it.which) for it in outline.writes if graph.nodes[it.which].op is op)
-
-    outputs = tuple(port(it, graph.outputs[it.which]) for it in outline.reads)
-    return Host(outline.tile_count, written(Op.WEIGHT), written(Op.INPUT), outputs)
+        places = self.address[binding.buffer, tile], self.program.stride_bytes(binding.buffer)[tile]
+        arrays = (it.astype(np.int32) for it in (*boxes, block, first, size, tile, *places))
+        return Port(binding.which, binding.view, precision, scale, 0, layout.addressing.digits, *arrays)
 
 
 def _buffer_table(outline: Outline, address: Ints) -> BufferTable:
@@ -140,4 +177,4 @@ def _what(task: Task) -> str:
     if not isinstance(task.subject, Hop):
         return task.subject.variant.name
     sending = "send" + " partials" * bool(task.subject.partials) + " paired" * task.subject.paired
-    return {Part.BEFORE: "copy and fill", Part.SEND: sending, Part.AFTER: "rearrange"}[task.part]
+    return {Part.BEFORE: "copy and fill", Part.SEND: sending, Part.AFTER: "reorder"}[task.part]

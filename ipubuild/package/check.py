@@ -6,38 +6,60 @@ from ipubuild.arrays import Bools, Ints
 from ipubuild.engine.step import step
 from ipubuild.errors import CheckError
 from ipubuild.exchange.checker import check_rows
-from ipubuild.exchange.moves import Moves
-from ipubuild.exchange.phase import Phase, element_mask
-from ipubuild.package.contents import BufferTable, CodeStep, PlacedRows
+from ipubuild.exchange.phase import element_mask
+from ipubuild.exchange.repeat import Patches, SteppedPhase
+from ipubuild.exchange.rows import Rows
+from ipubuild.package.contents import BufferTable, CodeStep, PlacedRows, Played
 from ipubuild.package.score import ROW_ALIGNMENT, row_sizes
 from ipubuild.plan.buffers import ROW_LOOKAHEAD_BYTES
 from ipubuild.target import memory
-from ipubuild.target.kernels import Calls
+from ipubuild.target.calls import Calls
 
 
 @step(layer="check")
 def check(
-    buffers: BufferTable, calls: tuple[CodeStep, ...], transfers: tuple[Phase, ...], rows: PlacedRows
-) -> tuple[Moves, ...]:
+    buffers: BufferTable, calls: tuple[CodeStep, ...], transfers: tuple[SteppedPhase, ...], rows: PlacedRows
+) -> tuple[Played, ...]:
     """The byte moves that each exchange's rows really perform. Raises `CheckError` if a rule is broken."""
     reserved = _reserved_elements(rows)
     _check_buffers(buffers, reserved)
     for index, code_step in enumerate(calls):
-        for batch in code_step.calls:
-            _check_calls(batch, reserved, f"compute phase {index}, {batch.variant.name}")
+        for batch in code_step.batches:
+            for iteration in range(1 if batch.stride_bytes is None else code_step.cadence.iterations):
+                _check_calls(batch.during(iteration), reserved, f"compute phase {index}, {batch.calls.variant.name}")
     found = []
-    for index, (phase, words) in enumerate(zip(transfers, rows.exchanges, strict=True)):
+    exchanges = zip(transfers, rows.exchanges, rows.patches, (it.cadence for it in calls if it.exchanges), strict=True)
+    for index, (phase, words, patches, cadence) in enumerate(exchanges):
         try:
-            moves = check_rows(phase, words)
+            moves, stride_bytes = played = _play(phase, words, patches, cadence.iterations)
         except CheckError as error:
             raise CheckError(f"exchange {index}, {error}") from None
-        for tile, address in (
-            (moves.source_tile, moves.source_address),
-            (moves.target_tile, moves.target_address),
-        ):
-            _check_data(tile, address, moves.size_bytes, reserved, f"exchange {index}")
-        found.append(moves)
+        read_bytes = moves.size_bytes + (cadence.iterations - 1) * stride_bytes
+        _check_data(moves.source_tile, moves.source_address, read_bytes, reserved, f"exchange {index}")
+        _check_data(moves.target_tile, moves.target_address, moves.size_bytes, reserved, f"exchange {index}")
+        found.append(played)
     return tuple(found)
+
+
+def _play(phase: SteppedPhase, rows: Rows, patches: Patches, iterations: int) -> Played:
+    """The first iteration's timing is judged against the source addresses of all of them.
+
+    Patches change only addresses, each by the same amount every time. So if the rows that they make for the
+    last iteration send what that one should, then the rows of every iteration between do.
+    """
+    moves, last = check_rows(phase.during(range(iterations)), rows), iterations - 1
+    if last == 0 or (phase.stride_bytes is None and not len(patches.word)):
+        return Played(moves, 0)
+    try:
+        final = check_rows(phase.during(range(last, iterations)), patches.applied(rows, last))
+    except CheckError as error:
+        raise CheckError(f"iteration {last}, {error}") from None
+    if not all(
+        np.array_equal(getattr(moves, it), getattr(final, it))
+        for it in ("source_tile", "target_tile", "target_address")
+    ):
+        raise CheckError(f"iteration {last}: its transfers depend on one another differently from the first's")
+    return Played(moves, (final.source_address - moves.source_address) // last)
 
 
 def _refuse(wrong: Bools, tile: Ints, place: str, rule: str) -> None:
@@ -88,9 +110,11 @@ def _check_calls(calls: Calls, reserved: Ints, place: str) -> None:
     _check_data(tile, start, size_bytes, reserved, place)
     _refuse(start % kernel.alignment != 0, tile, place, f"an operand is not aligned to {kernel.alignment} bytes")
     _refuse(start[:, kernel.interleaved] < memory.INTERLEAVED_START, tile, place, "an operand must be interleaved")
-    overlaps = (start[:, :1] < start[:, 1:] + size_bytes[:, 1:]) & (start[:, 1:] < start[:, :1] + size_bytes[:, :1])
-    in_place = kernel.in_place & (start[:, :1] == start[:, 1:]) & (size_bytes[:, :1] == size_bytes[:, 1:])
-    _refuse(overlaps & ~in_place, tile, place, "the result overlaps an operand")
+    end = start + size_bytes
+    for result in range(kernel.results):
+        overlaps = (start[:, [result]] < end) & (start < end[:, [result]]) & (size_bytes > 0)
+        in_place = kernel.in_place & (start[:, [result]] == start) & (end[:, [result]] == end)
+        _refuse((overlaps & ~in_place)[:, result + 1 :], tile, place, "a result overlaps another operand")
     elements = element_mask(start, np.maximum(size_bytes, 1))
     for first, second in kernel.apart:
         shared = elements[:, first] & elements[:, second] != 0

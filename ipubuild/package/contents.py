@@ -1,16 +1,21 @@
 """What a package holds. The field names of these classes, and of those inside them, are the stored format."""
 
+import dataclasses
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from ipubuild.arrays import Bools, Ints
+from ipubuild.exchange.moves import Moves
 from ipubuild.exchange.phase import Phase
+from ipubuild.exchange.repeat import Patches, SteppedPhase
 from ipubuild.exchange.rows import Rows
 from ipubuild.graph.data import Data
-from ipubuild.graph.nodes import Graph, Names
+from ipubuild.graph.model import Tolerance
+from ipubuild.graph.nodes import Graph, Names, TensorType
 from ipubuild.graph.views import View
 from ipubuild.layout.order import Digit
-from ipubuild.target.kernels import Calls
+from ipubuild.plan.outline import Cadence
+from ipubuild.target.calls import Calls
 from ipubuild.target.precision import Precision
 
 
@@ -22,6 +27,9 @@ class Port:
     """The tensor's node, or the output's position."""
     view: View
     precision: Precision
+    scale: int
+    iterations: int
+    """Unless 0, the tensor has a first axis this long, and the view is of each part along it."""
     digits: tuple[Digit, ...]
     start: Ints
     stop: Ints
@@ -32,7 +40,21 @@ class Port:
     size: Ints
     tile: Ints
     address: Ints
-    """These five are by shard: elements `first` to `first + size` of `block` lie at `address` on `tile`."""
+    stride_bytes: Ints
+    """These six are by shard: elements `first` to `first + size` of `block` lie at `address` on `tile`."""
+
+    @property
+    def tensor(self) -> TensorType:
+        """What the view is of."""
+        return TensorType(self.view.base, self.precision, self.scale)
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Where an operator's result can be read, once the last calls of the node `producer` have run."""
+
+    producer: int
+    port: Port
 
 
 @dataclass(frozen=True)
@@ -46,18 +68,33 @@ class Host:
 
 
 @dataclass(frozen=True)
-class CodeStep:
-    """A compute phase, whose calls hold addresses. The package's next exchange follows it if `exchanges`."""
+class Batch:
+    """Calls whose operands are addresses, and the node that they work for."""
 
-    calls: tuple[Calls, ...]
+    node: int
+    calls: Calls
+    stride_bytes: Ints | None
+    """What each iteration adds to the operands, unless none moves."""
+
+    def during(self, iteration: int) -> Calls:
+        if self.stride_bytes is None:
+            return self.calls
+        return dataclasses.replace(self.calls, operands=self.calls.operands + iteration * self.stride_bytes)
+
+
+@dataclass(frozen=True)
+class CodeStep:
+    """A compute phase. The package's next exchange follows it if `exchanges`."""
+
+    batches: tuple[Batch, ...]
     exchanges: bool
-    iterations: int
-    """How often it runs in a call; 0 if it runs in the first call only."""
+    cadence: Cadence
 
 
 @dataclass(frozen=True)
 class PlacedRows:
     exchanges: tuple[Rows, ...]
+    patches: tuple[Patches, ...]
     address: Ints
     """By exchange and tile."""
 
@@ -121,11 +158,26 @@ class Contents:
 
     names: Names
     graph: Graph
+    tolerance: Tolerance
     notes: Notes
+    probes: tuple[Probe, ...]
     buffers: BufferTable
     host: Host
     calls: tuple[CodeStep, ...]
-    transfers: tuple[Phase, ...]
+    transfers: tuple[SteppedPhase, ...]
     """What the rows are meant to do, in list order."""
     rows: PlacedRows
     weights: Weights
+
+    def phases(self) -> list[Phase]:
+        """The intended transfers, with the source addresses of every iteration."""
+        cadences = (it.cadence for it in self.calls if it.exchanges)
+        return [it.during(range(cadence.iterations)) for it, cadence in zip(self.transfers, cadences, strict=True)]
+
+
+class Played(NamedTuple):
+    """What `check` finds that an exchange's rows do. It is not stored in a package."""
+
+    moves: Moves
+    stride_bytes: Ints | int
+    """What each iteration adds to the moves' source addresses."""

@@ -5,28 +5,30 @@ from typing import Any
 import numpy as np
 
 from ipubuild.package.contents import Contents, Port
-from ipubuild.package.score import add_up, row_sizes, slowest_tile
+from ipubuild.package.score import exchange_length, row_sizes, slowest_tile
 from ipubuild.plan.buffers import row_room
+from ipubuild.plan.cycles import Timing, add_up
 from ipubuild.target import memory
 
 
-def supersteps_of(contents: Contents) -> list[tuple[int, int | None, int]]:
-    """Each superstep's slowest tile's cycles, its exchange's horizon if it has one, and its iterations."""
-    horizons = iter(it.horizon for it in contents.rows.exchanges)
+def timings_of(contents: Contents) -> list[Timing]:
+    lengths = map(exchange_length, contents.rows.exchanges, contents.rows.patches)
     return [
-        (
-            slowest_tile(it.calls, contents.host.tile_count),
-            next(horizons) if it.exchanges else None,
-            it.iterations,
+        Timing(
+            slowest_tile([batch.calls for batch in it.batches], contents.host.tile_count),
+            next(lengths) if it.exchanges else None,
+            it.cadence,
         )
         for it in contents.calls
     ]
 
 
 def metrics_of(contents: Contents) -> dict[str, Any]:
-    host, table, supersteps = contents.host, contents.buffers, supersteps_of(contents)
-    cycles = add_up(supersteps)
-    setup = add_up((slowest, horizon, 1) for slowest, horizon, iterations in supersteps if iterations == 0)
+    host, table, timings = contents.host, contents.buffers, timings_of(contents)
+    cycles = add_up(timings)
+    setup = add_up(
+        it._replace(cadence=it.cadence._replace(first_call_only=False)) for it in timings if it.cadence.first_call_only
+    )
     row_bytes = row_sizes(contents.rows.exchanges, host.tile_count).sum(axis=0)
     # Memory is fullest at a moment when some buffer has just come to life.
     live = [table.size_bytes[(table.first <= it) & (it <= table.last)].sum(axis=0) for it in np.unique(table.first)]
@@ -41,10 +43,10 @@ def metrics_of(contents: Contents) -> dict[str, Any]:
             "inputs": _bytes(host.inputs),
             "outputs": _bytes(host.outputs),
         },
-        "transfers": sum(len(it.words) for it in contents.transfers),
+        "transfers": sum(len(it.first.words) for it in contents.transfers),
         "horizons": [it.horizon for it in contents.rows.exchanges],
     }
 
 
 def _bytes(ports: tuple[Port, ...]) -> int:
-    return sum(int(port.size.sum()) * port.precision.size_bytes for port in ports)
+    return sum(int(port.size.sum()) * port.precision.size_bytes * (port.iterations or 1) for port in ports)

@@ -1,29 +1,22 @@
 """Modelled cycles: kernel prices and scheduled horizons, added up."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ipubuild.arrays import Ints, round_up
 from ipubuild.engine.step import step
+from ipubuild.exchange.phase import Phase
+from ipubuild.exchange.repeat import Patches, SteppedPhase, patches_of, update_cycles
 from ipubuild.exchange.rows import Rows
 from ipubuild.expand.program import Program
 from ipubuild.place.placement import Placement
 from ipubuild.plan.buffers import row_room
-from ipubuild.target.kernels import Calls
-from ipubuild.target.prices import PHASE_OVERHEAD
+from ipubuild.plan.cycles import Cycles, Timing, add_up
+from ipubuild.target.calls import Calls
 
 ROW_ALIGNMENT = 8
-
-
-class Cycles(NamedTuple):
-    compute: int
-    exchange: int
-
-    @property
-    def total(self) -> int:
-        return self.compute + self.exchange
 
 
 class Score(NamedTuple):
@@ -33,27 +26,22 @@ class Score(NamedTuple):
 
 
 @step(layer="score")
-def score(program: Program, placement: Placement, rows: tuple[Rows, ...]) -> Score:
-    horizons = iter(it.horizon for it in rows)
+def score(program: Program, placement: Placement, phases: tuple[Phase, ...], rows: tuple[Rows, ...]) -> Score:
+    lengths = (
+        exchange_length(it, patches_of(SteppedPhase.of(phase), it)) for phase, it in zip(phases, rows, strict=True)
+    )
     cycles = add_up(
-        (
-            slowest_tile([it.calls for it in launches], program.tile_count),
-            next(horizons) if sends else None,
-            iterations,
+        Timing(
+            slowest_tile([it.calls for it in launches], program.tile_count), next(lengths) if sends else None, cadence
         )
-        for launches, sends, iterations in program.steps
+        for launches, sends, cadence in program.steps
     )
     row_bytes = row_sizes(rows, program.tile_count).sum(axis=0)
     return Score(cycles, row_bytes if (row_room(row_bytes) > placement.row_room_bytes).any() else None)
 
 
-def add_up(supersteps: Iterable[tuple[int, int | None, int]]) -> Cycles:
-    """Each superstep is its slowest tile's cycles, its exchange's horizon if it has one, and its iterations."""
-    compute = exchange = 0
-    for slowest, horizon, iterations in supersteps:
-        compute += iterations * slowest
-        exchange += 0 if horizon is None else iterations * (horizon + PHASE_OVERHEAD)
-    return Cycles(compute, exchange)
+def exchange_length(rows: Rows, patches: Patches) -> int:
+    return rows.horizon + update_cycles(rows, patches)
 
 
 def slowest_tile(batches: Sequence[Calls], tile_count: int) -> int:

@@ -8,16 +8,19 @@ import numpy as np
 
 from ipubuild.arrays import Array, Ints, ragged
 from ipubuild.exchange.phase import validate_phase
+from ipubuild.exchange.repeat import Patches, SteppedPhase
+from ipubuild.exchange.rows import Rows
 from ipubuild.graph.data import Random
-from ipubuild.graph.nodes import HOST_OPS, Graph, Op, TensorType
-from ipubuild.graph.shapes import is_well_formed, moves_fit
-from ipubuild.package.contents import BufferTable, Contents, Port
+from ipubuild.graph.nodes import HOST_OPS, Op
+from ipubuild.graph.rules import MAX_ITERATIONS, RuleError, require_graph, require_view
+from ipubuild.graph.views import Shape
+from ipubuild.package.contents import Batch, BufferTable, Contents, Port
 from ipubuild.target import memory
-from ipubuild.target.kernels import KERNELS, Calls
+from ipubuild.target.calls import Calls
+from ipubuild.target.kernels import KERNELS
 from ipubuild.target.topology import MAX_TILES
 
 _SRAM_BYTES = memory.SRAM_END - memory.SRAM_START
-_MAX_ITERATIONS = 2**16
 _MAX_MOMENT = 2**20
 
 
@@ -32,26 +35,44 @@ def require_sound(contents: Contents, where: str) -> None:
     _host(contents)
     _buffers(contents.buffers, tile_count, len(contents.graph.nodes))
     for index, code_step in enumerate(contents.calls):
-        _require(0 <= code_step.iterations <= _MAX_ITERATIONS, f"section calls, phase {index}: bad iteration count")
-        for calls in code_step.calls:
-            _calls(calls, tile_count, f"section calls, phase {index}, kernel {calls.variant.name}")
-    exchanges, rows = sum(it.exchanges for it in contents.calls), contents.rows
-    agree = len(contents.transfers) == len(rows.exchanges) == exchanges and rows.address.shape == (
-        exchanges,
-        tile_count,
+        place = f"section calls, phase {index}"
+        _require(1 <= code_step.cadence.iterations <= MAX_ITERATIONS, f"{place}: its iterations are out of range")
+        for batch in code_step.batches:
+            _require(0 <= batch.node < len(contents.graph.nodes), f"{place}: a node is out of range")
+            _calls(batch, code_step.cadence.iterations, tile_count, f"{place}, kernel {batch.calls.variant.name}")
+    cadences, rows = [it.cadence for it in contents.calls if it.exchanges], contents.rows
+    agree = len(contents.transfers) == len(rows.exchanges) == len(rows.patches) == len(cadences)
+    _require(
+        agree and rows.address.shape == (len(cadences), tile_count), "its sections count the exchanges differently"
     )
-    _require(agree, "sections calls, transfers and rows count the exchanges differently")
-    for index, (phase, row) in enumerate(zip(contents.transfers, rows.exchanges, strict=True)):
-        validate_phase(phase, f"{where}: section transfers, exchange {index}")
-        place = f"section rows, exchange {index}"
+    for index, (phase, cadence) in enumerate(zip(contents.transfers, cadences, strict=True)):
+        _transfers(phase, cadence.iterations, tile_count, where, f"section transfers, exchange {index}")
+        _rows(rows.exchanges[index], rows.patches[index], rows.address[index], f"section rows, exchange {index}")
+
+
+def _transfers(phase: SteppedPhase, iterations: int, tile_count: int, where: str, place: str) -> None:
+    validate_phase(phase.first, f"{where}: {place}")
+    _require(phase.first.tile_count == tile_count, f"{place}: it has the wrong tile count")
+    if phase.stride_bytes is not None:
+        regular = phase.stride_bytes.shape == phase.first.words.shape == phase.first.source_address.shape
         _require(
-            phase.tile_count == tile_count and row.first.shape == (tile_count + 1,),
-            f"{place}: wrong tile count",
+            regular and _within(phase.stride_bytes, 0, _SRAM_BYTES // iterations), f"{place}: a stride is out of range"
         )
-        words: Ints = np.diff(row.first.astype(np.int64))
-        divides = row.words.shape == (row.first[-1],) and row.first[0] == 0 and row.first.dtype == np.int32
-        _require(divides and (words >= 0).all(), f"{place}: the rows' offsets do not divide their words")
-        _in_sram(rows.address[index], 4 * words, place)
+        validate_phase(phase.during(range(iterations)), f"{where}: {place}")
+
+
+def _rows(rows: Rows, patches: Patches, address: Ints, place: str) -> None:
+    _require(rows.first.shape == (len(address) + 1,) and rows.first.dtype == np.int32, f"{place}: wrong tile count")
+    words = rows.first[1:].astype(np.int64) - rows.first[:-1]
+    divides = rows.words.shape == (rows.first[-1],) and rows.first[0] == 0 and (words >= 0).all()
+    _require(divides, f"{place}: the rows' offsets do not divide their words")
+    _in_sram(address, 4 * words, place)
+    regular = patches.word.ndim == 1 and patches.word.shape == patches.step.shape
+    _require(regular and _within(patches.word, 0, len(rows.words) - 1), f"{place}: a patch lies outside the rows")
+    _require(
+        _within(patches.step, 0, 2 * _SRAM_BYTES) and not (patches.step % 8).any(),
+        f"{place}: a patch changes more than an address",
+    )
 
 
 def _require(condition: object, fault: str) -> None:
@@ -73,7 +94,10 @@ def _in_sram(address: Ints, size_bytes: Ints, place: str) -> None:
 
 def _graph(contents: Contents) -> None:
     graph, names, weights = contents.graph, contents.names, contents.weights
-    _require(is_well_formed(graph), "section graph is inconsistent")
+    try:
+        require_graph(graph)
+    except RuleError as error:
+        raise DamageError(f"section graph is inconsistent ({error})") from None
     counts = len(names.nodes), len(names.outputs)
     _require(counts == (len(graph.nodes), len(graph.outputs)), "section names does not match the graph")
     notes, buffer_count = contents.notes, len(contents.buffers.labels)
@@ -91,29 +115,35 @@ def _graph(contents: Contents) -> None:
 
 def _host(contents: Contents) -> None:
     host, graph = contents.host, contents.graph
+
+    def require(port: Port, node: int, shape: Shape, place: str, op: Op | None = None) -> None:
+        known = 0 <= node < len(graph.nodes) and op in (None, graph.nodes[node].op)
+        _require(
+            known and graph.nodes[node].type == (shape, port.precision, port.scale), f"{place} does not match the graph"
+        )
+        _port(port, port.view.shape if op else port.view.base, host.tile_count, place)
+
     for op, ports in ((Op.WEIGHT, host.weights), (Op.INPUT, host.inputs)):
         for port in ports:
-            place = f"section host, {op} {port.index}"
-            _require(
-                _is(graph, port.index, op, TensorType(port.view.base, port.precision)),
-                f"{place} is not in the graph",
-            )
-            _port(port, port.view.shape, host.tile_count, place)
-    wanted = [graph.nodes[output].type for output in graph.outputs]
-    _require([(it.view.shape, it.precision) for it in host.outputs] == wanted, "section host has the wrong outputs")
-    for position, port in enumerate(host.outputs):
-        _port(port, port.view.base, host.tile_count, f"section host, output {position}")
-
-
-def _is(graph: Graph, index: int, op: Op, tensor_type: TensorType) -> bool:
-    return 0 <= index < len(graph.nodes) and graph.nodes[index].op is op and graph.nodes[index].type == tensor_type
+            shape = (port.iterations,) * (port.iterations != 0) + port.view.base
+            require(port, port.index, shape, f"section host, {op} {port.index}", op)
+    _require(len(host.outputs) == len(graph.outputs), "section host has the wrong outputs")
+    for position, (port, node) in enumerate(zip(host.outputs, graph.outputs, strict=True)):
+        require(port, node, port.view.shape, f"section host, output {position}")
+    working = {batch.node for code_step in contents.calls for batch in code_step.batches}
+    for probe in contents.probes:
+        _require(probe.producer in working, f"section probes: node {probe.producer} has no calls")
+        require(probe.port, probe.port.index, probe.port.view.shape, f"section probes, node {probe.port.index}")
 
 
 def _port(port: Port, shape: tuple[int, ...], tile_count: int, place: str) -> None:
-    _require(moves_fit(port.view), f"{place}: its view is inconsistent")
+    try:
+        require_view(port.view)
+    except RuleError as error:
+        raise DamageError(f"{place}: its view is inconsistent ({error})") from None
     boxes, shards = (
         (port.start, port.stop, port.extent),
-        (port.block, port.first, port.size, port.tile, port.address),
+        (port.block, port.first, port.size, port.tile, port.address, port.stride_bytes),
     )
     regular = all(it.shape == (*port.start.shape[:1], len(shape)) and _within(it, 0, 2**31) for it in boxes)
     regular &= all(it.ndim == 1 and it.shape == port.block.shape for it in shards)
@@ -144,7 +174,9 @@ def _port(port: Port, shape: tuple[int, ...], tile_count: int, place: str) -> No
         known and (port.first.astype(float) + port.size <= sizes[port.block]).all(),
         f"{place}: a shard lies outside its block",
     )
-    _in_sram(port.address, port.size * port.precision.size_bytes, place)
+    _require(_within(port.stride_bytes, 0, _SRAM_BYTES), f"{place}: a stride is out of range")
+    reach = port.stride_bytes.astype(np.int64) * max(port.iterations - 1, 0)
+    _in_sram(port.address, port.size * port.precision.size_bytes + reach, place)
 
 
 def _buffers(table: BufferTable, tile_count: int, node_count: int) -> None:
@@ -163,7 +195,9 @@ def _buffers(table: BufferTable, tile_count: int, node_count: int) -> None:
     _in_sram(table.address[held], table.size_bytes[held], "section buffers")
 
 
-def _calls(calls: Calls, tile_count: int, place: str) -> None:
+def _calls(batch: Batch, iterations: int, tile_count: int, place: str) -> None:
+    calls, strides = batch.calls, batch.stride_bytes
+    _require(abs(calls.variant.scale) <= 32 and calls.variant.epsilon >= 0, f"{place}: a constant is out of range")
     _require(calls.variant.name in KERNELS, f"{place}: there is no such kernel")
     kernel, count = calls.variant.kernel, calls.tile.size
     _require(
@@ -178,6 +212,10 @@ def _calls(calls: Calls, tile_count: int, place: str) -> None:
     _require(np.all(kernel.legal(calls.variant, *calls.arguments.T)), f"{place}: it cannot take these sizes")
     _require(calls.operands.shape == calls.operand_bytes.shape, f"{place}: it has the wrong number of operands")
     _in_sram(calls.operands, calls.operand_bytes, place)
+    if strides is not None:
+        regular = strides.shape == calls.operands.shape and strides.dtype == np.int32
+        _require(regular and _within(strides, 0, _SRAM_BYTES // iterations), f"{place}: a stride is out of range")
+        _in_sram(batch.during(iterations - 1).operands, calls.operand_bytes, place)
     if calls.variant.name == "rearrange":
         _rearrangement(calls, place)
 

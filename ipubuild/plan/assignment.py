@@ -1,11 +1,15 @@
 """The buffer planner: lifetimes, and which results take over a buffer that is no longer needed."""
 
 import dataclasses
+import itertools
 
 import numpy as np
 
 from ipubuild.plan.buffers import Buffer, Role
 from ipubuild.plan.outline import Outline, Reuse, Superstep, Task, moments
+
+_RECYCLING_MOMENTS = 3
+"""Holding a freed buffer for longer would waste it. Placement reuses such addresses instead."""
 
 
 def assign_buffers(draft: Outline) -> Outline:
@@ -30,15 +34,12 @@ def assign_buffers(draft: Outline) -> Outline:
         settle(binding.buffer, None, Reuse.FRESH)
     recent: list[int] = []
     for moment, tasks in enumerate(timeline):
-        for task in tasks:
-            if (index := task.buffers[0]) in became:
-                continue
-            operands = [became[it] for it in task.may_overwrite]
+        for task, index in ((task, index) for task in tasks for index in task.written if index not in became):
+            operands = [became[it] for it in task.may_overwrite if index == task.buffers[0]]
             taken = _first_free(operands, buffers, wanted[index], moment)
             if taken is not None:
                 settle(index, taken, Reuse.IN_PLACE)
                 continue
-            # Holding a freed buffer for long would waste it; placement reuses such addresses instead.
             recent = [it for it in recent if buffers[it].last >= moment - _RECYCLING_MOMENTS]
             alike = [it for it in recent if buffers[it][:2] == wanted[index][:2]]
             settle(index, _first_free(alike, buffers, wanted[index], moment - 1), Reuse.RECYCLED)
@@ -46,17 +47,20 @@ def assign_buffers(draft: Outline) -> Outline:
     return _renumbered(draft, tuple(buffers), became, reuse)
 
 
-_RECYCLING_MOMENTS = 3
-
-
 def _with_lifetimes(draft: Outline, timeline: list[tuple[Task, ...]]) -> list[Buffer]:
     first: dict[int, int] = {binding.buffer: 0 for binding in draft.writes}
-    last = dict(first)
+    last, written_by_host = dict(first), set(first)
     for moment, tasks in enumerate(timeline):
         for index in (index for task in tasks for index in task.buffers):
             first.setdefault(index, moment)
             last[index] = moment
-    end = len(timeline)
+    # What a Repeat takes from outside, it needs again in every iteration.
+    end = 0
+    for cadence, supersteps in itertools.groupby(draft.supersteps, lambda it: it.cadence):
+        start, end = end, end + len(moments(tuple(supersteps)))
+        if cadence.loop is not None:
+            outside = written_by_host | {index for index, moment in first.items() if moment < start}
+            last.update({index: end - 1 for index in outside if start <= last[index] < end})
     last.update({binding.buffer: end for binding in draft.reads})
     return [
         it._replace(first=0, last=end) if it.role.persistent else it._replace(first=first[index], last=last[index])
@@ -91,7 +95,7 @@ def _renumbered(
 
     return dataclasses.replace(
         draft,
-        supersteps=tuple(Superstep(tasks(it.compute), tasks(it.exchange), it.iterations) for it in draft.supersteps),
+        supersteps=tuple(Superstep(tasks(it.compute), tasks(it.exchange), it.cadence) for it in draft.supersteps),
         buffers=buffers,
         writes=tuple(it._replace(buffer=became[it.buffer]) for it in draft.writes),
         reads=tuple(it._replace(buffer=became[it.buffer]) for it in draft.reads),

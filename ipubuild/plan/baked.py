@@ -11,7 +11,7 @@ from ipubuild.plan.operators import Plan
 def standing_alone(region: Region) -> Graph:
     """The subgraph with operands that come from the chip, as they will, instead of free from the host."""
     nodes = tuple(it._replace(op=Op.ARGUMENT) if it.op is Op.INPUT else it for it in region.graph.nodes)
-    return Graph(nodes, region.graph.outputs)
+    return dataclasses.replace(region.graph, nodes=nodes)
 
 
 def pins_for(region: Region, plans: dict[int, Plan]) -> dict[int, Pins]:

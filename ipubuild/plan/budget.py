@@ -4,7 +4,6 @@ import math
 
 from ipubuild.graph.nodes import Graph, Op
 from ipubuild.plan.buffers import Crowding, Role
-from ipubuild.plan.domain import PLANNED_OPS
 from ipubuild.target import memory
 
 ROOM_BYTES = memory.TILE_BUDGET_BYTES - memory.CODE_BYTES - memory.STANDARD_ELEMENT_BYTES
@@ -23,11 +22,13 @@ def least_crowding(graph: Graph, tile_count: int) -> Crowding:
     partly_used = graph.needed_for(it for it in needed if graph.nodes[it].op is Op.SLICE)
 
     def share(index: int, role: Role) -> tuple[int, str, Role, int]:
-        shape, precision = graph.nodes[index].type
+        shape, precision, _ = graph.nodes[index].type
         return index, "even share", role, math.prod(shape) * precision.size_bytes // tile_count
 
     whole = {index: graph.nodes[index].op for index in set(needed) - set(partly_used)}
     live = [share(index, Role.WEIGHT) for index, op in sorted(whole.items()) if op is Op.WEIGHT]
-    others = [share(index, Role.ACTIVATION) for index, op in sorted(whole.items()) if op in PLANNED_OPS | {Op.INPUT}]
+    others = [
+        share(index, Role.ACTIVATION) for index, op in sorted(whole.items()) if op in (Op.INPUT, Op.GEMM, Op.ATTENTION)
+    ]
     live += sorted(others, key=lambda it: -it[3])[:1]
     return Crowding(0, 0, tuple(live), memory.CODE_BYTES, memory.TILE_BUDGET_BYTES, interleaved_only=False)

@@ -38,6 +38,8 @@ class Buffer(NamedTuple):
     first: int
     last: int
     """The moments between which it is live, both included."""
+    stride_bytes: Ints | None = None
+    """By tile, if each iteration of a Repeat has its own part: how far apart the parts lie."""
 
 
 class Crowding(NamedTuple):

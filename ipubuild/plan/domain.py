@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 from ipubuild.errors import InputError
 from ipubuild.graph.nodes import POINTWISE_OPS, VIEW_OPS, Graph, Node, Op, TensorType
+from ipubuild.plan.fusion import fusions
 
-PLANNED_OPS = POINTWISE_OPS | {Op.GEMM}
+PLANNED_OPS = POINTWISE_OPS | {Op.GEMM, Op.ATTENTION, Op.LAYER_NORM, Op.CARRY}
 
 
 class IllegalPlanError(InputError):
@@ -25,6 +26,8 @@ class SearchDomain:
     weight_copies: int | None = None
     """The most copies of a weight that may stay on the chip. None means as many as fit."""
     pairing: bool = True
+    attention: str = "auto"
+    """Or the one method to use."""
 
     def allows_copies(self, copies: Any) -> Any:
         return copies <= (self.weight_copies or self.tile_count)
@@ -49,6 +52,8 @@ class Operand(NamedTuple):
     type: TensorType
     origin: Op
     """INPUT or WEIGHT if the host writes it, and so can lay it out at no charge; else ARGUMENT."""
+    stepped: bool = False
+    """Whether each iteration of a Repeat has its own, so that it is stored many times over."""
 
 
 @dataclass(frozen=True)
@@ -58,22 +63,40 @@ class Signature:
     op: Op
     operands: tuple[Operand, ...]
     result: TensorType
+    epsilon: float = 0.0
+    addends: tuple[Operand, ...] = ()
+    """The operands of an add that gives the first operand, if this operator's kernel could do that add."""
+    cast_to: TensorType | None = None
+    """What the result is cast to, if this operator's kernel could give that instead."""
 
     def alone(self) -> Graph:
         """A graph of just this operator, which is its last node."""
         sources = tuple(Node(operand.origin, (), operand.type) for operand in self.operands)
         return Graph((*sources, Node(self.op, tuple(range(len(sources))), self.result)), (len(sources),))
 
+    def fused(self, *, add: bool, cast: bool) -> "Signature":
+        """The operator with its neighbours taken in, as far as it can."""
+        operands = (*self.addends, *self.operands[1:]) if add and self.addends else self.operands
+        return Signature(self.op, operands, (cast and self.cast_to) or self.result, self.epsilon)
+
 
 def signatures(graph: Graph) -> dict[int, Signature]:
     """Each operator that needs a plan, by node."""
-    origins: list[Op] = []
+    operands: list[Operand] = []
     for node in graph.nodes:
-        passes_on = node.op in VIEW_OPS or (node.op is Op.CACHED and origins[node.operands[0]] is Op.WEIGHT)
-        own = node.op if node.op in (Op.INPUT, Op.WEIGHT) else Op.ARGUMENT
-        origins.append(origins[node.operands[0]] if passes_on else own)
-    return {
-        index: Signature(node.op, tuple(Operand(graph.nodes[i].type, origins[i]) for i in node.operands), node.type)
-        for index in graph.needed_for(graph.outputs)
-        if (node := graph.nodes[index]).op in PLANNED_OPS
-    }
+        source = operands[node.operands[0]] if node.operands else Operand(node.type, node.op)
+        kept_by_host = not node.operands or node.op in VIEW_OPS | {Op.EACH}
+        if kept_by_host or (node.op is Op.CACHED and source.origin is Op.WEIGHT):
+            operands.append(Operand(node.type, source.origin, source.stepped or node.op is Op.EACH))
+        else:
+            operands.append(Operand(node.type, Op.ARGUMENT))
+    found, fusable = {}, fusions(graph)
+    for index in graph.needed_for(graph.outputs):
+        if (node := graph.nodes[index]).op in PLANNED_OPS:
+            add, cast = fusable.get(index, (None, None))
+            addends = () if add is None else tuple(operands[it] for it in graph.nodes[add].operands)
+            cast_to = None if cast is None else graph.nodes[cast].type
+            found[index] = Signature(
+                node.op, tuple(operands[it] for it in node.operands), node.type, node.epsilon, addends, cast_to
+            )
+    return found

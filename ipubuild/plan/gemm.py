@@ -47,7 +47,7 @@ class _Candidate(NamedTuple):
 def gemm_plans(signature: Signature, domain: SearchDomain, pins: Pins, budget_bytes: int) -> list[GemmPlan]:
     """Promising plans that keep the pinned fields, and fit `budget_bytes` a tile if any can."""
     classes: dict[Any, list[_Candidate]] = defaultdict(list)
-    refusal = None
+    refusal, stepped = None, any(it.stepped for it in signature.operands)
     for orientation in _choices(pins, "orientation", *Orientation):
         problem = problem_of(signature, orientation)
         try:
@@ -56,7 +56,7 @@ def gemm_plans(signature: Signature, domain: SearchDomain, pins: Pins, budget_by
             refusal = refusal or error
             continue
         contending = np.zeros(len(grids), bool)
-        for template in _templates(problem, {**pins, "orientation": orientation}):
+        for template in _templates(problem, {**pins, "orientation": orientation}, stepped):
             # More rounds only slow a grid down, so they are tried on those that are fast with the fewest.
             fewest = template.rounds == pins.get("rounds", 1)
             tried = grids if fewest else grids[contending]
@@ -94,12 +94,12 @@ def _grids(problem: Problem, domain: SearchDomain, pins: Pins) -> Ints:
     return np.asarray(grids[roomy & (owners.rows * owners.columns <= k)])
 
 
-def _templates(problem: Problem, pins: Pins) -> Iterator[GemmPlan]:
+def _templates(problem: Problem, pins: Pins, stepped: bool) -> Iterator[GemmPlan]:
     """Plans without their grid: each combination of the decisions that the bound can tell apart."""
     origins = {problem.left.origin, problem.right.origin}
     for rounds in _choices(pins, "rounds", *(it for it in ROUNDS if it <= problem.grains.contraction)):
-        # Copies save the one exchange of a single round. With more, they would only take memory.
-        ways = (Sharing.COPIES, Sharing.SLICES) if rounds == 1 else (Sharing.SLICES,)
+        # Copies save the one exchange of a single round. With more, or in a Repeat, they take too much memory.
+        ways = (Sharing.COPIES, Sharing.SLICES) if rounds == 1 and not stepped else (Sharing.SLICES,)
         free = {
             "weights": ways if Op.WEIGHT in origins else (Sharing.SLICES,),
             "inputs": ways if Op.INPUT in origins else (Sharing.SLICES,),

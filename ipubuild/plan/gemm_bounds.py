@@ -58,6 +58,7 @@ def bounds_of(plan: GemmPlan, grids: Ints, problem: Problem, domain: SearchDomai
             legal &= domain.allows_copies(group) | (sharing is not Sharing.COPIES)
     cycles += exchanges * plan.rounds * prices.PHASE_OVERHEAD
 
+    size = problem.variant.result.size_bytes
     block_bytes = matrices * rows * columns * size
     slice_bytes = ceil_div(block_bytes // size // SLICE_GRAIN, k) * SLICE_GRAIN * size
     summing = prices.PHASE_OVERHEAD + (k - 1) * slice_bytes // 4 + prices.sum_partials(slice_bytes // 2, k)

@@ -11,6 +11,7 @@ from ipubuild.graph.nodes import Op
 from ipubuild.graph.views import Move
 from ipubuild.layout.layout import Sharing
 from ipubuild.plan.domain import IllegalPlanError, SearchDomain, Signature
+from ipubuild.target.kernels import Variant
 from ipubuild.target.precision import Precision
 
 COLUMN_GRAIN = 16
@@ -89,6 +90,8 @@ class Factor(NamedTuple):
     operand: int
     origin: Op
     moves: tuple[Move, ...]
+    source: int | None = None
+    """The buffer that holds it, if the GEMM is a part of a larger operator that made it."""
 
 
 class Problem(NamedTuple):
@@ -98,10 +101,14 @@ class Problem(NamedTuple):
     rows: int
     depth: int
     columns: int
-    precision: Precision
+    variant: Variant
     left: Factor
     right: Factor
     result_moves: tuple[Move, ...]
+
+    @property
+    def precision(self) -> Precision:
+        return self.variant.precision
 
     @property
     def grains(self) -> Grid:
@@ -119,12 +126,15 @@ def problem_of(signature: Signature, orientation: Orientation) -> Problem:
         matrices, rows, moves = 1, matrices * rows, [(), ()]
     shapes = (matrices, rows, depth), (matrices, depth, columns)
     factors = [Factor(i, it.origin, (*moves[i], views.reshape(shapes[i]))) for i, it in enumerate((left, right))]
+    variant = Variant(
+        "gemm_interleaved", left.type.precision, signature.result.precision, left.type.scale + right.type.scale
+    )
     back = (views.reshape(signature.result.shape),)
     if orientation is Orientation.NORMAL:
-        return Problem(matrices, rows, depth, columns, left.type.precision, factors[0], factors[1], back)
+        return Problem(matrices, rows, depth, columns, variant, factors[0], factors[1], back)
     flipped = [it._replace(moves=(*it.moves, views.transpose(shapes[it.operand], (0, 2, 1)))) for it in factors]
     turn = views.transpose((matrices, columns, rows), (0, 2, 1))
-    return Problem(matrices, columns, depth, rows, left.type.precision, flipped[1], flipped[0], (turn, *back))
+    return Problem(matrices, columns, depth, rows, variant, flipped[1], flipped[0], (turn, *back))
 
 
 def require_legal(plan: GemmPlan, problem: Problem, domain: SearchDomain) -> None:

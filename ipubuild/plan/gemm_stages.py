@@ -1,5 +1,6 @@
 """From a GEMM's plan to its layouts and execution stages."""
 
+import dataclasses
 import functools
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from ipubuild.plan.gemm_plan import COLUMN_GRAIN, FLAT, GemmPlan, Memory, Proble
 from ipubuild.plan.stages import Collect, Compute, Execution, ExecutionWriter, Storage
 from ipubuild.plan.work import Product, Sum
 from ipubuild.target.kernels import Variant
+from ipubuild.target.precision import Precision
 
 
 class _Layouts(NamedTuple):
@@ -33,11 +35,13 @@ class _Layouts(NamedTuple):
 
     def left(self, *window: Cut) -> ResolvedLayout:
         axes = Axis(1, (self.m,)), self._depth(window)
-        return self._resolve((self.problem.rows, self.problem.depth), axes, Form.AMP_LEFT, self.n)
+        return self._resolve((self.problem.rows, self.problem.depth), axes, amp_left(self.problem.precision), self.n)
 
     def right(self, *window: Cut) -> ResolvedLayout:
         axes = self._depth(window), Axis(COLUMN_GRAIN, (self.n,))
-        return self._resolve((self.problem.depth, self.problem.columns), axes, Form.AMP_RIGHT, self.m)
+        return self._resolve(
+            (self.problem.depth, self.problem.columns), axes, amp_right(self.problem.precision), self.m
+        )
 
     def partials(self) -> ResolvedLayout:
         return self._result(Cut(1), Cut(1), self.k)
@@ -48,39 +52,57 @@ class _Layouts(NamedTuple):
 
     def _result(self, rows: Cut, columns: Cut, group: Cut) -> ResolvedLayout:
         axes = Axis(1, (self.m, rows)), Axis(COLUMN_GRAIN, (self.n, columns))
-        return self._resolve((self.problem.rows, self.problem.columns), axes, Form.AMP_LEFT, group)
+        return self._resolve(
+            (self.problem.rows, self.problem.columns), axes, amp_left(self.problem.variant.result), group
+        )
 
     def _depth(self, window: tuple[Cut, ...]) -> Axis:
         return Axis(self.problem.precision.contraction_grain, (self.k, *window))
 
-    def _resolve(self, shape: tuple[int, int], axes: tuple[Axis, Axis], form: Form, group: Cut) -> ResolvedLayout:
-        order = Order(form, self.problem.precision.panel, stacked=True)
+    def _resolve(self, shape: tuple[int, int], axes: tuple[Axis, Axis], order: Order, group: Cut) -> ResolvedLayout:
         layout = Layout(self.tile_count, (Axis(1, (self.batch,)), *axes), order, group)
         return resolve((self.problem.matrices, *shape), layout)
 
 
+def amp_left(precision: Precision) -> Order:
+    """Matrices lie one after another, so that each of a batch takes one kernel call."""
+    return Order(Form.AMP_LEFT, precision.panel, stacked=True)
+
+
+def amp_right(precision: Precision) -> Order:
+    return Order(Form.AMP_RIGHT, precision.panel)
+
+
 @functools.lru_cache(maxsize=512)
 def gemm_stages(signature: Signature, plan: GemmPlan, tile_count: int) -> Execution:
-    problem = problem_of(signature, plan.orientation)
-    layouts, writer, precision = _Layouts.of(plan, problem, tile_count), ExecutionWriter(), problem.precision
-    kernel = "gemm_standard" if plan.memory is Memory.STANDARD else "gemm_interleaved"
-    variant = Variant(kernel, precision, signature.result.precision)
+    problem, writer = problem_of(signature, plan.orientation), ExecutionWriter()
+    return writer.finish(write_gemm(writer, problem, plan, tile_count), problem.result_moves)
+
+
+def write_gemm(writer: ExecutionWriter, problem: Problem, plan: GemmPlan, tile_count: int) -> int:
+    """Add a GEMM's stages, and return the buffer of its result."""
+    layouts, variant = _Layouts.of(plan, problem, tile_count), problem.variant
+    if plan.memory is Memory.STANDARD:
+        variant = dataclasses.replace(variant, name="gemm_standard")
     partials = writer.buffer(Storage("product", layouts.partials(), variant.result))
     for index in range(plan.rounds):
         window, operands = Cut(plan.rounds, only=index), []
-        for label, factor, layout in (
-            ("left", problem.left, layouts.left),
-            ("right", problem.right, layouts.right),
-        ):
-            home = layout().shared_as(plan.sharing(factor.origin))
+        for label, factor, layout in (("left", problem.left, layouts.left), ("right", problem.right, layouts.right)):
+            storage, home = (
+                Storage(label, layout(window), variant.precision),
+                layout().shared_as(plan.sharing(factor.origin)),
+            )
             interleaved = factor.origin is Op.WEIGHT and plan.memory is Memory.INTERLEAVED
-            storage = Storage(label, layout(window), precision)
-            operands.append(writer.fetch(storage, factor.operand, factor.moves, home, interleaved))
+            operands.append(
+                writer.fetch(
+                    storage, factor.operand, factor.moves, home, home_interleaved=interleaved, source=factor.source
+                )
+            )
         product = Product(variant, layouts.partials(), layouts.left(window), accumulate=index > 0)
         writer.add(Compute(product, (partials, *operands)))
-    summing = Variant("sum", variant.result, variant.result)
-    result = partials if plan.output_stationary else _reduce(writer, plan, layouts, partials, summing)
-    return writer.finish(result, problem.result_moves)
+    if plan.output_stationary:
+        return partials
+    return _reduce(writer, plan, layouts, partials, Variant("sum", variant.result, variant.result))
 
 
 def _reduce(writer: ExecutionWriter, plan: GemmPlan, layouts: _Layouts, partials: int, variant: Variant) -> int:

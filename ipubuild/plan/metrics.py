@@ -10,10 +10,10 @@ from ipubuild.arrays import Ints
 from ipubuild.convert.hop import Hop
 from ipubuild.convert.traffic import PHASE_ROW_BYTES, predicted_horizon, traffic_of
 from ipubuild.plan.buffers import Crowding, crowdings, row_room
+from ipubuild.plan.cycles import Timing, add_up
 from ipubuild.plan.outline import Outline, Part, Task
 from ipubuild.plan.work import Work
 from ipubuild.target import memory
-from ipubuild.target.prices import PHASE_OVERHEAD
 
 T = TypeVar("T")
 
@@ -47,20 +47,19 @@ class Price(NamedTuple):
 
 
 def price(outline: Outline) -> Price:
-    compute = exchange = 0
-    row_bytes = np.zeros(outline.tile_count, np.int64)
-    for superstep in outline.supersteps:
-        if superstep.compute:
-            compute += superstep.iterations * int(np.sum([_cycles(it) for it in superstep.compute], axis=0).max())
-        if traffics := [traffic_of(it.subject) for it in superstep.exchange if isinstance(it.subject, Hop)]:
-            exchange += superstep.iterations * (predicted_horizon(traffics) + PHASE_OVERHEAD)
-            row_bytes += np.sum([it.row_bytes for it in traffics], axis=0) + PHASE_ROW_BYTES
+    timings, row_bytes = [], np.zeros(outline.tile_count, np.int64)
+    for compute, exchange, cadence in outline.supersteps:
+        traffics = [traffic_of(it.subject) for it in exchange if isinstance(it.subject, Hop)]
+        slowest = int(np.max(sum(map(_cycles, compute))))
+        timings.append(Timing(slowest, predicted_horizon(traffics) if traffics else None, cadence))
+        row_bytes += sum(it.row_bytes for it in traffics) + PHASE_ROW_BYTES * bool(traffics)
+    cycles = add_up(timings)
     room = row_room(row_bytes)
     overall, interleaved = crowdings(outline.buffers, room)
     resident = sum((it.size_bytes for it in outline.buffers if it.role.persistent), 0 * room)
     standard_bytes = max(overall.needed_bytes - overall.reserved_bytes - interleaved.needed_bytes, 0)
     metrics = PlanMetrics(
-        compute + exchange,
+        cycles.total,
         standard_bytes,
         interleaved.needed_bytes,
         int(row_bytes.max()),
@@ -68,7 +67,9 @@ def price(outline: Outline) -> Price:
     )
     worst = max(overall, interleaved, key=lambda it: it.excess_bytes)
     row_excess = int(room.max()) - memory.MAX_ROW_BYTES
-    return Price(metrics, compute, worst, max(worst.excess_bytes, row_excess) if row_excess > 0 else worst.excess_bytes)
+    return Price(
+        metrics, cycles.compute, worst, max(worst.excess_bytes, row_excess) if row_excess > 0 else worst.excess_bytes
+    )
 
 
 def pareto(items: Iterable[T], metrics: Callable[[T], PlanMetrics], family: Callable[[T], Hashable]) -> list[T]:

@@ -13,7 +13,7 @@ from ipubuild.plan.gemm_plan import FLAT, Grid, Memory, Orientation, Owners
 from ipubuild.plan.operators import Plan, plan_type
 
 _COUNT = "([1-9][0-9]{0,8})"
-_ROUTE = re.compile("route_of_operand_([0-9])")
+_ROUTE = re.compile("route_([0-9])")
 _EXAMPLE = '"4x92x4/4x1 std stage=2"'
 
 
@@ -43,21 +43,21 @@ def parse_forced(text: str) -> Pins:
 
 def spell_decisions(plan: Plan, strategies: dict[int, str]) -> dict[str, str | int | bool]:
     fields = {field.name: getattr(plan, field.name) for field in dataclasses.fields(plan)}
-    routes = {f"route_of_operand_{operand}": strategy for operand, strategy in sorted(strategies.items())}
+    routes = {f"route_{operand}": strategy for operand, strategy in sorted(strategies.items())}
     return {name: it if isinstance(it, int) else str(it) for name, it in (fields | routes).items()}
 
 
 def parse_decision(node: Node, name: Any, value: Any) -> tuple[str | int, Any]:
     """A plan's field and its value, or an operand and its strategy. Raises ValueError with the reason."""
     fields = typing.get_type_hints(plan_type(node.op))
-    if (route := _ROUTE.fullmatch(str(name))) and int(route[1]) < len(node.operands):
+    if route := _ROUTE.fullmatch(str(name)):
         return int(route[1]), _one_of(value, list(STRATEGIES))
     if name not in fields:
-        raise ValueError(f"is no decision of a {node.op}; those are {', '.join(fields)} and route_of_operand_N")
+        raise ValueError(f"is no decision of a {node.op}; those are {', '.join(fields)} and route_N")
     kind = fields[name]
     if issubclass(kind, enum.Enum):
         return name, kind(_one_of(value, list(map(str, kind))))
-    if name == "numbering":
+    if name.endswith("numbering"):
         return name, _one_of(value, ["mnk", "mkn", "nmk", "nkm", "kmn", "knm"])
     if kind is Owners and value == str(FLAT):
         return name, FLAT

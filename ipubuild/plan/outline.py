@@ -26,8 +26,25 @@ class Task(NamedTuple):
     part: Part
     subject: Work | Hop
     buffers: tuple[int, ...]
-    """The one that it writes, then those that it reads."""
+    """Those that it writes, then those that it reads."""
     may_overwrite: tuple[int, ...] = ()
+
+    @property
+    def written(self) -> tuple[int, ...]:
+        return self.buffers[: 1 if isinstance(self.subject, Hop) else self.subject.variant.kernel.results]
+
+
+class Cadence(NamedTuple):
+    """When a phase runs."""
+
+    loop: int | None = None
+    """The number of the Repeat that it is in."""
+    iterations: int = 1
+    first_call_only: bool = False
+
+    @property
+    def per_call(self) -> int:
+        return 0 if self.first_call_only else self.iterations
 
 
 class Superstep(NamedTuple):
@@ -35,8 +52,7 @@ class Superstep(NamedTuple):
 
     compute: tuple[Task, ...]
     exchange: tuple[Task, ...]
-    iterations: int = 1
-    """How often it runs in a call; 0 if it runs in the first call only."""
+    cadence: Cadence
 
 
 class Binding(NamedTuple):
@@ -63,6 +79,8 @@ class Result(NamedTuple):
     view: View
     buffer: int
     reuse: Reuse
+    producer: int | None
+    """The node whose last kernel completes it, unless it only refers to another result."""
 
 
 @dataclass(frozen=True)

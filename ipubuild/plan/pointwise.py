@@ -1,17 +1,19 @@
-"""The generator of pointwise operators and casts, and their execution stages."""
+"""The generator of pointwise operators, casts and carried values, and their execution stages."""
 
 import enum
 import functools
-import math
+import itertools
 from dataclasses import dataclass
 
 from ipubuild.graph import views
 from ipubuild.graph.nodes import Op
 from ipubuild.graph.views import View
-from ipubuild.layout.layout import Axis, Cut, ResolvedLayout, Sharing, resolve
+from ipubuild.layout.layout import ResolvedLayout, Sharing
 from ipubuild.layout.order import Form, Order
-from ipubuild.layout.spread import as_matrix, spread
+from ipubuild.layout.spread import ROW_GRAIN, as_matrix, spread
 from ipubuild.plan.domain import Pins, SearchDomain, Signature
+from ipubuild.plan.fusion import is_row_of
+from ipubuild.plan.rows import fetch_row, row_sharings
 from ipubuild.plan.stages import Compute, Execution, ExecutionWriter, Storage
 from ipubuild.plan.work import Elementwise, Rowwise
 from ipubuild.target.kernels import Variant
@@ -19,11 +21,13 @@ from ipubuild.target.kernels import Variant
 Resident = tuple[ResolvedLayout, View]
 """An operand that is on the chip: a layout, and the view of it that the operand is."""
 
+_ROW_KERNELS = {Op.ADD: "add_row", Op.MULTIPLY: "multiply_row", Op.GELU: "bias_gelu"}
+
 
 class Ownership(enum.StrEnum):
     FIRST = "first"
     SECOND = "second"
-    """Work where that operand already lies. If it lies nowhere as a whole, work on rows."""
+    """Work where that operand already lies. If the kernel cannot, work on rows."""
     ROWS = "rows"
     """Spread row-major blocks over all tiles."""
     PANELS = "panels"
@@ -32,9 +36,13 @@ class Ownership(enum.StrEnum):
 
 @dataclass(frozen=True)
 class PointwisePlan:
+    """A cast that follows its operand comes before the next redistribution; any other, after one."""
+
     ownership: Ownership
     weights: Sharing = Sharing.SLICES
     """How the tiles that need the same part of a weight row hold it until it is used."""
+    fuse_add: bool = False
+    fuse_cast: bool = False
 
     @property
     def followed(self) -> int | None:
@@ -42,77 +50,79 @@ class PointwisePlan:
 
 
 def pointwise_plans(signature: Signature, pins: Pins) -> list[PointwisePlan]:
-    """Every plan that keeps the pinned fields, those that move nothing first."""
-    followable = [
-        ownership
-        for ownership, operand in zip(Ownership, signature.operands, strict=False)
-        if operand.origin is Op.ARGUMENT and operand.type.shape == signature.result.shape
-    ]
-    row = _row_operand(signature)
-    has_weight_row = row is not None and signature.operands[row].origin is Op.WEIGHT
-    plans = [
-        PointwisePlan(**{"ownership": ownership, "weights": weights, **pins})
-        for ownership in (*followable, Ownership.ROWS, Ownership.PANELS)
-        for weights in (Sharing.SLICES, Sharing.COPIES)[: 1 + has_weight_row]
-    ]
+    """Every plan that keeps the pinned fields. The first is the likeliest to be good."""
+    plans = []
+    for fuse_add, fuse_cast in itertools.product(
+        {bool(signature.addends): 0, False: 0}, {False: 0, bool(signature.cast_to): 0}
+    ):
+        fused = signature.fused(add=fuse_add, cast=fuse_cast)
+        followable = [
+            ownership
+            for ownership, operand in zip(Ownership, fused.operands, strict=False)
+            if operand.origin is Op.ARGUMENT and operand.type.shape == fused.result.shape
+        ]
+        row = _row_operand(fused)
+        # A row is cheap to apply only to rows. Elsewhere it must be spelt out for every element.
+        on_rows = row is not None or signature.op is Op.CARRY
+        ownerships = [Ownership.ROWS, *followable] if on_rows else [*followable, Ownership.ROWS]
+        for ownership in [Ownership.ROWS] if fuse_add else [*ownerships, Ownership.PANELS]:
+            for weights in row_sharings(() if row is None else (fused.operands[row],)):
+                fields: Pins = {
+                    "ownership": ownership,
+                    "weights": weights,
+                    "fuse_add": fuse_add,
+                    "fuse_cast": fuse_cast,
+                }
+                plans.append(PointwisePlan(**fields | pins))
     return list(dict.fromkeys(plans))
 
 
-@functools.lru_cache(maxsize=512)
+@functools.lru_cache(maxsize=1024)
 def pointwise_stages(
     signature: Signature, plan: PointwisePlan, domain: SearchDomain, followed: Resident | None
 ) -> Execution:
-    shape, precision = signature.result.shape, signature.operands[0].type.precision
-    if followed is None or followed[1].shape != shape or followed[1].inverse() is None:
-        order = Order(Form.AMP_LEFT, precision.panel) if plan.ownership is Ownership.PANELS else Order()
-        layout = spread(as_matrix(shape), order, domain.tile_count)
-        followed = layout, View(layout.shape).then(views.reshape(shape))
-    layout, view = followed
+    signature = signature.fused(add=plan.fuse_add, cast=plan.fuse_cast)
+    shape, source, result_type = signature.result.shape, signature.operands[0].type, signature.result
+    layout, view = _workplace(signature, plan, domain, followed)
     row = _row_operand(signature) if _has_plain_rows(layout, view) else None
     writer, buffers = ExecutionWriter(), []
-    for index in sorted(range(len(signature.operands)), key=lambda index: index == row):
+    for index, operand in sorted(enumerate(signature.operands), key=lambda it: it[0] == row):
         if index == row:
-            buffers.append(_fetch_row(writer, signature, plan, domain, layout, index))
+            buffers.append(fetch_row(writer, index, operand, plan.weights, layout, domain))
         else:
-            moves = (views.broadcast(shape), *(view.inverse() or ()))
-            buffers.append(writer.fetch(Storage("operand", layout, precision), index, moves, layout))
-    result = writer.buffer(Storage("result", layout, signature.result.precision))
-    variant = Variant(signature.op + ("" if row is None else "_row"), precision, signature.result.precision)
+            moves, storage = (
+                (views.broadcast(shape), *(view.inverse() or ())),
+                Storage("operand", layout, source.precision),
+            )
+            buffers.append(writer.fetch(storage, index, moves, private=signature.op is Op.CARRY))
+    if signature.op is Op.CARRY:
+        return writer.finish(buffers[0], view.moves)
+    name = str(signature.op) if row is None else _ROW_KERNELS[signature.op]
+    variant = Variant(name, source.precision, result_type.precision, source.scale + result_type.scale)
+    result = writer.buffer(Storage("result", layout, result_type.precision))
     work = (Elementwise if row is None else Rowwise)(variant, layout, len(buffers))
-    overwritable = tuple(buffers[: None if row is None else 1]) if variant.kernel.in_place else ()
+    overwritable = tuple(buffers[: None if row is None else 1]) if variant.result is variant.precision else ()
     writer.add(Compute(work, (result, *buffers), overwritable))
     return writer.finish(result, view.moves)
 
 
+def _workplace(signature: Signature, plan: PointwisePlan, domain: SearchDomain, followed: Resident | None) -> Resident:
+    shape, needs_rows = signature.result.shape, signature.op is Op.GELU and len(signature.operands) > 1
+    if followed and followed[1].shape == shape and followed[1].inverse() is not None:
+        whole_words = followed[0].layout.axes[-1].grain % ROW_GRAIN == 0
+        if whole_words and (_has_plain_rows(*followed) or not needs_rows):
+            return followed
+    panels = plan.ownership is Ownership.PANELS and not needs_rows
+    order = Order(Form.AMP_LEFT, signature.operands[0].type.precision.panel) if panels else Order()
+    layout = spread(as_matrix(shape), order, domain.tile_count)
+    return layout, View(layout.shape).then(views.reshape(shape))
+
+
 def _row_operand(signature: Signature) -> int | None:
-    """The operand that is one row, which every row of the result uses."""
-    rows, width = as_matrix(signature.result.shape)
-    for index, operand in reversed(list(enumerate(signature.operands))):
-        if rows > 1 and math.prod(operand.type.shape) == width and as_matrix(operand.type.shape)[1] == width:
-            return index
-    return None
+    rows = [index for index, it in enumerate(signature.operands) if is_row_of(it.type.shape, signature.result.shape)]
+    return rows[-1] if rows else None
 
 
 def _has_plain_rows(layout: ResolvedLayout, view: View) -> bool:
     folded = View(as_matrix(view.shape)).then(views.reshape(view.shape))
     return layout.layout.order == Order() and view == folded
-
-
-def _fetch_row(
-    writer: ExecutionWriter,
-    signature: Signature,
-    plan: PointwisePlan,
-    domain: SearchDomain,
-    rows: ResolvedLayout,
-    index: int,
-) -> int:
-    """Give each tile the part of the row that its columns need."""
-    row_axis, column_axis = rows.layout.axes
-    (group,) = row_axis.cuts or (Cut(1),)
-    layout = resolve((1, rows.shape[1]), rows.layout._replace(axes=(Axis(), column_axis), group=group))
-    operand = signature.operands[index]
-    sharing = {Op.INPUT: Sharing.COPIES, Op.WEIGHT: plan.weights}.get(operand.origin, Sharing.SLICES)
-    if operand.origin is Op.WEIGHT and sharing is Sharing.COPIES and not domain.allows_copies(group.parts):
-        sharing = Sharing.SLICES
-    storage = Storage("row", layout, operand.type.precision)
-    return writer.fetch(storage, index, (views.reshape(layout.shape),), layout.shared_as(sharing))

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -24,6 +24,10 @@ from ipubuild.target.prices import PHASE_OVERHEAD
 SWEEPS = 2
 TRIES_PER_OPERATOR = 24
 """Offers tried for one operator in one sweep."""
+TRIES_FOR_EVERYTHING = 80
+"""Shared among the operators by their cycles."""
+MINOR_ITERATIONS = 8
+"""Beside a Repeat this long, pointwise operators outside it keep their likeliest plans."""
 SLOWER_BY = 1.15
 """An offer is tried even if, alone, it takes this many times the cycles of the operator's present plan."""
 MISSES_PER_VIEW = 2
@@ -94,6 +98,13 @@ def search(
     return Shortlist(tuple(map(state.finalist, chosen)))
 
 
+def _following_plans(walker: Walker, node: int) -> Sequence[Plan]:
+    try:
+        return generate(walker.signatures[node], walker.domain, walker.restrictions.pins.get(node, {}), 0)
+    except IllegalPlanError as error:
+        raise IllegalPlanError(str(error), node) from None
+
+
 class _Search:
     def __init__(self, walker: Walker, offers: tuple[tuple[int, tuple[Offer, ...]], ...], spare_bytes: int) -> None:
         self._walker, self._spare_bytes = walker, spare_bytes
@@ -103,11 +114,7 @@ class _Search:
             for node, signature in walker.signatures.items()
             if not follows_operands(signature.op)
         }
-        self._followers = {
-            node: generate(signature, walker.domain, walker.restrictions.pins.get(node, {}), 0)
-            for node, signature in walker.signatures.items()
-            if node not in self._offers
-        }
+        self._followers = {node: _following_plans(walker, node) for node in self._nodes if node not in self._offers}
         self.prices: dict[Choice, Price] = {}
         self.refusal = IllegalPlanError("no plan keeps all the fixed decisions")
 
@@ -132,19 +139,38 @@ class _Search:
 
     def sweep(self, best: Choice) -> Choice:
         for position, node in enumerate(self._nodes):
-            # Results that are turned the wrong way for their reader all need the same costly rearrangement.
-            misses: Counter[View | None] = Counter()
-            start, offers = best, self._offers.get(node, {})
-            for plan in itertools.islice(self._alternatives(node, start[position], start), TRIES_PER_OPERATOR):
-                turned = offers[plan].family[1] if offers else None
-                if turned and misses[turned] >= MISSES_PER_VIEW:
-                    continue
-                choice = (*start[:position], plan, *start[position + 1 :])
-                best = min(best, choice, key=self.rank)
-                if turned and self.rank(choice)[0] == 0 == self.rank(best)[0]:
-                    lost = self.rank(choice)[1] - self.rank(best)[1]
-                    misses[turned] += 1 if lost > MISSED_BY * offers[plan].metrics.cycles else -len(offers)
+            if node not in self._walker.absorbed(dict(zip(self._nodes, best, strict=True))):
+                best = self._improve(best, position, node)
         return best
+
+    def _improve(self, start: Choice, position: int, node: int) -> Choice:
+        # Results that are turned the wrong way for their reader all need the same costly rearrangement.
+        misses: Counter[View | None] = Counter()
+        best, offers = start, self._offers.get(node, {})
+        for plan in itertools.islice(self._alternatives(node, start[position], start), self._tries(node, start)):
+            turned = offers[plan].family[1] if offers else None
+            if turned and misses[turned] >= MISSES_PER_VIEW:
+                continue
+            choice = (*start[:position], plan, *start[position + 1 :])
+            best = min(best, choice, key=self.rank)
+            if turned and self.rank(choice)[0] == 0 == self.rank(best)[0]:
+                lost = (self.rank(choice)[1] - self.rank(best)[1]) / self._iterations(node)
+                misses[turned] += 1 if lost > MISSED_BY * offers[plan].metrics.cycles else -len(offers)
+        return best
+
+    def _iterations(self, node: int) -> int:
+        loop = self._walker.graph.loop_of(node)
+        return loop.iterations if loop else 1
+
+    def _tries(self, node: int, choice: Choice) -> int:
+        """Effort goes where the cycles are, unless the program has yet to fit."""
+        if self.rank(choice)[0]:
+            return TRIES_PER_OPERATOR
+        if node in self._followers:
+            most = max(map(self._iterations, self._nodes))
+            return TRIES_PER_OPERATOR if most < MINOR_ITERATIONS * self._iterations(node) else 0
+        cycles = self._offers[node][choice[self._nodes.index(node)]].metrics.cycles * self._iterations(node)
+        return min(TRIES_PER_OPERATOR, 2 + TRIES_FOR_EVERYTHING * cycles // max(self.rank(choice)[1], 1))
 
     def finalist(self, choice: Choice) -> Finalist:
         outline, found = self._outline(choice), self.prices[choice]

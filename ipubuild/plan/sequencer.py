@@ -2,17 +2,18 @@
 
 import numpy as np
 
-from ipubuild.arrays import Ints
+from ipubuild.arrays import Ints, round_up
 from ipubuild.convert.hop import Hop
 from ipubuild.convert.traffic import traffic_of
 from ipubuild.plan.buffers import Buffer, Role
-from ipubuild.plan.outline import Part, Superstep, Task
+from ipubuild.plan.outline import Cadence, Part, Superstep, Task
 from ipubuild.plan.stages import Storage
 from ipubuild.plan.work import Work
 from ipubuild.target.kernels import GEMM_OVERREAD
 
 _ALIGNMENT = 8
 """Enough for paired transfers, and for all kernels but those that ask for more."""
+_STRIDE_ALIGNMENT = 32
 
 
 class Sequencer:
@@ -21,7 +22,7 @@ class Sequencer:
     def __init__(self) -> None:
         self.buffers: list[Buffer] = []
         self.supersteps: list[Superstep] = []
-        self.iterations = 1
+        self.cadence = Cadence()
         self._compute: list[Task] = []
         self._exchange: list[Task] = []
         self._after: list[Task] = []
@@ -30,6 +31,13 @@ class Sequencer:
     def allocate(self, node: int, storage: Storage, role: Role = Role.ACTIVATION, interleaved: bool = False) -> int:
         size_bytes = storage.layout.tile_sizes * np.int64(storage.precision.size_bytes * storage.depth)
         return self._allocate(node, storage.label, size_bytes, role, interleaved)
+
+    def step(self, index: int, iterations: int) -> None:
+        """Give a buffer one part for each iteration."""
+        stride_bytes = round_up(self.buffers[index].size_bytes, _STRIDE_ALIGNMENT)
+        self.buffers[index] = self.buffers[index]._replace(
+            size_bytes=stride_bytes * iterations, stride_bytes=stride_bytes
+        )
 
     def compute(self, node: int, work: Work, buffers: tuple[int, ...], may_overwrite: tuple[int, ...]) -> None:
         """Add a kernel, and make its buffers meet its demands."""
@@ -69,15 +77,15 @@ class Sequencer:
         self._compute += self._after
         self._after = []
 
-    def begin(self, iterations: int) -> None:
-        """End the current phase. Those that follow run `iterations` times a call."""
+    def begin(self, cadence: Cadence) -> None:
+        """End the current phase, and say when those that follow run."""
         self.barrier()
         if self._compute:
             self._close()
-        self.iterations = iterations
+        self.cadence = cadence
 
     def _close(self) -> None:
-        self.supersteps.append(Superstep(tuple(self._compute), tuple(self._exchange), self.iterations))
+        self.supersteps.append(Superstep(tuple(self._compute), tuple(self._exchange), self.cadence))
         self._compute, self._exchange = [], []
 
     def _allocate(self, node: int, label: str, size_bytes: Ints, role: Role, interleaved: bool) -> int:

@@ -1,7 +1,7 @@
 """Execution stages: an operator's plan spelt out, with no addresses and no knowledge of its neighbours."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ipubuild.convert.hop import Hop
 from ipubuild.graph.views import Move
@@ -25,11 +25,16 @@ class Fetch:
     """Fill a buffer with a view of an operand. If the bytes are already in place, it is that buffer."""
 
     operand: int
+    """It also numbers the conversion in plan files, so it counts on past the operands if `source` is set."""
     moves: tuple[Move, ...]
     into: int
     home: ResolvedLayout
     """Where the host should write the view, if the operand comes from the host."""
     home_interleaved: bool = False
+    source: int | None = None
+    """One of the operator's own buffers, to take in place of an operand."""
+    private: bool = False
+    """Whether the buffer will be written, and so must be nobody else's."""
 
 
 @dataclass(frozen=True)
@@ -78,16 +83,15 @@ class ExecutionWriter:
         self._stages.append(stage)
 
     def fetch(
-        self,
-        storage: Storage,
-        operand: int,
-        moves: tuple[Move, ...],
-        home: ResolvedLayout,
-        interleaved: bool = False,
+        self, storage: Storage, operand: int, moves: tuple[Move, ...], home: ResolvedLayout | None = None, **how: Any
     ) -> int:
+        """`how` has the other fields of `Fetch`. A host's tensor is by default written where it is used."""
         into = self.buffer(storage)
-        self.add(Fetch(operand, moves, into, home, interleaved))
+        self.add(Fetch(operand, moves, into, home or storage.layout, **how))
         return into
+
+    def layout(self, buffer: int) -> ResolvedLayout:
+        return self._buffers[buffer].layout
 
     def finish(self, result: int, moves: tuple[Move, ...]) -> Execution:
         return Execution(tuple(self._buffers), tuple(self._stages), result, moves)

@@ -6,7 +6,9 @@ import numpy as np
 
 from ipubuild.arrays import ragged
 from ipubuild.layout.layout import ResolvedLayout
-from ipubuild.target.kernels import Calls, Variant, make_calls
+from ipubuild.target.calls import Calls, make_calls
+from ipubuild.target.kernels import Variant
+from ipubuild.target.precision import Precision
 
 
 @dataclass(frozen=True)
@@ -63,16 +65,59 @@ class Elementwise:
 
 @dataclass(frozen=True)
 class Rowwise:
-    """One call per row-major shard. Operands after the first are single rows."""
+    """One call per row-major shard, whose arguments are its rows, its width and `extra`."""
 
     variant: Variant
     result: ResolvedLayout
     operands: int
+    extra: tuple[int, ...] = ()
 
     def calls(self) -> Calls:
         shards = self.result.shards
         rows, width = self.result.extents[shards.block].T
-        return make_calls(self.variant, shards.tile, (rows, width), (0,) * (1 + self.operands))
+        return make_calls(self.variant, shards.tile, (rows, width, *self.extra), (0,) * (1 + self.operands))
 
 
-Work = Product | Sum | Elementwise | Rowwise
+@dataclass(frozen=True)
+class Softmax:
+    """Exponentials and statistics of whole rows of scores, one call per matrix."""
+
+    result: ResolvedLayout
+    depth: int
+    """The length of the queries, whose root the scores are divided by."""
+    variant: Variant = Variant("softmax", Precision.F16, Precision.F16)
+
+    def calls(self) -> Calls:
+        columns = self.result.partitions[2]
+        return _per_matrix(
+            self.variant, self.result, int((columns.stop - columns.start)[0]), int(columns.extent[0]), self.depth
+        )
+
+
+@dataclass(frozen=True)
+class Merge:
+    """Takes one block of keys into the attention so far, and divides by the sum after the last."""
+
+    result: ResolvedLayout
+    values: int
+    first: bool
+    last: bool
+
+    @property
+    def variant(self) -> Variant:
+        return Variant("attention_merge", Precision.F16, Precision.F16 if self.last else Precision.F32)
+
+    def calls(self) -> Calls:
+        return _per_matrix(self.variant, self.result, self.values, self.first, self.last)
+
+
+def _per_matrix(variant: Variant, layout: ResolvedLayout, *arguments: int) -> Calls:
+    """Calls whose first argument is a matrix's rows, on operands whose matrices lie one after another."""
+    tile, block, _, _ = layout.shards
+    shard, matrix = ragged(layout.extents[block, 0])
+    rows = layout.extents[block[shard], 1]
+    sizes = variant.kernel.operand_bytes(variant, rows, *arguments)
+    return make_calls(variant, tile[shard], (rows, *arguments), tuple(matrix * size for size in sizes))
+
+
+Work = Product | Sum | Elementwise | Rowwise | Softmax | Merge

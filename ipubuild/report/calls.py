@@ -15,12 +15,12 @@ def calls_csv(steps: tuple[CodeStep, ...]) -> bytes:
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(COLUMNS)
     for phase, code_step in enumerate(steps):
-        for calls in code_step.calls:
+        for calls in (batch.calls for batch in code_step.batches):
             name, precision = calls.variant.name, _precision(calls.variant)
             shape = " ".join(f"{letter}={{}}" for letter in calls.variant.kernel.shape_names)
             rows = zip(calls.tile.tolist(), calls.arguments.tolist(), calls.cycles.tolist(), strict=True)
             writer.writerows(
-                (phase, code_step.iterations, tile, name, precision, shape.format(*arguments), cycles)
+                (phase, code_step.cadence.per_call, tile, name, precision, shape.format(*arguments), cycles)
                 for tile, arguments, cycles in rows
             )
     return text.getvalue().encode()

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ipubuild.package.contents import Contents
-from ipubuild.package.metrics import metrics_of, supersteps_of
+from ipubuild.package.metrics import metrics_of, timings_of
 from ipubuild.report.table import table
 
 
@@ -22,13 +22,13 @@ def inspection(contents: Contents, tile: int | None = None) -> dict[str, Any]:
         }
         for it in notes.operators
     ]
-    transfers = iter(contents.transfers)
+    transfers, horizons = iter(contents.transfers), (it.horizon for it in contents.rows.exchanges)
     phases = [
         {
-            "iterations": iterations,
+            "iterations": cadence.per_call,
             "compute_cycles": slowest,
-            "horizon": horizon,
-            "transfers": 0 if horizon is None else len(next(transfers).words),
+            "horizon": None if length is None else next(horizons),
+            "transfers": 0 if length is None else len(next(transfers).first.words),
             "tasks": [
                 {
                     "moment": it.moment,
@@ -41,7 +41,7 @@ def inspection(contents: Contents, tile: int | None = None) -> dict[str, Any]:
                 if it.superstep == number
             ],
         }
-        for number, (slowest, horizon, iterations) in enumerate(supersteps_of(contents))
+        for number, (slowest, length, cadence) in enumerate(timings_of(contents))
     ]
     sizes = buffers.size_bytes.max(axis=1) if tile is None else buffers.size_bytes[:, tile]
     listed = [

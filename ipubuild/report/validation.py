@@ -1,9 +1,11 @@
 """The validation log, and its verdict in words."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
 from ipubuild.arrays import Array
 from ipubuild.engine.encoding import refer
+from ipubuild.graph.model import Tolerance
 from ipubuild.package.contents import Contents
 from ipubuild.package.metrics import metrics_of
 from ipubuild.report.table import table
@@ -12,54 +14,75 @@ FORMAT_VERSION = 1
 BACKEND = "simulator"
 
 
+@dataclass
+class Findings:
+    broken_rule: str | None = None
+    verdicts: list[dict[str, Any]] = field(default_factory=list)
+    clipped: dict[int, int] = field(default_factory=dict)
+    checkpoints: dict[str, Any] | None = None
+
+
 def validation_log(
-    contents: Contents,
-    digest: str,
-    supplied: dict[int, Array],
-    tolerance: tuple[float, float],
-    verdicts: tuple[dict[str, Any], ...],
-    broken_rule: str | None,
+    contents: Contents, digest: str, supplied: dict[int, Array], tolerance: Tolerance, findings: Findings
 ) -> dict[str, Any]:
+    names, trace = contents.names.nodes, findings.checkpoints
+    if trace and (wrong := trace["first_wrong"]):
+        trace = trace | {"first_wrong": {"operator": names[wrong.pop("node")], **wrong}}
+    sound = not findings.broken_rule and not (trace and trace["first_wrong"])
     return {
         "format": FORMAT_VERSION,
         "package": digest,
         "backend": BACKEND,
         "inputs": {
             "seed": contents.weights.seed,
-            "supplied": {contents.names.nodes[node]: refer(values).digest for node, values in supplied.items()},
+            "supplied": {names[node]: refer(it).digest for node, it in supplied.items()},
         },
-        "tolerance": dict(zip(("absolute", "relative"), tolerance, strict=True)),
+        "tolerance": tolerance._asdict(),
         "modelled_cycles": metrics_of(contents)["cycles"]["total"],
-        "broken_rule": broken_rule,
-        "outputs": list(verdicts),
-        "passed": not broken_rule and all(it["passed"] for it in verdicts),
+        "broken_rule": findings.broken_rule,
+        "clipped": {names[node]: count for node, count in sorted(findings.clipped.items())},
+        "checkpoints": trace,
+        "outputs": findings.verdicts,
+        "passed": sound and all(it["passed"] for it in findings.verdicts),
     }
 
 
 def verdict_text(log: dict[str, Any]) -> str:
-    lines = []
-    if log["outputs"]:
-        header = "output", "call", "elements", "not finite", "out of tolerance", "max error", "reference rms"
-        rows = [
-            (
-                it["output"],
-                it["call"],
-                it["elements"],
-                it["not_finite"],
-                it["out_of_tolerance"],
-                f"{it['max_error']:g}",
-                f"{it['reference_rms']:g}",
-            )
-            for it in log["outputs"]
-        ]
-        lines += [table(header, rows), ""]
-    tolerance = "{absolute:g} + {relative:g} x abs(reference)".format(**log["tolerance"])
+    columns = "output", "call", "elements", "not_finite", "out_of_tolerance", "max_error", "reference_rms", "cosine"
+    rows = [[f"{it[name]:g}" if isinstance(it[name], float) else it[name] for name in columns] for it in log["outputs"]]
+    parts = [table([name.replace("_", " ") for name in columns], rows)] if rows else []
+    if log["clipped"]:
+        parts.append(table(("operator", "values that FP8 clipped"), log["clipped"].items()))
+    if log["checkpoints"]:
+        parts.append(_checkpoints_text(log["checkpoints"]))
+    return "\n\n".join([*parts, _verdict(log)])
+
+
+def _checkpoints_text(trace: dict[str, Any]) -> str:
+    if not trace["first_wrong"]:
+        return f"Checkpoints: all {trace['compared']} results follow from their operands"
+    return (
+        "Checkpoints: {operator} is the first to go wrong, in iteration {iteration} on tile {tile}: element {element} "
+        "is {got} and should be {wanted} ({wrong_elements:,} elements are wrong)".format(**trace["first_wrong"])
+    )
+
+
+def _verdict(log: dict[str, Any]) -> str:
+    absolute, relative, cosine = (log["tolerance"][name] for name in Tolerance._fields)
+    demands = ["finite"] + [f"within {absolute or 0:g} + {relative or 0:g} x abs(reference)"] * (
+        (absolute, relative) != (None, None)
+    )
+    element = " and ".join(demands)
     failure = next((it for it in log["outputs"] if not it["passed"]), None)
-    if log["broken_rule"]:
-        lines.append(f"FAIL: {log['broken_rule']}")
-    elif failure:
-        element = "{output}{first_failure} of call {call}".format(**failure)
-        lines.append(f"FAIL: simulated, {element} is the first element that is not within {tolerance}")
-    else:
-        lines.append(f"PASS: simulated, every element is finite and within {tolerance}")
-    return "\n".join(lines)
+    if log["passed"]:
+        return f"PASS: simulated, every element is {element}" + (
+            "" if cosine is None else f", and the cosine is above {cosine:g}"
+        )
+    if failure is None:
+        return f"FAIL: {log['broken_rule'] or 'simulated, an operator went wrong'}"
+    if failure["first_failure"] is None:
+        return f"FAIL: simulated, the cosine of {failure['output']} in call {failure['call']} is not above {cosine:g}"
+    return (
+        "FAIL: simulated, {output}{first_failure} of call {call} is the first element that is not ".format(**failure)
+        + element
+    )

@@ -5,18 +5,19 @@ import typing
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from pydantic import ValidationError
 
 from ipubuild.errors import InputError, suggestion
-from ipubuild.settings.schema import BUILT_IN_MODELS, MlpSettings, Params, Section
+from ipubuild.settings.schema import KIND_DEFAULTS, KINDS, ModelSettings, Params, Section, kind_of
 from ipubuild.settings.yaml_file import YamlFile, parse_value, read_yaml
 
 Keys = tuple[Any, ...]
+S = TypeVar("S", bound=Section)
 
 _HEADINGS = {
-    "models": BUILT_IN_MODELS,
+    "models": {kind: {"kind": kind, "precisions": {}, "scales": {}} for kind in KINDS},
     "search": {},
     "schedule": {},
     "validate": {},
@@ -33,16 +34,15 @@ class Override(NamedTuple):
 @dataclass(frozen=True)
 class Settings:
     params: Params
+    models: dict[str, ModelSettings]
     file: YamlFile | None
     overrides: tuple[Override, ...]
 
-    def model(self, name: str) -> MlpSettings:
-        if name not in self.params.models:
+    def model(self, name: str) -> ModelSettings:
+        if name not in self.models:
             place = f"{self.file.path}: " if self.file else ""
-            raise InputError(
-                f"{place}there is no model {name!r} under `models`; {suggestion(name, self.params.models)}"
-            )
-        return self.params.models[name]
+            raise InputError(f"{place}there is no model {name!r} under `models`; {suggestion(name, self.models)}")
+        return self.models[name]
 
     def place(self, *keys: Any) -> str:
         return _place(keys, self.file, self.overrides)
@@ -51,7 +51,8 @@ class Settings:
         return _validated(self.file, (*self.overrides, *overrides))
 
     def resolved(self) -> dict[str, Any]:
-        return self.params.model_dump(mode="json", by_alias=True)
+        models = {name: it.model_dump(mode="json") for name, it in self.models.items()}
+        return self.params.model_dump(mode="json", by_alias=True, exclude={"models"}) | {"models": models}
 
 
 def parse_overrides(assignments: Sequence[str]) -> list[Override]:
@@ -79,15 +80,26 @@ def _validated(file: YamlFile | None, overrides: Sequence[Override]) -> Settings
         for key in reversed(keys):
             value = {key: value}
         tree = _merged(tree, value)
-    try:
-        return Settings(Params.model_validate(tree), file, tuple(overrides))
-    except ValidationError as failure:
-        # A misspelt key often makes a required one go missing too, and is the better thing to report.
-        error = min(failure.errors(), key=lambda it: it["type"] != "extra_forbidden")
-        keys = tuple(key for key in error["loc"] if key != "[key]")
-        raise InputError(
-            f"{_place(keys, file, overrides)}: {'.'.join(map(str, keys))} {_complaint(error, keys)}"
-        ) from None
+
+    def refusal(keys: Keys, complaint: str) -> InputError:
+        return InputError(f"{_place(keys, file, overrides)}: {'.'.join(map(str, keys))} {complaint}")
+
+    def section(kind: type[S], data: Any, *prefix: str) -> S:
+        try:
+            return kind.model_validate(data)
+        except ValidationError as failure:
+            error = failure.errors()[0]
+            keys = tuple(key for key in error["loc"] if key != "[key]")
+            raise refusal((*prefix, *keys), _complaint(kind, error, keys)) from None
+
+    params, models = section(Params, tree), {}
+    for name, data in params.models.items():
+        if (kind := kind_of(data)) is None:
+            raise refusal(("models", name), f"has no kind; give it one of {', '.join(KINDS)}, or correct its name")
+        if not isinstance(kind, str) or kind not in KINDS:
+            raise refusal(("models", name, "kind"), f"is {_shown(kind)}; {suggestion(kind, KINDS)}")
+        models[name] = section(KINDS[kind], {**KIND_DEFAULTS.get(kind, {}), **data, "kind": kind}, "models", name)
+    return Settings(params, models, file, tuple(overrides))
 
 
 def _merged(base: Any, update: Any) -> Any:
@@ -112,25 +124,25 @@ def _place(keys: Keys, file: YamlFile | None, overrides: Sequence[Override]) -> 
     return file.place(keys) if file else "parameters"
 
 
-def _complaint(error: Any, keys: Keys) -> str:
-    known, wanted = _expected(keys)
-    shown = json.dumps(error["input"], default=str)
-    shown = shown if len(shown) < 60 else shown[:57] + "..."
+def _shown(value: Any) -> str:
+    text = json.dumps(value, default=str)
+    return text if len(text) < 60 else text[:57] + "..."
+
+
+def _complaint(section: type[Section], error: Any, keys: Keys) -> str:
+    (known, wanted), shown = _expected(section, keys), _shown(error["input"])
     if error["loc"][-1] == "[key]":
         return "is no usable name; use letters, digits, - and _, and put a number in quotes"
     match error["type"]:
         case "extra_forbidden" | "invalid_key":
             return f"is no parameter; {suggestion(keys[-1], known)}"
-        case "missing":
-            return f"is missing; give {wanted}, or correct the model's name"
         case "value_error":
             return f"is {shown}: {error['ctx']['error']}"
     return f"is {shown}; give {wanted}"
 
 
-def _expected(keys: Keys) -> tuple[list[str], str]:
+def _expected(kind: Any, keys: Keys) -> tuple[list[str], str]:
     """The parameters beside the last key, and what that one takes."""
-    kind: Any = Params
     known, wanted = list[str](), ""
     for key in keys:
         if typing.get_origin(kind) is dict:

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from ipubuild.engine.encoding import decode
 from ipubuild.errors import InputError, suggestion
 from ipubuild.graph.nodes import Graph, Names, Op
+from ipubuild.models.catalog import recipe
 from ipubuild.plan.domain import IllegalPlanError, Restrictions, SearchDomain, signatures
 from ipubuild.plan.notation import parse_forced
 from ipubuild.settings.params import Settings
@@ -25,21 +27,40 @@ class Request:
     @property
     def domain(self) -> SearchDomain:
         search = self.settings.params.search
-        return SearchDomain(self.tiles, search.weight_copies, search.pairing)
+        return SearchDomain(self.tiles, search.weight_copies, search.pairing, search.attention)
 
     def restrictions(self, graph: Graph, names: Names) -> tuple[Restrictions, dict[int, str]]:
         """The user's own decisions, and where each operator's were given. Diagnostics overrule a plan file."""
         fixed, places = read_plan(self.plan_file, graph, names) if self.plan_file else (Restrictions(), {})
         diagnostics = self.settings.params.diagnostics
         gemms = {names.nodes[node]: node for node, it in signatures(graph).items() if it.op is Op.GEMM}
+        if model := self.settings.models.get(self.name):
+            for setting, name in ((key, name) for key in ("precisions", "scales") for name in getattr(model, key)):
+                self._require_gemm(name, gemms, ("models", self.name, setting, name))
         forced = {}
         for name, text in diagnostics.gemm.items():
-            place = self.settings.place("diagnostics", "gemm", name)
-            if name not in gemms:
-                raise InputError(f"{place}: {self.name} has no GEMM named {name}; {suggestion(name, gemms)}")
-            forced[gemms[name]], places[gemms[name]] = parse_forced(text), place
+            if name in gemms or not self._is_for_another_model(name):
+                place = self._require_gemm(name, gemms, ("diagnostics", "gemm", name))
+                forced[gemms[name]], places[gemms[name]] = parse_forced(text), place
         strategies = {use: it for use, it in fixed.strategies.items() if use[0] not in forced}
         return Restrictions(fixed.pins | forced, strategies, diagnostics.materialize), places
+
+    def _require_gemm(self, name: str, gemms: dict[str, int], keys: tuple[str, ...]) -> str:
+        place = self.settings.place(*keys)
+        if name not in gemms:
+            raise InputError(f"{place}: {self.name} has no GEMM named {name}; {suggestion(name, gemms)}")
+        return place
+
+    def _is_for_another_model(self, name: str) -> bool:
+        """A file's diagnostics serve all its models, while `--set` speaks of the one being built."""
+        file = self.settings.file
+        if not file or not self.settings.place("diagnostics", "gemm", name).startswith(str(file.path)):
+            return False
+        models = (
+            step(*arguments)
+            for step, arguments in (recipe(self.settings.models[it]) for it in file.data.get("models") or ())
+        )
+        return any(name in decode(it.names.held.data).nodes for it in models if it.names.held)
 
 
 def refusal(error: IllegalPlanError, node: int | None, names: Names, places: dict[int, str]) -> InputError:

@@ -2,13 +2,15 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
 
 from ipubuild.exchange.effort import Effort
+from ipubuild.graph.rules import MAX_ITERATIONS
 from ipubuild.plan.notation import parse_forced
+from ipubuild.target.precision import FP8_SCALES
 from ipubuild.target.topology import MAX_TILES
 
-_PRECISION_SPELLINGS = {"fp16": "f16", "float16": "f16", "fp32": "f32", "float32": "f32"}
+_PRECISION_SPELLINGS = {"fp16": "f16", "float16": "f16", "fp32": "f32", "float32": "f32", "f8": "fp8", "float8": "fp8"}
 
 
 def _word(value: Any) -> Any:
@@ -23,7 +25,10 @@ def _notation(text: str) -> str:
 Count = Annotated[int, Field(ge=1, description="a whole number from 1 up")]
 Tiles = Annotated[int, Field(ge=1, le=MAX_TILES, description=f"a whole number from 1 to {MAX_TILES}")]
 Seed = Annotated[int, Field(ge=0, lt=2**63, description="a whole number from 0 up")]
-Bound = Annotated[float, Field(ge=0, allow_inf_nan=False, description="a number from 0 up")]
+Limit = Annotated[
+    Annotated[float, Field(ge=0, allow_inf_nan=False)] | None,
+    Field(description="a number from 0 up, or null for the model's own"),
+]
 Switch = Annotated[bool, Field(description="true or false")]
 Word = BeforeValidator(_word)
 ModelName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$", max_length=100)]
@@ -33,24 +38,78 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, defer_build=True)
 
 
-class MlpSettings(Section):
-    kind: Annotated[Literal["mlp"], Word, Field(description="mlp")]
+Narrow = Annotated[Literal["f16", "fp8"], Word, Field(description="f16 or fp8")]
+AnyPrecision = Annotated[Literal["f32", "f16", "fp8"], Word, Field(description="f32, f16 or fp8")]
+Scale = Annotated[int, Field(ge=FP8_SCALES[0], le=FP8_SCALES[-1])]
+Iterations = Annotated[int, Field(ge=1, le=MAX_ITERATIONS, description=f"a whole number from 1 to {MAX_ITERATIONS}")]
+
+
+class _Model(Section):
     batch: Count = 1
     tokens: Count = 729
     width: Count = 1152
-    hidden: Count = 4304
-    blocks: Annotated[int, Field(ge=1, le=1, description="1, since graphs have no loops")] = 1
-    precision: Annotated[Literal["f16", "f32"], Word, Field(description="f16 or f32")] = "f16"
+    precision: AnyPrecision = "f16"
+    precisions: Annotated[dict[str, AnyPrecision], Field(description="a GEMM's name f32, f16 or fp8")] = {}
+    scales: Annotated[
+        dict[str, Scale], Field(description=f"a GEMM's name a whole number from {FP8_SCALES[0]} to {FP8_SCALES[-1]}")
+    ] = {}
     tiles: Tiles = MAX_TILES
     seed: Seed = 0
 
 
-BUILT_IN_MODELS = {"mlp": {"kind": "mlp"}}
+class MlpSettings(_Model):
+    kind: Literal["mlp"]
+    hidden: Count = 4304
+    blocks: Iterations = 1
+
+
+class _WithHeads(_Model):
+    precision: Narrow = "f16"
+    heads: Annotated[Count, Field(validate_default=True, description="a whole number from 1 up")] = 16
+
+    @field_validator("heads")
+    @classmethod
+    def _divides_width(cls, heads: int, info: ValidationInfo) -> int:
+        if (width := info.data.get("width", 0)) % heads:
+            raise ValueError(f"that does not divide the width of {width}; change one of them")
+        return heads
+
+
+class AttentionSettings(_WithHeads):
+    kind: Literal["attention"]
+    fused_qkv: Switch = False
+
+
+class VitSettings(_WithHeads):
+    kind: Literal["vit", "vit-small"]
+    precision: Narrow = "fp8"
+    hidden: Count = 4304
+    layers: Iterations = 27
+    fused_qkv: Switch = True
+
+
+ModelSettings = MlpSettings | AttentionSettings | VitSettings
+
+KINDS: dict[str, type[ModelSettings]] = {
+    "mlp": MlpSettings,
+    "attention": AttentionSettings,
+    "vit": VitSettings,
+    "vit-small": VitSettings,
+}
+KIND_DEFAULTS = {"vit-small": {"tokens": 4, "width": 144, "heads": 2, "hidden": 288, "layers": 1, "tiles": 64}}
+"""Each kind is also a built-in model of that name."""
+
+
+def kind_of(settings: Any) -> Any:
+    return _word(settings.get("kind")) if isinstance(settings, dict) else None
 
 
 class SearchSettings(Section):
     weight_copies: Annotated[Count | None, Field(description="a whole number from 1 up, or null for no limit")] = None
     pairing: Switch = True
+    attention: Annotated[
+        Literal["auto", "blocked", "materialized"], Word, Field(description="auto, blocked or materialized")
+    ] = "auto"
     finalists: Count = 4
 
 
@@ -61,8 +120,9 @@ class ScheduleSettings(Section):
 
 
 class ValidateSettings(Section):
-    absolute: Bound = 0.03
-    relative: Bound = 0.05
+    absolute: Limit = None
+    relative: Limit = None
+    cosine: Limit = None
     calls: Count = 2
 
 
@@ -75,7 +135,7 @@ class DiagnosticsSettings(Section):
 
 
 class Params(Section):
-    models: Annotated[dict[ModelName, MlpSettings], Field(description="each model's name its settings")] = {}
+    models: Annotated[dict[ModelName, Any], Field(description="each model's name its settings")] = {}
     search: SearchSettings = Field(default_factory=SearchSettings)
     schedule: ScheduleSettings = Field(default_factory=ScheduleSettings)
     validation: ValidateSettings = Field(default_factory=ValidateSettings, alias="validate")

@@ -1,54 +1,84 @@
 """A simulated chip. It runs a package's kernel calls and the byte moves that its rows perform, nothing else."""
 
-from collections.abc import Callable
+import itertools
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from ipubuild.arrays import Array
 from ipubuild.engine.step import step
-from ipubuild.exchange.moves import Moves
-from ipubuild.graph.views import Shape
-from ipubuild.package.contents import CodeStep, Host, Weights
+from ipubuild.package.contents import Batch, CodeStep, Host, Played, Port, Weights
 from ipubuild.simulate.host import read_port, write_port
 from ipubuild.simulate.kernels import execute
 from ipubuild.simulate.sram import Sram
 from ipubuild.simulate.tensors import Tensors
 
-Source = Callable[[int, Shape], Array]
-"""Gives a tensor's values, by its node and shape."""
-
 
 class Device:
-    def __init__(self, host: Host, calls: tuple[CodeStep, ...], moves: tuple[Moves, ...], weights: Source) -> None:
+    def __init__(self, host: Host, calls: tuple[CodeStep, ...], moves: tuple[Played, ...], tensors: Tensors) -> None:
         exchanges = iter(moves)
         self._program = [(it, next(exchanges) if it.exchanges else None) for it in calls]
         self._host, self._first_call = host, True
         self.sram = Sram(host.tile_count)
-        for port in host.weights:
-            write_port(self.sram, port, weights(port.index, port.view.base))
+        self.clipped: Counter[int] = Counter()
+        """By node: how many values were too large for FP8."""
+        self._write(host.weights, tensors, varies=False)
 
-    def call(self, inputs: Source) -> tuple[Array, ...]:
-        sram = self.sram
-        for port in self._host.inputs:
-            write_port(sram, port, inputs(port.index, port.view.base))
-        for code_step, moves in self._program:
-            for _ in range(code_step.iterations or self._first_call):
-                for calls in code_step.calls:
-                    execute(sram, calls)
-                if moves:
-                    target = sram.position(moves.target_tile, moves.target_address)
-                    sram.copy(target, sram.position(moves.source_tile, moves.source_address), moves.size_bytes)
-        self._first_call = False
-        return tuple(read_port(sram, port) for port in self._host.outputs)
+    def call(self, tensors: Tensors) -> tuple[Array, ...]:
+        for _ in self.trace(tensors):
+            pass
+        return tuple(read_port(self.sram, port) for port in self._host.outputs)
+
+    def trace(self, tensors: Tensors) -> Iterator[tuple[Batch, int]]:
+        """Run one call, pausing after each batch of kernel calls with the iteration that it ran in."""
+        self._write(self._host.inputs, tensors, varies=True)
+        first_call, self._first_call = self._first_call, False
+        for cadence, group in itertools.groupby(self._program, lambda it: it[0].cadence):
+            body = list(group)
+            for iteration in range(cadence.iterations if first_call else cadence.per_call):
+                for code_step, played in body:
+                    for batch in code_step.batches:
+                        execute(self.sram, batch.during(iteration))
+                        self._count_clipping(batch.node)
+                        yield batch, iteration
+                    if played:
+                        self._move(played, iteration)
+
+    def _write(self, ports: tuple[Port, ...], tensors: Tensors, *, varies: bool) -> None:
+        for port in ports:
+            for iteration in range(port.iterations) if port.iterations else [None]:
+                write_port(
+                    self.sram, port, tensors.values(port.index, port.tensor, iteration, varies=varies), iteration
+                )
+            self._count_clipping(port.index)
+
+    def _move(self, played: Played, iteration: int) -> None:
+        moves, sram = played.moves, self.sram
+        source = sram.position(moves.source_tile, moves.source_address + iteration * played.stride_bytes)
+        sram.copy(sram.position(moves.target_tile, moves.target_address), source, moves.size_bytes)
+
+    def _count_clipping(self, node: int) -> None:
+        if self.sram.clipped:
+            self.clipped[node] += self.sram.clipped
+            self.sram.clipped = 0
+
+
+class Simulation(NamedTuple):
+    outputs: tuple[tuple[Array, ...], ...]
+    """By call."""
+    clipped: dict[int, int]
 
 
 @step(layer="simulate")
 def simulate(
     host: Host,
     calls: tuple[CodeStep, ...],
-    moves: tuple[Moves, ...],
+    moves: tuple[Played, ...],
     weights: Weights,
     supplied: dict[int, Array],
     call_count: int,
-) -> tuple[tuple[Array, ...], ...]:
-    """The outputs of some calls in a row. Tensors that are not `supplied` take the package's values."""
-    device = Device(host, calls, moves, Tensors(weights, supplied).weight)
-    return tuple(device.call(Tensors(weights, supplied, call).input) for call in range(call_count))
+) -> Simulation:
+    """Some calls in a row. Tensors that are not `supplied` take the package's values."""
+    device = Device(host, calls, moves, Tensors(weights, supplied))
+    outputs = tuple(device.call(Tensors(weights, supplied, call)) for call in range(call_count))
+    return Simulation(outputs, dict(device.clipped))

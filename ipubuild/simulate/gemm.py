@@ -19,31 +19,32 @@ _DEPTH = 16
 class Format(NamedTuple):
     size_bytes: int
     panel: int
-    halves: Array
+    table: Array
 
 
 @compiled
-def multiply(sram: Array, operands: Ints, arguments: Ints, number: Format) -> None:
-    """Run calls whose operands are positions in `sram`."""
+def multiply(sram: Array, operands: Ints, arguments: Ints, number: Format, output: Format, unit: np.float32) -> None:
+    """Run calls whose operands are positions in `sram`. `unit` is what a product of two FP8 codes of 1 is."""
     for call in range(len(operands)):
         rows, depth, columns, accumulate = arguments[call]
         result_at, left_at, right_at = operands[call]
         left = _columns(sram[left_at:], rows, depth, number)
         right = np.empty(depth * columns, np.float32)
-        read(sram[right_at:], number.size_bytes, number.halves, right)
-        if accumulate:
-            result = _columns(sram[result_at:], rows, columns, number)
-        else:
-            result = np.zeros((columns, rows), np.float32)
+        read(sram[right_at:], number.size_bytes, number.table, right)
+        result = (
+            _columns(sram[result_at:], rows, columns, output) if accumulate else np.zeros((columns, rows), np.float32)
+        )
         coefficients = np.empty(_DEPTH, np.float32)
         for first in range(0, depth, _DEPTH):
+            rounds = output.size_bytes == 2 and (first + _DEPTH) % number.panel == 0
             for column in range(columns):
-                for k in range(_DEPTH):
+                for k in range(0, _DEPTH, 8):
                     panel, within = divmod(first + k, number.panel)
-                    at = ((column // 16 * (depth // number.panel) + panel) * 16 + column % 16) * number.panel
-                    coefficients[k] = right[at + within]
-                _add_panel(result[column], left[first : first + _DEPTH], coefficients, number.size_bytes == 2)
-        _put_columns(sram[result_at:], result, number)
+                    at = ((column // 16 * (depth // number.panel) + panel) * 16 + column % 16) * number.panel + within
+                    for index in range(8):
+                        coefficients[k + index] = right[np.uint64(at + index)] * unit
+                _add_panel(result[column], left[first : first + _DEPTH], coefficients, rounds)
+        _put_columns(sram[result_at:], result, output)
 
 
 @compiled
@@ -64,7 +65,7 @@ def _add_panel(result: Array, left: Array, coefficients: Array, half: bool) -> N
 def _columns(raw: Array, rows: int, columns: int, number: Format) -> Array:
     """A matrix in AMP left order, by column and row."""
     stored = np.empty(rows * columns, np.float32)
-    read(raw, number.size_bytes, number.halves, stored)
+    read(raw, number.size_bytes, number.table, stored)
     matrix = np.empty((columns, rows), np.float32)
     for column in range(columns):
         of = stored[column // number.panel * rows * number.panel + column % number.panel :]
@@ -81,4 +82,4 @@ def _put_columns(raw: Array, matrix: Array, number: Format) -> None:
         to = stored[column // number.panel * rows * number.panel + column % number.panel :]
         for row in range(rows):
             to[np.uint64(row * number.panel)] = matrix[column, row]
-    write(raw, number.size_bytes, stored)
+    write(raw, number.size_bytes, np.float32(1), stored)

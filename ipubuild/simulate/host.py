@@ -3,54 +3,73 @@
 It orders elements by reshaping and transposing, and so shares no index arithmetic with the compiler.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from ipubuild.arrays import Array
 from ipubuild.graph.views import Motion, View
 from ipubuild.package.contents import Port
-from ipubuild.simulate.numbers import DTYPES
+from ipubuild.simulate.numbers import decoded, encoded
 from ipubuild.simulate.sram import Sram
 
+_Box = tuple[slice, ...]
 
-def write_port(sram: Sram, port: Port, values: Array) -> None:
-    tensor = _viewed(values.astype(DTYPES[port.precision]), port.view)
-    for box, extent, shards in _blocks(sram, port):
+
+def write_port(sram: Sram, port: Port, values: Array, iteration: int | None = None) -> None:
+    codes, clipped = encoded(values, port.precision, port.scale)
+    sram.clipped += clipped
+    tensor, raw = _viewed(codes, port.view), _shard_bytes(sram, port, iteration or 0)
+    for box, extent, shards in _blocks(port):
         block = np.zeros(extent, tensor.dtype)
         block[_corner(box)] = tensor[box]
         stored = _in_stored_order(block, port).ravel()
-        for elements, raw in shards:
-            raw[:] = stored[elements].view(np.uint8)
+        for shard, elements in shards:
+            raw[shard][:] = stored[elements].view(np.uint8)
 
 
 def read_port(sram: Sram, port: Port) -> Array:
-    """The output, as F32. Elements that no shard holds are NaN."""
-    tensor = np.full(port.view.base, np.nan, DTYPES[port.precision])
-    for box, extent, shards in _blocks(sram, port):
-        block = np.full(extent, np.nan, tensor.dtype)
+    """The tensor, as F32. Elements that no shard holds are NaN."""
+    raw, codes = _shard_bytes(sram, port, 0), f"<u{port.precision.size_bytes}"
+    return _assembled(port, lambda shard: decoded(raw[shard].view(codes), port.precision, port.scale))
+
+
+def tiles_of(port: Port) -> Array:
+    """The tile that holds each element of the tensor."""
+    return _assembled(port, lambda shard: port.tile[shard])
+
+
+def _assembled(port: Port, elements_of: Callable[[int], Array]) -> Array:
+    tensor = np.full(port.view.base, np.nan, np.float32)
+    for box, extent, shards in _blocks(port):
+        block = np.full(extent, np.nan, np.float32)
         stored = block.ravel().copy()
-        for elements, raw in shards:
-            stored[elements] = raw.view(tensor.dtype)
+        for shard, elements in shards:
+            stored[elements] = elements_of(shard)
         ordered = _in_stored_order(block, port)
         ordered[...] = stored.reshape(ordered.shape)
         tensor[box] = block[_corner(box)]
-    return np.array(_viewed(tensor, port.view), np.float32, order="C")
+    return np.array(_viewed(tensor, port.view), order="C")
 
 
-def _blocks(sram: Sram, port: Port) -> Iterator[tuple[tuple[slice, ...], list[int], list[tuple[slice, Array]]]]:
-    """Each block's box and padded extent, and for each shard of it, which elements lie in which bytes."""
-    shards: list[list[tuple[slice, Array]]] = [[] for _ in port.start]
-    columns = port.block, port.first, port.size, sram.position(port.tile, port.address)
-    for block, first, size, at in zip(*(column.tolist() for column in columns), strict=True):
-        shards[block].append((slice(first, first + size), sram.bytes[at : at + size * port.precision.size_bytes]))
+def _shard_bytes(sram: Sram, port: Port, iteration: int) -> list[Array]:
+    start = sram.position(port.tile, port.address + iteration * port.stride_bytes)
+    stop = start + port.size * port.precision.size_bytes
+    return [sram.bytes[low:high] for low, high in zip(start.tolist(), stop.tolist(), strict=True)]
+
+
+def _blocks(port: Port) -> Iterator[tuple[_Box, list[int], list[tuple[int, slice]]]]:
+    """Each block's box and padded extent, and which elements of its storage each of its shards holds."""
+    shards: list[list[tuple[int, slice]]] = [[] for _ in port.start]
+    for shard, (block, first, size) in enumerate(np.column_stack((port.block, port.first, port.size)).tolist()):
+        shards[block].append((shard, slice(first, first + size)))
     for start, stop, extent, held in zip(
         port.start.tolist(), port.stop.tolist(), port.extent.tolist(), shards, strict=True
     ):
         yield tuple(map(slice, start, stop)), extent, held
 
 
-def _corner(box: tuple[slice, ...]) -> tuple[slice, ...]:
+def _corner(box: _Box) -> _Box:
     return tuple(slice(part.stop - part.start) for part in box)
 
 

@@ -7,10 +7,11 @@ import numpy as np
 
 from ipubuild.arrays import Array, Ints, ragged
 from ipubuild.engine.jit import compiled
+from ipubuild.simulate import rows
 from ipubuild.simulate.gemm import Format, multiply
-from ipubuild.simulate.numbers import DTYPES, HALF_VALUES
+from ipubuild.simulate.numbers import code_values
 from ipubuild.simulate.sram import Sram
-from ipubuild.target.kernels import Calls
+from ipubuild.target.calls import Calls
 
 Meaning = Callable[[Sram, Calls, Ints], None]
 """Takes the operands as positions in the SRAM."""
@@ -25,9 +26,16 @@ def execute(sram: Sram, calls: Calls) -> None:
 
 
 def _gemm(sram: Sram, calls: Calls, at: Ints) -> None:
-    precision = calls.variant.precision
-    number = Format(precision.size_bytes, precision.panel, HALF_VALUES)
-    multiply(sram.bytes, np.ascontiguousarray(at), calls.arguments.astype(np.int64), number)
+    variant = calls.variant
+    number, output = (Format(it.size_bytes, it.panel, code_values(it)) for it in (variant.precision, variant.result))
+    multiply(
+        sram.bytes,
+        np.ascontiguousarray(at),
+        calls.arguments.astype(np.int64),
+        number,
+        output,
+        np.float32(2.0**variant.scale),
+    )
 
 
 def _sum(sram: Sram, calls: Calls, at: Ints) -> None:
@@ -46,26 +54,25 @@ def _sum(sram: Sram, calls: Calls, at: Ints) -> None:
 
 def _elementwise(function: Callable[..., Array]) -> Meaning:
     def meaning(sram: Sram, calls: Calls, at: Ints) -> None:
-        count = calls.arguments[:, 0]
-        operands = [sram.load(position, count, calls.variant.precision) for position in at.T[1:]]
-        sram.store(at[:, 0], count, calls.variant.result, function(*operands))
+        count, variant = calls.arguments[:, 0], calls.variant
+        operands = [sram.load(position, count, variant.precision, variant.scale) for position in at.T[1:]]
+        sram.store(at[:, 0], count, variant.result, function(*operands), variant.scale)
 
     return meaning
 
 
-def _by_row(function: Callable[..., Array]) -> Meaning:
+def _by_shape(kernel: rows.Shaped) -> Meaning:
     def meaning(sram: Sram, calls: Calls, at: Ints) -> None:
-        precision, (rows, width) = calls.variant.precision, calls.arguments.T
-        matrices = sram.load(at[:, 1], rows * width, precision)
-        repeated = sram.load(np.repeat(at[:, 2], rows), np.repeat(width, rows), precision)
-        sram.store(at[:, 0], rows * width, calls.variant.result, function(matrices, repeated))
+        shapes, which = np.unique(calls.arguments, axis=0, return_inverse=True)
+        for index, arguments in enumerate(shapes.tolist()):
+            kernel(sram, calls.variant, at[which.ravel() == index], *arguments)
 
     return meaning
 
 
 def _gelu(x: Array) -> Array:
-    clamped = np.clip(x, -GELU_CLAMP, GELU_CLAMP).astype(np.float64)
-    return np.asarray(0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * clamped * (1 + 0.044715 * clamped**2))))
+    clamped = np.clip(x, -GELU_CLAMP, GELU_CLAMP)
+    return np.asarray(0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * clamped * (1 + 0.044715 * clamped * clamped))))
 
 
 def _copy(sram: Sram, calls: Calls, at: Ints) -> None:
@@ -86,7 +93,7 @@ def _zero_fill(sram: Sram, calls: Calls, at: Ints) -> None:
 def _rearrange(sram: Sram, calls: Calls, at: Ints) -> None:
     """Whatever the table does not fill is padding, and becomes zero."""
     assert calls.table is not None
-    size_bytes, table = DTYPES[calls.variant.precision].itemsize, calls.table.astype(np.int64)
+    size_bytes, table = calls.variant.size_bytes, calls.table.astype(np.int64)
     for (target, source), (n, source_n, first, end) in zip(at.tolist(), calls.arguments.tolist(), strict=True):
         result = sram.bytes[target : target + n * size_bytes].reshape(n, size_bytes)
         result[:] = 0
@@ -120,8 +127,16 @@ _MEANINGS: dict[str, Meaning] = {
     "gelu": _elementwise(_gelu),
     "add": _elementwise(np.add),
     "multiply": _elementwise(np.multiply),
-    "add_row": _by_row(np.add),
-    "multiply_row": _by_row(np.multiply),
+    "add_row": _by_shape(rows.by_row(np.add)),
+    "multiply_row": _by_shape(rows.by_row(np.multiply)),
+    "bias_gelu": _by_shape(rows.by_row(lambda matrix, row: _gelu(matrix + row))),
+    "layernorm": _by_shape(rows.layer_norm),
+    "add_layernorm": _by_shape(rows.layer_norm),
+    "layernorm_moments": _by_shape(rows.moments),
+    "layernorm_apply": _by_shape(rows.apply_moments),
+    "softmax": _by_shape(rows.softmax),
+    "attention_merge": _by_shape(rows.merge),
+    "pack_block_major": _by_shape(rows.pack_block_major),
     "cast": _elementwise(np.positive),
     "rearrange": _rearrange,
     "copy": _copy,

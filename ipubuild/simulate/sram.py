@@ -4,13 +4,13 @@ import numpy as np
 
 from ipubuild.arrays import Array, Ints, boundaries
 from ipubuild.engine.jit import compiled
-from ipubuild.simulate.numbers import HALF_VALUES, read, write
+from ipubuild.simulate.numbers import code_values, read, write
 from ipubuild.target import memory
 from ipubuild.target.precision import Precision
 
 _TILE_BYTES = memory.SRAM_END - memory.SRAM_START
 _NAN_PATTERN = 0xFF80FF80
-"""Not a number, whether it is read as F32 or as F16."""
+"""Not a number as F32 or F16, and in every other byte as FP8."""
 
 
 class Sram:
@@ -18,6 +18,8 @@ class Sram:
 
     def __init__(self, tile_count: int) -> None:
         self.bytes = np.full(tile_count * _TILE_BYTES // 4, _NAN_PATTERN, np.uint32).view(np.uint8)
+        self.clipped = 0
+        """How many values have been too large for FP8."""
 
     @staticmethod
     def position(tile: Ints, address: Ints) -> Ints:
@@ -28,17 +30,21 @@ class Sram:
         """Copy whole words between positions, one range after another."""
         _copy(self.bytes.view(np.uint32), target // 4, source // 4, size_bytes.astype(np.int64) // 4)
 
-    def load(self, position: Ints, count: Ints, precision: Precision) -> Array:
+    def load(self, position: Ints, count: Ints | int, precision: Precision, scale: int = 0) -> Array:
         """The elements of several ranges, back to back, as F32."""
-        first = boundaries(count)
-        values = np.empty(first[-1], np.float32)
-        _load(self.bytes, np.ascontiguousarray(position), first, precision.size_bytes, HALF_VALUES, values)
+        first = boundaries(np.broadcast_to(count, position.shape))
+        values, table = np.empty(first[-1], np.float32), code_values(precision, scale)
+        _load(self.bytes, np.ascontiguousarray(position), first, precision.size_bytes, table, values)
         return values
 
-    def store(self, position: Ints, count: Ints, precision: Precision, values: Array) -> None:
+    def store(self, position: Ints, count: Ints | int, precision: Precision, values: Array, scale: int = 0) -> None:
         """The reverse of `load`, with rounding."""
-        values = np.ascontiguousarray(values, np.float32)
-        _store(self.bytes, np.ascontiguousarray(position), boundaries(count), precision.size_bytes, values)
+        first, flat = (
+            boundaries(np.broadcast_to(count, position.shape)),
+            np.require(values, np.float32, ("C", "W")).reshape(-1),
+        )
+        per_unit = np.float32(2.0**-scale)
+        self.clipped += _store(self.bytes, np.ascontiguousarray(position), first, precision.size_bytes, per_unit, flat)
 
 
 @compiled
@@ -50,12 +56,14 @@ def _copy(words: Array, target: Ints, source: Ints, count: Ints) -> None:
 
 
 @compiled
-def _load(sram: Array, position: Ints, first: Ints, size_bytes: int, halves: Array, values: Array) -> None:
+def _load(sram: Array, position: Ints, first: Ints, size_bytes: int, table: Array, values: Array) -> None:
     for index in range(len(position)):
-        read(sram[position[index] :], size_bytes, halves, values[first[index] : first[index + 1]])
+        read(sram[position[index] :], size_bytes, table, values[first[index] : first[index + 1]])
 
 
 @compiled
-def _store(sram: Array, position: Ints, first: Ints, size_bytes: int, values: Array) -> None:
+def _store(sram: Array, position: Ints, first: Ints, size_bytes: int, per_unit: np.float32, values: Array) -> int:
+    clipped = 0
     for index in range(len(position)):
-        write(sram[position[index] :], size_bytes, values[first[index] : first[index + 1]])
+        clipped += write(sram[position[index] :], size_bytes, per_unit, values[first[index] : first[index + 1]])
+    return clipped

@@ -1,5 +1,6 @@
 """The values that a call runs on: those that the user supplies, else the package's."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -8,8 +9,9 @@ import numpy as np
 from ipubuild.arrays import Array
 from ipubuild.errors import InputError, suggestion
 from ipubuild.graph.data import Random, generate, require_representable
-from ipubuild.graph.nodes import HOST_OPS, Graph, Names, Op
-from ipubuild.graph.views import Shape, show_shape
+from ipubuild.graph.nodes import HOST_OPS, Graph, Names, Op, TensorType
+from ipubuild.graph.reference import Source
+from ipubuild.graph.views import show_shape
 from ipubuild.package.contents import Weights
 
 
@@ -18,16 +20,26 @@ class Tensors(NamedTuple):
     supplied: Mapping[int, Array]
     call: int = 0
 
-    def weight(self, node: int, shape: Shape) -> Array:
-        return self._values(node, shape, stream=node)
+    def values(self, node: int, part: TensorType, iteration: int | None, *, varies: bool) -> Array:
+        """A tensor, or one iteration's part of it, which has the type `part`.
 
-    def input(self, node: int, shape: Shape) -> Array:
-        """Random inputs differ from call to call, so that stale results cannot pass for fresh ones."""
-        return self._values(node, shape, stream=node + (self.call << 32))
-
-    def _values(self, node: int, shape: Shape, stream: int) -> Array:
+        With `varies`, random values differ from call to call, so that stale results cannot pass for fresh ones.
+        """
         data = self.supplied.get(node, self.weights.data[node])
-        return generate(data, shape, self.weights.seed, stream) if isinstance(data, Random) else data
+        if not isinstance(data, Random):
+            return data if iteration is None else np.asarray(data[iteration])
+        skip = (iteration or 0) * math.prod(part.shape)
+        return generate(data, part, self.weights.seed, node + (self.call * varies << 32), skip)
+
+    def source(self, graph: Graph) -> Source:
+        """The same values, for the reference."""
+
+        def source(node: int, iteration: int | None) -> Array:
+            op, _, whole, *_ = graph.nodes[node]
+            part = whole if iteration is None else whole._replace(shape=whole.shape[1:])
+            return self.values(node, part, iteration, varies=op is Op.INPUT)
+
+        return source
 
 
 def by_node(
@@ -41,7 +53,7 @@ def by_node(
             raise InputError(
                 f"{where}: the model has no {' or '.join(sorted(kinds))} {name!r}; {suggestion(name, nodes)}"
             )
-        array, (shape, precision) = np.asarray(values), graph.nodes[nodes[name]].type
+        array, (shape, precision, _) = np.asarray(values), graph.nodes[nodes[name]].type
         if array.shape != shape:
             raise InputError(
                 f"{where}: {name} has shape {show_shape(array.shape)}; give it the shape {show_shape(shape)}"

@@ -1,65 +1,62 @@
 """Comparing a device's outputs with the reference, element by element."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ipubuild.arrays import Array
 from ipubuild.engine.step import step
-from ipubuild.graph.nodes import Graph, Names, Op
+from ipubuild.graph.model import Tolerance
+from ipubuild.graph.nodes import Graph, Names
 from ipubuild.graph.reference import Reference
 from ipubuild.package.contents import Weights
 from ipubuild.simulate.tensors import Tensors
 
-
-class Tolerance(NamedTuple):
-    """An element may be off by `absolute + relative x abs(reference)`."""
-
-    absolute: float
-    relative: float
+Outputs = tuple[tuple[Array, ...], ...]
+"""By call."""
 
 
 @step(layer="validate")
-def compare(
-    graph: Graph,
-    names: Names,
-    weights: Weights,
-    supplied: dict[int, Array],
-    calls: tuple[tuple[Array, ...], ...],
-    tolerance: Tolerance,
-) -> tuple[dict[str, Any], ...]:
+def expect(graph: Graph, weights: Weights, supplied: dict[int, Array], call_count: int) -> Outputs:
+    """What some calls in a row should give. No compiler change makes this run again."""
+    reference = Reference(graph)
+    calls = (reference(Tensors(weights, supplied, call).source(graph)) for call in range(call_count))
+    return tuple(tuple(map(np.array, outputs)) for outputs in calls)
+
+
+def compare(names: Names, got: Outputs, wanted: Outputs, tolerance: Tolerance) -> list[dict[str, Any]]:
     """One verdict for each output of each call."""
-
-    def values(op: Op, source: Any) -> dict[int, Array]:
-        return {index: source(index, node.type.shape) for index, node in enumerate(graph.nodes) if node.op is op}
-
-    reference, constants = Reference(graph), values(Op.WEIGHT, Tensors(weights, supplied).weight)
-    verdicts = []
-    for call, outputs in enumerate(calls):
-        expected = reference(constants | values(Op.INPUT, Tensors(weights, supplied, call).input))
-        for name, got, wanted in zip(names.outputs, outputs, expected, strict=True):
-            verdicts.append({"call": call, "output": name, **judge(got, wanted, tolerance)})
-    return tuple(verdicts)
+    return [
+        {"call": call, "output": name, **judge(result, reference, tolerance)}
+        for call, pairs in enumerate(zip(got, wanted, strict=True))
+        for name, result, reference in zip(names.outputs, *pairs, strict=True)
+    ]
 
 
 def judge(got: Array, wanted: Array, tolerance: Tolerance) -> dict[str, Any]:
     """NaN fails every comparison without showing in any maximum, so it is counted on its own."""
     finite = np.isfinite(got) & np.isfinite(wanted)
     got, wanted = np.where(finite, got, 0).astype(np.float64), np.where(finite, wanted, 0).astype(np.float64)
-    error = np.abs(got - wanted)
-    wrong = error > tolerance.absolute + tolerance.relative * np.abs(wanted)
-    failed = wrong | ~finite
+    error, wrong = np.abs(got - wanted), np.zeros(got.shape, bool)
+    if tolerance.absolute is not None or tolerance.relative is not None:
+        wrong = error > (tolerance.absolute or 0) + (tolerance.relative or 0) * np.abs(wanted)
+    failed, cosine = wrong | ~finite, _least_cosine(got, wanted)
     return {
-        "passed": not failed.any(),
+        "passed": not failed.any() and (tolerance.cosine is None or cosine > tolerance.cosine),
         "elements": int(got.size),
         "not_finite": int((~finite).sum()),
         "out_of_tolerance": int(wrong.sum()),
         "first_failure": [int(it) for it in np.unravel_index(failed.argmax(), got.shape)] if failed.any() else None,
-        "max_error": _rounded(error.max()),
-        "reference_rms": _rounded(np.sqrt(np.mean(wanted**2))),
+        # Few digits, which the order of the reference's additions on another machine is unlikely to reach.
+        "max_error": float(f"{error.max():.2g}"),
+        "reference_rms": float(f"{np.sqrt(np.mean(wanted**2)):.2g}"),
+        "cosine": round(cosine, 4),
     }
 
 
-def _rounded(value: float) -> float:
-    """Two digits, which the reference's order of additions on one machine or another is unlikely to reach."""
-    return float(f"{value:.2g}")
+def _least_cosine(got: Array, wanted: Array) -> float:
+    """Over the first axis, which is the batch."""
+    got, wanted = (np.atleast_2d(it).reshape(len(np.atleast_2d(it)), -1) for it in (got, wanted))
+    lengths = np.linalg.norm(got, axis=1) * np.linalg.norm(wanted, axis=1)
+    equal = (got == wanted).all(axis=1)
+    return float(np.where(lengths > 0, (got * wanted).sum(axis=1) / np.where(lengths > 0, lengths, 1), equal).min())

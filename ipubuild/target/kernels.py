@@ -3,18 +3,26 @@
 To add a kernel, list it here, price it in prices.py and give it a meaning in simulate/kernels.py.
 """
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from ipubuild.arrays import Ints, totals
+from ipubuild.arrays import round_up
 from ipubuild.target import prices
 from ipubuild.target.precision import Precision
 
+F32, F16, FP8 = Precision.F32, Precision.F16, Precision.FP8
+
 GEMM_OVERREAD = 8
 """Elements that a GEMM reads past its left operand."""
+STATISTICS_BYTES = 8
+"""Two F32 numbers for each row: a softmax's maximum and sum, or a LayerNorm's mean and squared deviations."""
+
+_WIDE = frozenset({(F32, F32), (F16, F16)})
+_WIDE_OR_TO_FP8 = _WIDE | {(F16, FP8)}
+_UNCHANGED = _WIDE | {(FP8, FP8)}
+_HALF = frozenset({(F16, F16)})
 
 
 @dataclass(frozen=True)
@@ -25,23 +33,24 @@ class Kernel:
     """Their names. Those before a `|` are the shape that reports show."""
     cycles: Callable[..., Any]
     operand_bytes: Callable[..., tuple[Any, ...]]
-    """How much of each operand is touched. The first operand is the one written."""
+    """How much of each operand is touched."""
     legal: Callable[..., Any] = lambda *_: True
+    precisions: frozenset[tuple[Precision, Precision]] = _WIDE
+    """Of the operands and of the result."""
+    results: int = 1
+    """How many of the first operands are written."""
     alignment: int = 8
     in_place: bool = False
-    """Whether the result may lie exactly on an operand."""
+    """Whether the first result may lie exactly on an operand of its size."""
     interleaved: tuple[int, ...] = ()
     """Operands that must lie in interleaved memory."""
     overread: tuple[int, ...] = ()
     """Operands that are read up to `GEMM_OVERREAD` elements past their end."""
     apart: tuple[tuple[int, int], ...] = ()
     """Pairs of operands that may share no memory element."""
-    casts: bool = False
-    """Whether the result's precision differs from the operands'."""
 
     def takes(self, variant: "Variant") -> bool:
-        precisions = {variant.precision, variant.result}
-        return precisions <= {Precision.F32, Precision.F16} and len(precisions) == 1 + self.casts
+        return (variant.precision, variant.result) in self.precisions
 
     @property
     def shape_names(self) -> list[str]:
@@ -54,11 +63,14 @@ class Kernel:
 
 @dataclass(frozen=True)
 class Variant:
-    """A kernel at one precision."""
+    """A kernel with its precisions and constants."""
 
     name: str
     precision: Precision
     result: Precision
+    scale: int = 0
+    """Of the FP8 operand or result. For a GEMM, the sum of both operands'."""
+    epsilon: float = 0.0
 
     @property
     def kernel(self) -> Kernel:
@@ -73,46 +85,6 @@ class Variant:
         return n * self.size_bytes // 2
 
 
-@dataclass(frozen=True)
-class Calls:
-    """Independent calls of one kernel, a row each."""
-
-    variant: Variant
-    tile: Ints
-    arguments: Ints
-    operands: Ints
-    """Byte offsets into the operands' buffers; in a package, addresses."""
-    table: Ints | None = None
-    """For `rearrange`: rows of (result offset, source offset, then count, result stride and source stride
-    for each dimension), in elements. Each call names its first and last row."""
-
-    @property
-    def cycles(self) -> Ints:
-        return np.asarray(self.variant.kernel.cycles(self.variant, *self.arguments.T.astype(np.int64)))
-
-    @property
-    def operand_bytes(self) -> Ints:
-        sizes = self.variant.kernel.operand_bytes(self.variant, *self.arguments.T.astype(np.int64))
-        return np.stack(sizes, axis=1)
-
-    def tile_cycles(self, tile_count: int) -> Ints:
-        return totals(self.tile, self.cycles, tile_count)
-
-
-def make_calls(
-    variant: Variant, tile: Ints, arguments: tuple[Any, ...], operands: tuple[Any, ...], table: Any = None
-) -> Calls:
-    """Build calls from one number or array per argument and per operand."""
-
-    def columns(values: tuple[Any, ...]) -> Ints:
-        matrix = np.empty((len(tile), len(values)), np.int32)
-        for index, value in enumerate(values):
-            matrix[:, index] = value
-        return matrix
-
-    return Calls(variant, tile.astype(np.int32), columns(arguments), columns(operands), table)
-
-
 def _gemm(interleaved: bool) -> Kernel:
     return Kernel(
         "R K C | accumulate",
@@ -123,10 +95,48 @@ def _gemm(interleaved: bool) -> Kernel:
             k * c * v.size_bytes,
         ),
         legal=lambda v, r, k, c, _: (r > 0) & (k > 0) & (k % v.precision.contraction_grain + c % 16 == 0),
+        precisions=_WIDE | {(FP8, F16)},
         alignment=32,
         interleaved=(0, 2) if interleaved else (0,),
         overread=(1,),
         apart=((0, 1),),
+    )
+
+
+def _flat(
+    operands: int, price: Callable[..., Any], precisions: frozenset[tuple[Precision, Precision]] = _WIDE
+) -> Kernel:
+    """Every operand is `n` elements in the same order."""
+    return Kernel(
+        "n",
+        price,
+        lambda v, n: (n * v.result.size_bytes, *[n * v.size_bytes] * operands),
+        legal=lambda v, n: n * min(v.size_bytes, v.result.size_bytes) % 4 == 0,
+        precisions=precisions,
+        in_place=True,
+    )
+
+
+def _by_row(matrices: int, rows: int, price: Callable[..., Any], to_fp8: Callable[..., Any] | None = None) -> Kernel:
+    """The operands are some row-major matrices, then some single rows."""
+    return Kernel(
+        "R W",
+        lambda v, r, w: to_fp8(r, w) if to_fp8 and v.result is FP8 else price(r, v.halves(w)),
+        lambda v, r, w: (r * w * v.result.size_bytes, *[r * w * v.size_bytes] * matrices, *[w * v.size_bytes] * rows),
+        legal=lambda v, r, w: (r > 0) & (w > 0) & (w * v.result.size_bytes % 4 == 0),
+        precisions=_WIDE_OR_TO_FP8 if to_fp8 else _WIDE,
+        in_place=True,
+    )
+
+
+def _move(price: Callable[..., Any], word_bytes: int, operands: int = 2) -> Kernel:
+    return Kernel(
+        "bytes",
+        lambda _, size: price(size),
+        lambda _, size: (size,) * operands,
+        legal=lambda _, size: size % word_bytes == 0,
+        precisions=_UNCHANGED,
+        alignment=word_bytes,
     )
 
 
@@ -135,18 +145,21 @@ def _strided_copy(word_bytes: int) -> Kernel:
         "R bytes | result_stride source_stride",
         lambda _, r, size, *strides: prices.strided_copy(r, size // word_bytes),
         lambda _, r, size, *strides: tuple((r - 1) * stride + size for stride in strides),
-        legal=lambda _, r, size, a, b: (r > 0) & (a >= size) & ((size | a | b) % word_bytes == 0),
+        legal=lambda _, r, size, a, b: (r > 0) & (size > 0) & (a >= size) & ((size | a | b) % word_bytes == 0),
+        precisions=_UNCHANGED,
         alignment=word_bytes,
     )
 
 
-_BINARY = Kernel("n", lambda v, n: prices.add(1, v.halves(n)), lambda v, n: (n * v.size_bytes,) * 3, in_place=True)
-_BY_ROW = Kernel(
-    "R W",
-    lambda v, r, w: prices.add(r, v.halves(w)),
-    lambda v, r, w: (r * w * v.size_bytes, r * w * v.size_bytes, w * v.size_bytes),
-    in_place=True,
-)
+def _merge_bytes(variant: Variant, rows: Any, values: Any, first: Any, last: Any) -> tuple[Any, ...]:
+    """The result, a block's product in AMP left order, the block's statistics, and the state so far.
+
+    A row of state is its values, then its statistics, in F32. The last block's result is row-major F16.
+    """
+    state = rows * (4 * round_up(values, 2) + STATISTICS_BYTES)
+    result = rows * 2 * round_up(values, 4) if variant.result is F16 else state
+    return result, rows * 2 * round_up(values, 16), rows * STATISTICS_BYTES, state * (first == 0)
+
 
 KERNELS: dict[str, Kernel] = {
     "gemm_interleaved": _gemm(interleaved=True),
@@ -155,52 +168,69 @@ KERNELS: dict[str, Kernel] = {
         "n P",
         lambda v, n, p: prices.sum_partials(v.halves(n), p),
         lambda v, n, p: (n * v.size_bytes, n * v.size_bytes, (p - 1) * n * v.size_bytes),
-        legal=lambda _, n, p: (n % 8 == 0) & (p > 1),
+        legal=lambda _, n, p: (n > 0) & (n % 8 == 0) & (p > 1),
         in_place=True,
     ),
-    "gelu": Kernel(
-        "n",
-        lambda v, n: prices.gelu(v.halves(n)),
-        lambda v, n: (n * v.size_bytes,) * 2,
-        legal=lambda _, n: n % 2 == 0,
+    "gelu": _flat(
+        1, lambda v, n: prices.gelu_to_fp8(n) if v.result is FP8 else prices.gelu(v.halves(n)), _WIDE_OR_TO_FP8
+    ),
+    "add": _flat(2, lambda v, n: prices.add(1, v.halves(n))),
+    "multiply": _flat(2, lambda v, n: prices.add(1, v.halves(n))),
+    "cast": _flat(
+        1, lambda v, n: prices.cast(v.precision, v.result, n), frozenset(itertools.permutations(Precision, 2))
+    ),
+    "add_row": _by_row(1, 1, prices.add),
+    "multiply_row": _by_row(1, 1, prices.add),
+    "bias_gelu": _by_row(1, 1, prices.bias_gelu, prices.bias_gelu_to_fp8),
+    "layernorm": _by_row(1, 2, prices.layer_norm, prices.layer_norm_to_fp8),
+    "add_layernorm": _by_row(2, 2, prices.add_layer_norm),
+    "layernorm_moments": Kernel(
+        "R W",
+        lambda v, r, w: prices.layer_norm_moments(r, v.halves(w)),
+        lambda v, r, w: (r * STATISTICS_BYTES, r * w * v.size_bytes),
+        legal=lambda _, r, w: (r > 0) & (w > 0) & (w % 4 == 0),
+    ),
+    "layernorm_apply": Kernel(
+        "R W P",
+        lambda v, r, w, p: prices.layer_norm_apply(r, v.halves(w), p),
+        lambda v, r, w, p: (*[r * w * v.size_bytes] * 2, *[w * v.size_bytes] * 2, p * r * STATISTICS_BYTES),
+        legal=lambda _, r, w, p: (r > 0) & (w > 0) & (w % 4 == 0) & (p > 0),
         in_place=True,
     ),
-    "add": _BINARY,
-    "multiply": _BINARY,
-    "add_row": _BY_ROW,
-    "multiply_row": _BY_ROW,
-    "cast": Kernel(
-        "n",
-        lambda _, n: prices.cast_f32(n),
-        lambda v, n: (n * v.result.size_bytes, n * v.size_bytes),
-        casts=True,
+    "softmax": Kernel(
+        "R k p | depth",
+        lambda _, r, k, p, depth: prices.softmax(r, k, p),
+        lambda _, r, k, p, depth: (2 * r * p, r * STATISTICS_BYTES, 2 * r * p),
+        legal=lambda _, r, k, p, depth: (r > 0) & (k > 0) & (k <= p) & (p % 16 == 0) & (depth > 0),
+        precisions=_HALF,
+        results=2,
+        in_place=True,
+    ),
+    "attention_merge": Kernel(
+        "R V | first last",
+        lambda v, *arguments: prices.attention_merge(*arguments, to_f16=v.result is F16),
+        _merge_bytes,
+        legal=lambda v, r, values, first, last: (r > 0) & (values > 0) & (first <= 1) & (last == (v.result is F16)),
+        precisions=_HALF | {(F16, F32)},
+        in_place=True,
+    ),
+    "pack_block_major": Kernel(
+        "R W",
+        lambda _, r, w: prices.pack_block_major(r, w),
+        lambda _, r, w: (2 * r * w,) * 2,
+        legal=lambda _, r, w: (r > 0) & (w > 0) & ((r | w) % 16 == 0),
+        precisions=_HALF,
     ),
     "rearrange": Kernel(
         "n | source_n first_row end_row",
         lambda _, n, *rest: prices.rearrange(n),
         lambda v, n, source_n, *rest: (n * v.size_bytes, source_n * v.size_bytes),
+        precisions=_UNCHANGED,
         alignment=4,
     ),
-    "copy": Kernel(
-        "bytes",
-        lambda _, size: prices.copy(size),
-        lambda _, size: (size, size),
-        lambda _, size: size % 8 == 0,
-    ),
-    "copy_supervisor": Kernel(
-        "bytes",
-        lambda _, size: prices.supervisor_copy(size),
-        lambda _, size: (size, size),
-        legal=lambda _, size: size % 4 == 0,
-        alignment=4,
-    ),
+    "copy": _move(prices.copy, 8),
+    "copy_supervisor": _move(prices.supervisor_copy, 4),
     "copy_strided32": _strided_copy(4),
     "copy_strided64": _strided_copy(8),
-    "zero_fill": Kernel(
-        "bytes",
-        lambda _, size: prices.zero_fill(size),
-        lambda _, size: (size,),
-        legal=lambda _, size: size % 4 == 0,
-        alignment=4,
-    ),
+    "zero_fill": _move(prices.zero_fill, 4, operands=1),
 }

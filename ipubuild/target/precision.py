@@ -24,3 +24,9 @@ class Precision(enum.StrEnum):
 
 
 _SIZE_BYTES = {Precision.F32: 4, Precision.F16: 2, Precision.FP8: 1}
+
+FP8_LARGEST = 240.0
+"""FP8 is F143: bias 8, one zero, and 0x80 for NaN. A value is its code times two to the tensor's scale."""
+FP8_SCALES = range(-16, 16)
+DEFAULT_FP8_SCALE = -4
+"""Covers +-15."""

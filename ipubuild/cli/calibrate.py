@@ -1,0 +1,62 @@
+"""`ipubuild calibrate`."""
+
+import json
+import math
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ipubuild.cli.options import CacheOption, JsonOption, ModelArgument, ParamsOption, SetOption, settings_of
+from ipubuild.errors import InputError
+
+
+def calibrate(
+    model: ModelArgument,
+    inputs: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="IN.npz", help="A sample of inputs and weights, by name. Repeatable. Default: test values."
+        ),
+    ] = None,
+    margin: Annotated[int, typer.Option(min=0, metavar="N", help="Doublings of range to leave spare.")] = 0,
+    params: ParamsOption = None,
+    assignments: SetOption = None,
+    cache: CacheOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Pick each GEMM's FP8 scale from sample inputs, and print them as parameters.
+
+    Example: ipubuild calibrate vit --inputs first.npz --inputs second.npz
+    """
+    from ipubuild import pipeline
+    from ipubuild.engine.run import Run
+    from ipubuild.models.calibration import Range, measure_ranges
+    from ipubuild.package.contents import Weights
+    from ipubuild.settings.project import cache_folder
+    from ipubuild.simulate.npz import read_npz
+    from ipubuild.simulate.tensors import by_node
+    from ipubuild.target.precision import FP8_SCALES
+
+    settings = settings_of(params, assignments)
+    # In F16, so that no present scale clips the values that are measured.
+    chosen = settings.model(model).model_copy(update={"precision": "f16", "precisions": {}})
+    with Run(cache_folder(cache), f"calibrate {model}", settings.resolved()) as run:
+        refs = pipeline.built_in(run, model, chosen)
+        graph, names, weights = run.load(refs.graph), run.load(refs.names), Weights(chosen.seed, run.load(refs.data))
+        samples = (by_node(read_npz(path), graph, names, str(path)) for path in inputs) if inputs else [{}]
+        found = [run.load(run.call(measure_ranges, graph, weights, it, label=model)) for it in samples]
+    ranges = {names.nodes[node]: Range(*map(max, zip(*(it[node] for it in found), strict=True))) for node in found[0]}
+    for name, it in ranges.items():
+        if not math.isfinite(sum(it)) or it.scale + margin not in FP8_SCALES:
+            raise InputError(f"{name}: its operands reach {max(it):g}, which no FP8 scale covers; check the samples")
+    if as_json:
+        scales, largest = (
+            {name: it.scale + margin for name, it in ranges.items()},
+            {name: it._asdict() for name, it in ranges.items()},
+        )
+        print(json.dumps({"scales": scales, "largest": largest}))
+        return
+    print(f"models:\n  {model}:\n    scales:")
+    for name, it in ranges.items():
+        print(f"      {name}: {it.scale + margin}  # operands up to {it.left:.3g} and {it.right:.3g}")

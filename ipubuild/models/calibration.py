@@ -1,0 +1,47 @@
+"""Choosing each GEMM's FP8 scale from the values that sample inputs give it."""
+
+import math
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from ipubuild.arrays import Array
+from ipubuild.engine.step import step
+from ipubuild.graph.nodes import VIEW_OPS, Graph, Op
+from ipubuild.graph.reference import Reference
+from ipubuild.package.contents import Weights
+from ipubuild.simulate.tensors import Tensors
+from ipubuild.target.precision import FP8_LARGEST, FP8_SCALES
+
+
+class Range(NamedTuple):
+    """The largest magnitudes of a GEMM's operands, over all iterations."""
+
+    left: float
+    right: float
+
+    @property
+    def scale(self) -> int:
+        """The smallest at which neither is clipped. Both operands share it."""
+        return max(math.ceil(math.log2(max(*self, 2.0**-100) / FP8_LARGEST)), FP8_SCALES[0])
+
+
+@step(layer="validate")
+def measure_ranges(graph: Graph, weights: Weights, sample: dict[int, Array]) -> dict[int, Range]:
+    """Run the F32 reference on one sample. Tensors that it lacks take their test values."""
+    largest: dict[int, float] = defaultdict(float)
+    tensors = Tensors(weights, sample).source(graph)
+
+    def observe(node: int, _: int | None, value: Array) -> Array:
+        largest[node] = float(np.maximum(largest[node], np.abs(value).max()))
+        return value
+
+    def measured(node: int) -> float:
+        while graph.nodes[node].op in VIEW_OPS | {Op.EACH, Op.CACHED} and node not in largest:
+            node = graph.nodes[node].operands[0]
+        return largest[node]
+
+    Reference(graph, observe)(lambda node, iteration: observe(node, iteration, tensors(node, iteration)))
+    gemms = [index for index in graph.needed_for(graph.outputs) if graph.nodes[index].op is Op.GEMM]
+    return {index: Range(*map(measured, graph.nodes[index].operands)) for index in gemms}

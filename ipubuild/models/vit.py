@@ -1,0 +1,69 @@
+"""The SigLIP vision transformer: patch embedding, encoder layers in one Repeat, and attention pooling."""
+
+import math
+
+from ipubuild.engine.step import step
+from ipubuild.graph.data import Random
+from ipubuild.graph.draft import Value
+from ipubuild.graph.model import ModelRefs, Tolerance
+from ipubuild.models.dense import Layers, Numerics
+
+PATCH_VALUES = 14 * 14 * 3
+EPSILON = 1e-6
+
+_BIASES = Random(deviation=1e-6)
+_ONES = Random(deviation=0.0, mean=1.0)
+
+
+class _Transformer(Layers):
+    def __init__(self, numerics: Numerics, width: int, heads: int, hidden: int) -> None:
+        super().__init__(numerics)
+        self.width, self.heads, self.hidden = width, heads, hidden
+
+    def linear(self, name: str, x: Value, width: int, fused: int = 1) -> Value:
+        """A dense layer with a bias; or `fused` of them side by side."""
+        product = self.dense(name, x, fused * width, math.sqrt(2 / (x.shape[-1] + width)))
+        return self.graph.bias(product, self.weight(f"b_{name}", (fused * width,), _BIASES), f"{name}_bias")
+
+    def norm(self, name: str, x: Value) -> Value:
+        scale, bias = self.weight(f"g_{name}", (self.width,), _ONES), self.weight(f"b_{name}", (self.width,), _BIASES)
+        return self.graph.layer_norm(x, scale, bias, EPSILON, name)
+
+    def mlp(self, prefix: str, x: Value) -> Value:
+        """With its norm before and its residual after."""
+        hidden = self.linear(f"{prefix}up", self.norm(f"{prefix}mlp_norm", x), self.hidden)
+        y = self.linear(f"{prefix}down", self.graph.gelu(hidden, f"{prefix}gelu"), self.width)
+        return self.graph.add(y, x, f"{prefix}mlp_residual")
+
+    def layer(self, x: Value, fused_qkv: bool) -> Value:
+        normed = self.norm("attention_norm", x)
+        if fused_qkv:
+            query, key, value = self.graph.split(self.linear("qkv", normed, self.width, fused=3), 3)
+        else:
+            query, key, value = (self.linear(name, normed, self.width) for name in "qkv")
+        y = self.linear("out", self.attend("attention", query, key, value, self.heads), self.width)
+        return self.mlp("", self.graph.add(y, x, "attention_residual"))
+
+    def pool(self, x: Value) -> Value:
+        """One learned query attends to all tokens."""
+        probe = self.weight("probe", (1, 1, self.width), Random(self.width**-0.5))
+        query = self.graph.broadcast(self.linear("pool_q", probe, self.width), (x.shape[0], 1, self.width))
+        key, value = self.graph.split(self.linear("pool_kv", x, self.width, fused=2), 2)
+        return self.mlp(
+            "pool_", self.linear("pool_out", self.attend("pool", query, key, value, self.heads), self.width)
+        )
+
+
+@step(layer="graph")
+def vit(
+    numerics: Numerics, batch: int, tokens: int, width: int, heads: int, hidden: int, layers: int, fused_qkv: bool
+) -> ModelRefs:
+    model = _Transformer(numerics, width, heads, hidden)
+    graph = model.graph
+    x = model.linear("embed", model.input_for("embed", "x", (batch, tokens, PATCH_VALUES), Random(0.5)), width)
+    x = graph.add(x, model.weight("positions", (tokens, width), Random(width**-0.5)), "positioned")
+    model.iterations = layers
+    (x,) = graph.repeat(layers, lambda it: model.layer(it, fused_qkv), x, name="layers")
+    model.iterations = None
+    graph.output("y", model.pool(model.norm("final_norm", x)))
+    return graph.finish(Tolerance(cosine=0.99)).refs()

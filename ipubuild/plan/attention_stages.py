@@ -1,0 +1,142 @@
+"""From an attention plan to its layouts and execution stages."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from ipubuild.arrays import ceil_div, round_up
+from ipubuild.graph import views
+from ipubuild.graph.views import Move
+from ipubuild.layout.layout import Axis, Cut, Layout, ResolvedLayout, Sharing, resolve
+from ipubuild.layout.order import Order
+from ipubuild.layout.spread import ROW_GRAIN, part_counts
+from ipubuild.plan.attention import AttentionPlan, Method, Sizes
+from ipubuild.plan.domain import Signature
+from ipubuild.plan.gemm_plan import Factor, Orientation, problem_of
+from ipubuild.plan.gemm_stages import amp_left, amp_right, write_gemm
+from ipubuild.plan.stages import Compute, Execution, ExecutionWriter, Storage
+from ipubuild.plan.work import Merge, Product, Softmax
+from ipubuild.target.kernels import F16, F32, Variant
+
+QUERY, KEY, VALUE, SCORES, PROBABILITIES, PRODUCT = range(6)
+"""The conversions, as plan files number their routes."""
+KEY_BLOCK, VALUE_BLOCK = SCORES, PROBABILITIES
+
+_PANEL = F16.panel
+
+
+class _Rows(NamedTuple):
+    """Layouts in which each tile has whole rows of some heads' queries."""
+
+    sizes: Sizes
+    tile_count: int
+    heads: Cut
+    queries: Cut
+
+    @classmethod
+    def of(cls, sizes: Sizes, tile_count: int) -> "_Rows":
+        options = part_counts([sizes.heads, sizes.queries], tile_count)
+        matrices, rows = ceil_div(np.array(sizes[:2]), options).T
+        heads, queries = options[np.lexsort((matrices, matrices * (rows + 1)))[0]].tolist()
+        return cls(sizes, tile_count, Cut(heads, queries), Cut(queries, 1))
+
+    def storage(self, label: str, width: int, order: Order, grain: int, *window: Cut) -> Storage:
+        axes = Axis(1, (self.heads,)), Axis(1, (self.queries,)), Axis(grain, window)
+        return Storage(label, resolve((*self.sizes[:2], width), Layout(self.tile_count, axes, order)), F16)
+
+    def panels(self, label: str, width: int, *window: Cut) -> Storage:
+        return self.storage(label, width, amp_left(F16), _PANEL, *window)
+
+    def statistics(self) -> Storage:
+        return self.storage("statistics", 2, Order(), 2)._replace(precision=F32)
+
+    def state(self) -> Storage:
+        return self.storage("state", round_up(self.sizes.values, 2) + 2, Order(), 2)._replace(precision=F32)
+
+    def result(self) -> Storage:
+        return self.storage("result", self.sizes.values, Order(), ROW_GRAIN)
+
+    def right(self, operand: int, *window: Cut) -> ResolvedLayout:
+        """Keys or values, or a window on them, for all the tiles of each head."""
+        keys, other = Axis(_PANEL, window), Axis(_PANEL)
+        if operand == KEY:
+            shape, axes = (self.sizes.depth, self.sizes.keys), (other, keys)
+        else:
+            shape, axes = (self.sizes.keys, self.sizes.values), (keys, other)
+        layout = Layout(self.tile_count, (Axis(1, (self.heads,)), *axes), amp_right(F16), self.queries)
+        return resolve((self.sizes.heads, *shape), layout)
+
+
+@functools.lru_cache(maxsize=128)
+def attention_stages(signature: Signature, plan: AttentionPlan, tile_count: int) -> Execution:
+    sizes, writer = Sizes.of(signature), ExecutionWriter()
+    stacks = [(sizes.heads, *it.type.shape[-2:]) for it in signature.operands]
+    moves: list[tuple[Move, ...]] = [(views.reshape(shape),) for shape in stacks]
+    moves[KEY] += (views.transpose(stacks[KEY], (0, 2, 1)),)
+    factors = [Factor(index, it.origin, moves[index]) for index, it in enumerate(signature.operands)]
+    write = _write_materialized if plan.method is Method.MATERIALIZED else _write_blocked
+    result = write(writer, plan, _Rows.of(sizes, tile_count), factors)
+    return writer.finish(result, (views.reshape(signature.result.shape),))
+
+
+def _write_materialized(writer: ExecutionWriter, plan: AttentionPlan, rows: _Rows, factors: list[Factor]) -> int:
+    sizes = rows.sizes
+
+    def multiply(name: str, left: Factor, right: Factor) -> int:
+        problem = problem_of(sizes.product(name), Orientation.NORMAL)._replace(left=left, right=right)
+        return write_gemm(writer, problem, plan.gemm(name), rows.tile_count)
+
+    scores = multiply("qk", factors[QUERY], factors[KEY])
+    probabilities, statistics = _softmax(
+        writer, rows, writer.fetch(rows.panels("scores", sizes.keys), SCORES, (), source=scores)
+    )
+    product = multiply("pv", Factor(PROBABILITIES, factors[VALUE].origin, (), probabilities), factors[VALUE])
+    product = writer.fetch(rows.panels("weighted values", sizes.values), PRODUCT, (), source=product)
+    result = writer.buffer(rows.result())
+    writer.add(
+        Compute(
+            Merge(writer.layout(result), sizes.values, first=True, last=True), (result, product, statistics, result)
+        )
+    )
+    return result
+
+
+def _write_blocked(writer: ExecutionWriter, plan: AttentionPlan, rows: _Rows, factors: list[Factor]) -> int:
+    sizes, gemm = rows.sizes, Variant("gemm_interleaved", F16, F16)
+    blocks = ceil_div(ceil_div(sizes.keys, _PANEL), ceil_div(plan.block, _PANEL))
+    queries = writer.fetch(rows.panels("queries", sizes.depth), QUERY, factors[QUERY].moves)
+    # Keys and values are put in order once, spread over the head's tiles. Blocks are then plain multicasts.
+    keys, values = (
+        writer.fetch(Storage(label, rows.right(it).shared_as(Sharing.SLICES), F16), it, factors[it].moves)
+        for label, it in (("keys", KEY), ("values", VALUE))
+    )
+    state, result = writer.buffer(rows.state()), writer.buffer(rows.result())
+
+    def multiply(storage: Storage, left: int, right: int) -> int:
+        product = writer.buffer(storage)
+        writer.add(
+            Compute(Product(gemm, storage.layout, writer.layout(left), accumulate=False), (product, left, right))
+        )
+        return product
+
+    for index in range(blocks):
+        window, first, last = Cut(blocks, only=index), index == 0, index == blocks - 1
+        key_block = writer.fetch(Storage("key block", rows.right(KEY, window), F16), KEY_BLOCK, (), source=keys)
+        value_block = writer.fetch(
+            Storage("value block", rows.right(VALUE, window), F16), VALUE_BLOCK, (), source=values
+        )
+        scores = multiply(rows.panels("scores", sizes.keys, window), queries, key_block)
+        probabilities, statistics = _softmax(writer, rows, scores)
+        product = multiply(rows.panels("weighted values", sizes.values), probabilities, value_block)
+        merged = result if last else state
+        merge = Merge(writer.layout(merged), sizes.values, first, last)
+        writer.add(Compute(merge, (merged, product, statistics, merged if first else state)))
+    return result
+
+
+def _softmax(writer: ExecutionWriter, rows: _Rows, scores: int) -> tuple[int, int]:
+    layout = writer.layout(scores)
+    probabilities, statistics = writer.buffer(Storage("probabilities", layout, F16)), writer.buffer(rows.statistics())
+    writer.add(Compute(Softmax(layout, rows.sizes.depth), (probabilities, statistics, scores), (scores,)))
+    return probabilities, statistics
