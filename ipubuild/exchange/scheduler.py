@@ -85,7 +85,7 @@ class Budget(NamedTuple):
 
 BUDGETS = {
     Effort.FAST: Budget(steps=1_500_000, passes=4, full_gap=0.1, least_depth=6, most_depth=64),
-    Effort.DEFAULT: Budget(steps=14_000_000, passes=48, full_gap=0.08, least_depth=12, most_depth=64),
+    Effort.DEFAULT: Budget(steps=12_000_000, passes=48, full_gap=0.08, least_depth=12, most_depth=64),
     Effort.BEST: Budget(steps=900_000_000, passes=4_000, full_gap=0.02, least_depth=64, most_depth=512),
 }
 
