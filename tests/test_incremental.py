@@ -47,7 +47,7 @@ def test_a_models_name_reaches_no_key(workspace):
 def test_validation_reuses_the_builds_check_and_its_own_simulation(workspace):
     workspace.build()
     assert workspace.validate().layers_that_ran == {"simulate", "validate"}
-    assert workspace.validate("--set", "validate.relative=0.1").layers_that_ran == {"validate"}
+    assert workspace.validate("--set", "validate.relative=0.1").layers_that_ran == set()
     workspace.build("--set", "models.mlp.seed=7")
     assert workspace.validate().layers_that_ran == {"simulate", "validate"}
 

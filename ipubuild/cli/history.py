@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def log(
-    run: Annotated[str | None, typer.Argument(metavar="[RUN]", help=RUN_HELP)] = None,
+    run: Annotated[str | None, typer.Argument(metavar="RUN", help=RUN_HELP)] = None,
     diff: Annotated[tuple[str, str] | None, typer.Option(metavar="A B", help="Compare two runs.")] = None,
     trace: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the run's Chrome trace.")] = None,
     limit: Annotated[int, typer.Option(min=0, metavar="N", help="List the latest N runs, or all with 0.")] = 30,
@@ -50,7 +50,7 @@ def log(
 
 
 def explain(
-    run: Annotated[str, typer.Argument(metavar="[RUN]", help=RUN_HELP)] = "last",
+    run: Annotated[str, typer.Argument(metavar="RUN", help=RUN_HELP)] = "last",
     cache: CacheOption = None,
     as_json: JsonOption = False,
 ) -> None:

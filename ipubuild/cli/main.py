@@ -7,6 +7,7 @@ import typer
 
 from ipubuild.cli.bench import bench
 from ipubuild.cli.build import build
+from ipubuild.cli.calibrate import calibrate
 from ipubuild.cli.failure import reported
 from ipubuild.cli.history import explain, log, replay
 from ipubuild.cli.packages import export, inspect, run, validate
@@ -22,7 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (build, run, validate, export, inspect, schedule, sweep, explain, log, replay, verify, bench):
+for command in (build, run, validate, export, inspect, calibrate, schedule, sweep, explain, log, replay, verify, bench):
     app.command()(reported()(command))
 app.command("gc")(reported()(collect_garbage))
 app.add_typer(cache_app, name="cache")

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def verify(
-    run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="With --rerun: only this run's steps.")] = None,
+    run: Annotated[str | None, typer.Argument(metavar="RUN", help="With --rerun: only this run's steps.")] = None,
     again: Annotated[
         bool, typer.Option("--rerun", help="Execute cached steps again, and revoke results that differ.")
     ] = False,

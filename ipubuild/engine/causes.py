@@ -158,8 +158,11 @@ def _shows(change: Change, before: Counter[str], after: Counter[str]) -> bool:
     """Whether an argument's words followed a parameter. Text such as `4x24x15` is looked for as its numbers."""
 
     def words(value: object) -> set[str]:
-        numbers = re.findall("[0-9]+", value) if isinstance(value, str) else []
-        return set() if value is None else {str(value).lower()} & {*before, *after} or {*numbers} or {str(value)}
+        if value is None:
+            return set()
+        word = str(value).lower()
+        taken_apart = isinstance(value, str) and word not in before and word not in after
+        return set(re.findall("[0-9]+", word) if taken_apart else ()) or {word}
 
     old, new = words(change.old), words(change.new)
     moved = old & set(before - after) or new & set(after - before)

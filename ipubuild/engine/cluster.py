@@ -33,6 +33,7 @@ class Cluster:
         self._lock = threading.Lock()
         self._started = contextlib.ExitStack()
         self._client: Any = None
+        self._complaint = ""
 
     def __enter__(self) -> Self:
         return self
@@ -83,17 +84,17 @@ class Cluster:
         return done
 
     def _connected(self) -> Any:
+        """One thread connects, and the others share its outcome."""
         with self._lock:
-            if self._client is None:
+            if self._client is None and not self._complaint:
                 try:
                     self._client = self._connect()
                 except ImportError:
-                    self._client = ClusterError("--cluster needs Dask; run `pip install '.[cluster]'` in the source")
+                    self._complaint = "it needs Dask; run `pip install '.[cluster]'` in ipubuild's source"
                 except (OSError, ValueError) as error:
-                    reason = str(error).replace(self._address, self.name)
-                    self._client = ClusterError(f"--cluster {self.name}: {reason}; start its scheduler and a worker")
-        if isinstance(self._client, ClusterError):
-            raise ClusterError(str(self._client))
+                    self._complaint = f"{error}; start its scheduler and a worker".replace(self._address, self.name)
+        if self._complaint:
+            raise ClusterError(f"--cluster {self.name}: {self._complaint}")
         return self._client
 
     def _connect(self) -> Any:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ipubuild.engine.history import USING_EVENTS, History, PastRun
 from ipubuild.engine.journal import Journal
 from ipubuild.engine.locks import is_running, lease_path, leases
-from ipubuild.engine.log import read_events
+from ipubuild.engine.log import RUN_ID, read_events, segment_path
 
 _BATCH = 2000
 """Files deleted at a time, while builds wait."""
@@ -29,7 +29,7 @@ def collect(cache: Path, max_bytes: int | None, max_age_seconds: float | None, *
     history = History(cache)
     files = history.store.objects()
     doomed = _beyond_limits(history, files, max_bytes, max_age_seconds)
-    paths = {history.store.path(name): name for name in doomed} | dict.fromkeys(history.store.debris(), "")
+    paths = {history.store.path(name): name for name in doomed} | dict.fromkeys(_debris(history), "")
     freed, pending = {}, list(paths)
     for start in range(0, len(pending), _BATCH):
         with history.store.collecting():
@@ -54,6 +54,13 @@ def collect(cache: Path, max_bytes: int | None, max_age_seconds: float | None, *
         with Journal(history.store, "gc", {"max_bytes": max_bytes, "max_age_seconds": max_age_seconds}) as journal:
             journal.record("collected", objects=collected, bytes=done.freed_bytes)
     return done
+
+
+def _debris(history: History) -> list[Path]:
+    """The store's, and the leases of runs that died before they had a log."""
+    cache = history.store.folder
+    unlogged = [it for it in leases(cache) if RUN_ID.fullmatch(it) and not segment_path(cache, it).exists()]
+    return history.store.debris() + [lease_path(cache, it) for it in unlogged if not is_running(cache, it)]
 
 
 def _beyond_limits(

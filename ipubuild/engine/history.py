@@ -15,6 +15,9 @@ from ipubuild.engine.log import Event, read_events, run_ids
 from ipubuild.engine.store import MissingObjectError, Store
 from ipubuild.errors import InputError
 
+USING_EVENTS = ("ran", "reused", "artifact", "validation")
+"""The events that count as a use of the objects that they name."""
+
 
 @dataclass(frozen=True)
 class PastRun:
@@ -126,10 +129,6 @@ class History:
     def pinned(self) -> set[str]:
         latest = {event["run"]: event["event"] for event in self.events("pinned", "unpinned")}
         return {run_id for run_id, kind in latest.items() if kind == "pinned"}
-
-
-USING_EVENTS = ("ran", "reused", "artifact", "validation")
-"""The events that count as a use of the objects that they name."""
 
 
 def _likeness(name: str, run_id: str) -> float:

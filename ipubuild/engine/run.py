@@ -13,7 +13,7 @@ from types import EllipsisType, TracebackType
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 from ipubuild.engine.action import Call, Inputs, Record
-from ipubuild.engine.encoding import Bytes, Ref, decode
+from ipubuild.engine.encoding import Bytes, DecodeError, Ref, decode
 from ipubuild.engine.journal import Journal
 from ipubuild.engine.remote import Remote
 from ipubuild.engine.step import Step
@@ -98,7 +98,7 @@ class Run:
     def load(self, ref: Ref[T]) -> T:
         """The value. If its object is missing or damaged, the step that made it runs again."""
         inner: list[Ref[Any]] = []
-        value = decode(ref.held.data if ref.held else self._read(ref.digest), refs=inner)
+        value = decode(ref.held.data, refs=inner) if ref.held else self._decode(ref.digest, inner)
         if maker := self._makers.get(ref.digest):
             for child in inner:
                 self._makers.setdefault(child.digest, maker)
@@ -180,21 +180,33 @@ class Run:
         if call.step.code.digest not in self._stored_code:
             self._stored_code.update(self.store.put(call.step.code))
 
+    def _decode(self, name: str, inner: list[Ref[Any]]) -> Any:
+        try:
+            return decode(self._read(name), refs=inner)
+        except DecodeError:
+            if name not in self._makers:
+                raise
+        # Either the result is wrong, or its class is in a module that only running the step imports.
+        self._make_again(*self._makers[name])
+        return decode(self._read(name), refs=inner)
+
     def _read(self, name: str) -> Bytes:
         with contextlib.suppress(MissingObjectError):
             return self.store.get(name)
         if not (self._remote and self._remote.fetch(name, self.store)) and name in self._makers:
-            self._make_again(name, *self._makers[name])
+            call, expected = self._makers[name]
+            with _key_lock(call.key):
+                if not self.store.has(name):  # Another thread may have made it meanwhile.
+                    self._make_again(call, expected)
         return self.store.get(name)
 
-    def _make_again(self, name: str, call: Call, expected: str) -> None:
-        with _key_lock(call.key):
-            if not self.store.has(name) and self._execute(call) != expected:  # Another thread may have made it.
-                self.record("revoked", key=call.key, result=expected)
-                raise CheckError(
-                    f"{call.step.name} gave another result for the same arguments; its earlier result is "
-                    "revoked. Make the step deterministic, and build again"
-                )
+    def _make_again(self, call: Call, expected: str) -> None:
+        if self._execute(call) != expected:
+            self.record("revoked", key=call.key, result=expected)
+            raise CheckError(
+                f"{call.step.name} gave another result for the same arguments; its earlier result is "
+                "revoked. Make the step deterministic, and build again"
+            )
 
 
 def in_parallel(function: Callable[[T], R], items: Iterable[T], threads: int) -> list[R]:

@@ -7,7 +7,7 @@ import contextlib
 import mmap
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -82,12 +82,8 @@ class Store:
         return os.access(f"{self.folder}/{object_path(name)}", os.F_OK)
 
     def put(self, ref: Ref[Any]) -> list[str]:
-        """Store what a reference holds, innermost first. Returns its digest, then those that it refers to."""
-        if ref.held is None:
-            return [ref.digest]
-        inner = [name for child in ref.held.refs for name in self.put(child)]
-        self.write(ref.digest, ref.held.data)
-        return [ref.digest, *inner]
+        """Store what a reference holds. Returns its digest, then those that it refers to."""
+        return write_held(ref, self.write)
 
     def write(self, name: str, data: bytes) -> None:
         """Leave an intact object whose time is now, which is what keeps it while its run goes on."""
@@ -134,6 +130,15 @@ class Store:
 
     def _shards(self) -> list[Path]:
         return sorted((self.folder / "objects").glob("[0-9a-f][0-9a-f]"))
+
+
+def write_held(ref: Ref[Any], write: Callable[[str, bytes], None]) -> list[str]:
+    """Write the objects that a reference holds, innermost first. Returns all their digests, outermost first."""
+    if ref.held is None:
+        return [ref.digest]
+    inner = [name for child in ref.held.refs for name in write_held(child, write)]
+    write(ref.digest, ref.held.data)
+    return [ref.digest, *inner]
 
 
 def object_path(name: str) -> str:

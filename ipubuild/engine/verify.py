@@ -125,14 +125,15 @@ def _judge(history: History, event: Event, remote: Remote | None) -> tuple[Recor
             raise _CannotRerunError("their arguments are no longer in the cache") from None
 
     def result() -> str:
-        values, _ = call.gather(load)
-        try:
-            return call.perform(values)[0].digest
-        except Exception as error:
-            return f"it now fails with {type(error).__name__}: {error}"
+        return call.perform(call.gather(load)[0])[0].digest
 
-    if (first := result()) == record.result:
-        return record, None
-    if first != result():
+    try:
+        if (first := result()) == record.result:
+            return record, None
+        if first == result():
+            return record, "the cached result is wrong: two more runs agree on another"
         return record, "the step is nondeterministic: two more runs disagree with each other"
-    return record, first if " " in first else "the cached result is wrong: two more runs agree on another"
+    except (_CannotRerunError, MemoryError):
+        raise
+    except Exception as error:
+        return record, f"the step now fails with {type(error).__name__}: {error}"

@@ -1,13 +1,15 @@
 """What a cluster's worker does with a task. It reads and writes objects in the shared store, and logs nothing."""
 
-from typing import Any, NamedTuple
+import functools
+from typing import NamedTuple
 
 from ipubuild.engine.action import Call, Inputs
 from ipubuild.engine.changes import changes
-from ipubuild.engine.encoding import Ref, decode
+from ipubuild.engine.encoding import decode
 from ipubuild.engine.fingerprint import Fingerprint
 from ipubuild.engine.remote import Remote
 from ipubuild.engine.step import find_step
+from ipubuild.engine.store import write_held
 from ipubuild.errors import InputError
 
 
@@ -43,12 +45,4 @@ def work(task: Task) -> Done:
     shared, call = Remote(task.store_url, create=False), Call.again(step, task.inputs)
     values, _ = call.gather(lambda ref: decode(shared.get(ref.digest)))
     result, seconds = call.perform(values)
-    return Done(_publish(shared, result), seconds, address)
-
-
-def _publish(shared: Remote, ref: Ref[Any]) -> list[str]:
-    if ref.held is None:
-        return [ref.digest]
-    inner = [name for child in ref.held.refs for name in _publish(shared, child)]
-    shared.put(ref.digest, ref.held.data, again=True)
-    return [ref.digest, *inner]
+    return Done(write_held(result, functools.partial(shared.put, again=True)), seconds, address)

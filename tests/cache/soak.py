@@ -204,6 +204,7 @@ def soak(folder, faults, seed):
     try:
         for number, fault in enumerate(faults):
             if number % FAULTS_PER_CACHE == 0:
+                print(f"{number} of {len(faults)} faults", file=sys.stderr)
                 it.start_afresh()
             try:
                 it.inflict(fault)

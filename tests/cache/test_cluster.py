@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from tests.cache import toy
-from tests.harness import Checkout
+from tests.harness import Checkout, Outcome
 from tests.test_incremental import SCHEDULER
 
 LOOPBACK = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
@@ -32,7 +32,7 @@ def schedule(problem, effort):
 
 @pytest.fixture
 def start_cluster():
-    """Starts a scheduler and workers in a checkout, and gives the scheduler's address."""
+    """Starts a scheduler and workers in a checkout, and gives the scheduler's address and process."""
     processes = []
 
     def start(checkout, workers):
@@ -44,7 +44,7 @@ def start_cluster():
         for _ in range(workers):
             processes.append(checkout.start(*dask, "worker", address, "--nthreads", 1, "--no-nanny", *LOOPBACK))
             next(line for line in processes[-1].stderr if "Registered to" in line)
-        return address
+        return address, processes[-1 - workers]
 
     yield start
     for process in processes:
@@ -62,7 +62,7 @@ def wait_for(condition):
 
 def test_a_build_survives_the_death_of_one_of_two_workers(checkout, start_cluster):
     checkout.append(SCHEDULER, STALLING_EDIT)
-    address, stalled = start_cluster(checkout, workers=2), checkout.folder / "stalled"
+    (address, _), stalled = start_cluster(checkout, workers=2), checkout.folder / "stalled"
     build = checkout.start("-m", "ipubuild", "build", "mlp", "--cluster", address, "--remote", "shared", "--json")
     wait_for(lambda: stalled.is_symlink() or build.poll() is not None)
     os.kill(int(stalled.readlink().name), signal.SIGKILL)
@@ -79,11 +79,22 @@ def test_a_build_survives_the_death_of_one_of_two_workers(checkout, start_cluste
 def test_a_worker_with_other_code_refuses_the_task(checkout, tmp_path, start_cluster):
     other = Checkout(tmp_path / "another checkout")
     other.append(SCHEDULER, "UNUSED = 1\n")
-    address = start_cluster(other, workers=1)
+    address, _ = start_cluster(other, workers=1)
     refusal = checkout.build("--cluster", address).refusal
     assert ("refuses" in refusal, f"other code ({SCHEDULER})" in refusal) == (True, True)
     assert "refuses" in checkout.run("sweep", "mlp", "--set", "models.mlp.seed=1,2", "--cluster", address).refusal
     assert checkout.build().layers_that_ran == {"schedule", "encode", "score", "package", "check"}
+
+
+@pytest.mark.slow
+def test_a_scheduler_that_dies_is_one_message(checkout, start_cluster):
+    checkout.append(SCHEDULER, STALLING_EDIT)
+    address, scheduler = start_cluster(checkout, workers=1)
+    build = checkout.start("-m", "ipubuild", "build", "mlp", "--cluster", address)
+    wait_for((checkout.folder / "stalled").is_symlink)
+    scheduler.kill()
+    out, err = build.communicate(timeout=120)
+    assert "the scheduler went away" in Outcome(build.returncode, out, err).refusal
 
 
 @pytest.mark.slow

@@ -11,7 +11,7 @@ import pytest
 
 from ipubuild import CheckError, InputError, Run, step
 from ipubuild.engine.encoding import refer
-from ipubuild.engine.log import segment_path
+from ipubuild.engine.log import new_run_id, segment_path
 from ipubuild.engine.store import marker
 from ipubuild.layers import Layer
 from tests.cache import toy
@@ -64,6 +64,12 @@ def test_rerun_finds_a_nondeterministic_step(workspace):
     outcome = workspace.run("verify", "--rerun")
     assert outcome.status == 1
     assert f"written by run {run.id}: the step is nondeterministic" in outcome.out
+
+
+def test_rerun_revokes_the_result_of_a_step_that_now_fails(workspace, monkeypatch):
+    toy.build()
+    monkeypatch.setenv("TOY_ERROR", "no number")
+    assert "now fails with ValueError" in faults(workspace, "--rerun")["revoked"][0]["fault"]
 
 
 def test_rerun_skips_what_it_cannot_judge_and_says_why(workspace, monkeypatch):
@@ -151,6 +157,7 @@ def test_debris_is_ignored_then_collected_and_foreign_files_stay(workspace, tmp_
     toy.flip(shard := toy.largest_object())
     workspace.run("verify")
     debris = [shard.with_name(".0123456789abcdef.partial"), Path("cache/.0123456789abcdef.partial")]
+    debris.append(Path("cache/running", new_run_id()))
     foreign = [shard.with_name("notes"), *map(Path, ("cache/a.partial", "cache/log/x.log", "cache/damaged/mine"))]
     (tmp_path / "elsewhere").mkdir()
     foreign.append(tmp_path / "elsewhere" / ("0" * 30))

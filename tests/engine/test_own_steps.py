@@ -56,6 +56,12 @@ def test_a_helper_on_the_python_path_is_part_of_the_key():
         assert python("experiment.py", path="lib") == expected
 
 
+def test_a_result_whose_class_only_the_step_imports_can_be_loaded_again():
+    Path("helper.py").write_text("import enum\nclass Size(enum.IntEnum):\n    LARGE = 102\n")
+    write(expression="large(x + offset)  #", after="def large(x):\n    from helper import Size\n    return Size(x)")
+    assert [python("experiment.py").split()[0] for _ in range(2)] == ["102", "102"]
+
+
 def test_the_code_behind_a_public_name_is_part_of_the_key():
     def covered(statement):
         write(after=statement)
