@@ -60,7 +60,7 @@ BUNDLED_ITEMS = 8
 MULTICAST_CLAIMS = 4
 """At this many claims a transfer (three receivers), list order is tried in place of rotations."""
 
-ROTATIONS = ((8, False), (2, True))
+ROTATIONS = ((2, True), (8, False))
 """The arguments of `rotation_rank`, for the attempts before and after the first greedy pass."""
 
 SHORT_ROWS_POLICY = Policy(RECEIVERS, SLACK_EVENTS, continuation=1e6)
