@@ -9,18 +9,40 @@ models:
     precision: f16
     tiles: 1472
     seed: 0
+  attention:
+    kind: attention
+    batch: 1
+    tokens: 729
+    width: 1152
+    heads: 16
+    precision: f16
+    tiles: 1472
+    seed: 0
+  vit:
+    kind: vit
+    batch: 1
+    tokens: 729
+    width: 1152
+    heads: 16
+    hidden: 4304
+    layers: 27
+    precision: fp8
+    tiles: 1472
+    seed: 0
 
 search:
   weight_copies: null  # as many as fit
   pairing: true
+  attention: auto
   finalists: 4
 
 schedule:
   effort: default
 
 validate:
-  absolute: 0.03
-  relative: 0.05
+  absolute: null  # null takes each model's own limit
+  relative: null
+  cosine: null
   calls: 2
 
 diagnostics:

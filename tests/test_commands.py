@@ -75,7 +75,7 @@ def test_output_is_plain_in_a_pipe_and_live_on_a_terminal(workspace):
         command, stdout=subprocess.PIPE, stderr=terminal, env=os.environ | {"TERM": "xterm"}, check=True
     )
     assert re.search(rb"\x1b\[.*schedule", os.read(reader, 65536), re.DOTALL)
-    assert json.loads(done.stdout)["steps"]["schedule"]["ran"] == 0
+    assert json.loads(done.stdout)["steps"]["graph"] == {"ran": 0, "reused": 1}
 
 
 @pytest.mark.parametrize(

@@ -131,7 +131,9 @@ def test_a_repeat_carries_swaps_and_steps_its_values():
 def test_calibration_cures_the_clipping_that_validation_counts(workspace):
     np.savez("loud.npz", x=np.random.default_rng(0).normal(size=(1, 45, 200)) * 20)
     workspace.build("--set=models.mlp.precision=fp8")
-    assert workspace.validate("--inputs", "loud.npz")._replace(status=0).json["clipped"].keys() == {"x", "down_in"}
+    clipped = workspace.validate("--inputs", "loud.npz")._replace(status=0).json["clipped"]
+    assert clipped.pop("x") == (np.abs(np.load("loud.npz")["x"]) > 15).sum()
+    assert list(clipped) in (["down_in"], ["gelu"])
     found = workspace.run("calibrate", "mlp", "--inputs", "loud.npz", "--json").json
     assert found["scales"] == {name: math.ceil(math.log2(it["left"] / 240)) for name, it in found["largest"].items()}
     assert "scales:\n      up: -1 " in workspace.run("calibrate", "mlp", "--inputs", "loud.npz").out

@@ -48,12 +48,13 @@ def positioned_runs(geometry: Geometry) -> Runs:
     """The geometry's runs in the target's order, merged where adjacent, with positions for offsets."""
     runs = geometry.traversal.runs()
     blocks = np.stack((geometry.target_block, geometry.source_block), axis=1) << _BLOCK_BITS
-    return merged(runs._replace(offset=runs.offset + blocks[runs.box]))
+    return merged(runs._replace(offset=runs.offset + blocks.take(runs.box, axis=0)))
 
 
 def pieces_of(hop: Hop, runs: Runs) -> Pieces:
     receivers, senders = holders_of(hop.target), holders_of(hop.source)
-    runs = _split(_split(runs, TARGET, receivers), SOURCE, senders)
+    for side, resolved, holders in ((TARGET, hop.target, receivers), (SOURCE, hop.source, senders)):
+        runs = _split(runs, side, holders) if resolved.layout.sharing is Sharing.SLICES else runs
     holder, sender = _holder(receivers, runs.offset[:, TARGET]), _holder(senders, runs.offset[:, SOURCE])
     size = hop.precision.size_bytes
     pieces = Pieces(
@@ -90,6 +91,8 @@ def gaps_of(target: ResolvedLayout, runs: Runs) -> tuple[Ints, Ints]:
 
 
 def _holder(holders: Holders, position: Ints) -> Ints:
+    if len(holders.position) == (holders.position[-1] >> _BLOCK_BITS) + 1:  # No block is sliced.
+        return position >> _BLOCK_BITS
     return np.searchsorted(holders.position, position, side="right") - 1
 
 
@@ -104,7 +107,7 @@ def _split(runs: Runs, side: int, holders: Holders) -> Runs:
     skip = np.where(index > 0, holders.position[first[row] + index] - start[row], 0)
     end = np.append(skip[1:], 0)
     end[boundaries(counts)[1:] - 1] = runs.length
-    return Runs(runs.box[row], runs.offset[row] + skip[:, None], end - skip)
+    return Runs(runs.box[row], runs.offset.take(row, axis=0) + skip[:, None], end - skip)
 
 
 def _partial(partials: Partials, owner: Ints, slot: Ints, group_size: int) -> Ints:

@@ -20,7 +20,8 @@ class Patches(NamedTuple):
     """The stored axis that moves with each viewed axis. With None, the same elements repeat."""
 
     def take(self, rows: Ints) -> "Patches":
-        return Patches(self.origin[rows], self.extent[rows], self.base_origin[rows], self.base_axes)
+        origin, extent, base_origin = (it.take(rows, axis=0) for it in self[:3])
+        return Patches(origin, extent, base_origin, self.base_axes)
 
     def narrow(self, axis: int, skip: Ints, length: Ints | int) -> None:
         """Shorten each box along one axis, in place."""

@@ -70,7 +70,7 @@ class Traversal(NamedTuple):
         for dimension in np.flatnonzero((counts > 1).any(axis=0)):
             parent, index = ragged(counts[row, dimension])
             row = row[parent]
-            offset = offset[parent] + index[:, None] * self.strides[row, dimension]
+            offset = offset.take(parent, axis=0) + index[:, None] * self.strides[:, dimension].take(row, axis=0)
         return Runs(self.box[row], offset, length[row])
 
     def _coalesced(self) -> tuple[Ints, Ints]:
@@ -86,11 +86,15 @@ class Traversal(NamedTuple):
 def merged(runs: Runs) -> Runs:
     """Runs in the physical order of their first side, with those that adjoin on all sides made one."""
     order = np.argsort(runs.offset[:, 0], kind="stable")
-    box, offset, length = runs.box[order], runs.offset[order], runs.length[order]
-    opens = np.ones(len(box), bool)
-    opens[1:] = (offset[1:] != offset[:-1] + length[:-1, None]).any(axis=1)
-    first = np.flatnonzero(opens)
-    return Runs(box[first], offset[first], np.add.reduceat(length, first))
+    length, adjoins = runs.length[order], np.arange(len(order)) > 0
+    for side in runs.offset.T:
+        offset = side[order]
+        adjoins[1:] &= offset[1:] == offset[:-1] + length[:-1]
+    first = np.flatnonzero(~adjoins)
+    kept = order[first]
+    return Runs(
+        runs.box[kept], runs.offset.take(kept, axis=0), np.diff(boundaries(length)[np.append(first, len(order))])
+    )
 
 
 def traverse(extent: Ints, *sides: Side) -> Traversal:

@@ -123,7 +123,10 @@ def test_a_patch_with_the_wrong_stride(failure):
     def change(contents):
         next(it for it in contents.rows.patches if len(it.word)).step[0] += 16
 
-    assert "iteration 2" in failure(change, build=["--set", "models.mlp.blocks=3"])["broken_rule"]
+    assert (
+        "iteration 2"
+        in failure(change, build=["--set=models.mlp.blocks=3", "--set=diagnostics.gemm.up=3x7x1"])["broken_rule"]
+    )
 
 
 def test_a_kernel_that_does_not_follow_the_loop_goes_wrong_in_its_second_iteration(failure):
