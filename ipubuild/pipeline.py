@@ -1,6 +1,5 @@
 """The layers, wired together. Nothing here is cached or computes: it passes references from step to step."""
 
-import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,22 +16,16 @@ from ipubuild.exchange.scheduler import schedule
 from ipubuild.expand.link import Linked, link
 from ipubuild.expand.operators import expand
 from ipubuild.graph.model import ModelRefs
-from ipubuild.graph.nodes import Graph
 from ipubuild.models.catalog import recipe
 from ipubuild.package.assemble import Assembled, assemble, sections_of
 from ipubuild.package.check import check
 from ipubuild.package.contents import Contents, Played
 from ipubuild.package.score import Score, score
 from ipubuild.place.placement import Misfit, Placement, place
-from ipubuild.plan.baked import pins_for, standing_alone
-from ipubuild.plan.budget import BUDGETS_BYTES, SPARE_STEP_BYTES, least_crowding
-from ipubuild.plan.domain import IllegalPlanError, Pins, Restrictions, signatures
-from ipubuild.plan.offers import offer_plans
-from ipubuild.plan.operators import follows_operands
-from ipubuild.plan.search import Finalist, Overflow, Shortlist, search
-from ipubuild.report.misfit import explain_impossible, explain_misfit
+from ipubuild.plan.search import Finalist
+from ipubuild.planning import Planning
 from ipubuild.report.validation import Findings, validation_log
-from ipubuild.settings.request import Request, refusal
+from ipubuild.settings.request import Request
 from ipubuild.settings.schema import ModelSettings, ValidateSettings
 from ipubuild.simulate.checkpoints import checkpoints
 from ipubuild.simulate.device import simulate
@@ -72,12 +65,11 @@ class Build:
 
     def __init__(self, run: Run, model: ModelRefs, request: Request) -> None:
         self.run, self.model, self.request = run, model, request
-        self.graph, self.names = run.load(model.graph), run.load(model.names)
+        self._planning = Planning(run, model, request)
+        self.graph, self.names = self._planning.graph, self._planning.names
         self.candidates: list[Candidate] = []
         self.scored: list[Candidate] = []
         self.package: Assembled | None = None
-        self._restrictions, self._places = request.restrictions(self.graph, self.names)
-        self._misfit: Misfit | Overflow | None = None
 
     @property
     def winner(self) -> Candidate:
@@ -87,7 +79,7 @@ class Build:
         """Yields each layer's name when it is done. Layers come again if no finalist can be placed."""
         run, model, name = self.run, self.model, self.request.name
         yield "graph"
-        for finalists in self._shortlists():
+        for finalists in self._planning.shortlists():
             self.candidates = [Candidate(it, f"{name}/{number}") for number, it in enumerate(finalists)]
             yield "plan"
             self._for_each("expansions", expand, lambda it: zip(it.finalist.works))
@@ -100,14 +92,7 @@ class Build:
             if self.scored:
                 break
         best = self.winner
-        winner = (
-            best.finalist.plans,
-            best.finalist.outline,
-            best.linked.program,
-            best.placement,
-            best.phases,
-            best.rows,
-        )
+        winner = best.finalist.plans, best.finalist.outline, best.linked.program, best.placement, best.phases, best.rows
         package = run.call(
             assemble, model.graph, model.names, model.data, model.tolerance, self.request.seed, winner, label=name
         )
@@ -120,7 +105,7 @@ class Build:
         run, effort = self.run, self.request.settings.params.schedule.effort
         while self.candidates:
             outcomes = run.map(self._place, self.candidates)
-            self._misfit = next(filter(None, outcomes), self._misfit)
+            self._planning.misfit = next(filter(None, outcomes), self._planning.misfit)
             self.candidates = [it for it, misfit in zip(self.candidates, outcomes, strict=True) if not misfit]
             if not self.candidates:
                 return
@@ -137,61 +122,6 @@ class Build:
             self.scored += [it for it, fit in zip(self.candidates, fits, strict=True) if fit]
             self.candidates = [it for it, fit in zip(self.candidates, fits, strict=True) if not fit]
         yield "score"
-
-    def _shortlists(self) -> Iterator[tuple[Finalist, ...]]:
-        """Finalists, then leaner ones for as long as more are asked for."""
-        least = least_crowding(self.graph, self.request.tiles)
-        if least.excess_bytes > 0:
-            raise InputError(explain_impossible(self.request.name, least, self.names))
-        budgets, spare_bytes, finalists = 1, 0, self.request.finalists
-        if finalists is None:
-            finalists = self.request.settings.params.search.finalists
-        while budgets <= len(BUDGETS_BYTES):
-            restrictions = self._with_baked_plans(BUDGETS_BYTES[:budgets])
-            shortlist = self._search(self.graph, restrictions, BUDGETS_BYTES[:budgets], spare_bytes, finalists)
-            if shortlist.finalists:
-                yield shortlist.finalists
-                spare_bytes += SPARE_STEP_BYTES
-            else:
-                budgets += 1
-                self._misfit = self._misfit if spare_bytes else shortlist.overflow
-        assert self._misfit
-        raise InputError(explain_misfit(self.request.name, self._misfit, self.names, restricted=bool(self._places)))
-
-    def _with_baked_plans(self, budgets: tuple[int, ...]) -> Restrictions:
-        pins: dict[int, Pins] = {}
-        for region in self.model.baked:
-            spare_bytes = budgets[0] - budgets[-1]
-            for finalist in self._search(standing_alone(region), Restrictions(), budgets, spare_bytes, 1).finalists:
-                pins |= pins_for(region, self.run.load(finalist.plans))
-        return dataclasses.replace(self._restrictions, pins=pins | self._restrictions.pins)
-
-    def _search(
-        self, graph: Graph, fixed: Restrictions, budgets: tuple[int, ...], spare_bytes: int, finalists: int
-    ) -> Shortlist:
-        run, domain, operators = self.run, self.request.domain, signatures(graph)
-        name = self.request.name if graph is self.graph else f"{self.request.name}/baked"
-
-        def offers(wanted: tuple[int, int]) -> tuple[int, Ref[Any]]:
-            node, budget_bytes = wanted
-            label = f"{name}/{self.names.nodes[node] if graph is self.graph else node}"
-            try:
-                return node, run.call(
-                    offer_plans, operators[node], domain, fixed.pins.get(node, {}), budget_bytes, label=label
-                )
-            except IllegalPlanError as error:
-                raise refusal(error, node, self.names, self._places) from None
-
-        sets = run.map(
-            offers,
-            [(node, it) for node in operators for it in budgets if not follows_operands(operators[node].op)],
-        )
-        try:
-            return run.load(
-                run.call(search, graph, domain, fixed, tuple(dict.fromkeys(sets)), spare_bytes, finalists, label=name)
-            )
-        except IllegalPlanError as error:
-            raise refusal(error, error.node, self.names, self._places) from None
 
     def _link(self, it: Candidate) -> None:
         it.linked = self.run.load(self.run.call(link, it.finalist.outline, it.expansions, it.transfers, label=it.label))

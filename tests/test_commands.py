@@ -117,7 +117,7 @@ def test_a_bad_parameter_gets_its_line_and_a_remedy(workspace, old, new, message
     ],
 )
 def test_a_bad_argument_is_named(workspace, arguments, message):
-    assert workspace.run("build", *arguments).refusal.startswith(message)
+    assert workspace.run("build", *arguments).refusal.removeprefix(f"{workspace.folder}/").startswith(message)
 
 
 @pytest.mark.parametrize(

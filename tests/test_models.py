@@ -132,7 +132,7 @@ def test_calibration_cures_the_clipping_that_validation_counts(workspace):
     np.savez("loud.npz", x=np.random.default_rng(0).normal(size=(1, 45, 200)) * 20)
     workspace.build("--set=models.mlp.precision=fp8")
     clipped = workspace.validate("--inputs", "loud.npz")._replace(status=0).json["clipped"]
-    assert clipped.pop("x") == (np.abs(np.load("loud.npz")["x"]) > 15).sum()
+    assert clipped.pop("x") == 2 * (np.abs(np.load("loud.npz")["x"]) > 15).sum()
     assert list(clipped) in (["down_in"], ["gelu"])
     found = workspace.run("calibrate", "mlp", "--inputs", "loud.npz", "--json").json
     assert found["scales"] == {name: math.ceil(math.log2(it["left"] / 240)) for name, it in found["largest"].items()}

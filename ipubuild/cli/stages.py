@@ -7,7 +7,7 @@ from typing import Any
 
 import typer
 
-from ipubuild import pipeline
+from ipubuild import pipeline, planning
 from ipubuild.cli.build import build
 from ipubuild.cli.failure import reported
 from ipubuild.cli.options import settings_of
@@ -93,7 +93,11 @@ def _digests(value: Any) -> Any:
 
 def _fingerprint(stage: str) -> Fingerprint:
     """The code of the stage's own steps, and of everything that wires steps together."""
-    steps = [it for it in (*vars(pipeline).values(), *catalog.STEPS.values()) if isinstance(it, Step)]
+    steps = [
+        it
+        for it in (*vars(pipeline).values(), *vars(planning).values(), *catalog.STEPS.values())
+        if isinstance(it, Step)
+    ]
     parts = dict(fingerprint_of_module(__name__, without=[it.function.__module__ for it in steps]))
     for step in steps:
         if step.layer in STAGE_LAYERS[stage]:

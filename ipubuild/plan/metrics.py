@@ -9,7 +9,7 @@ import numpy as np
 from ipubuild.arrays import Ints
 from ipubuild.convert.hop import Hop
 from ipubuild.convert.traffic import PHASE_ROW_BYTES, predicted_horizon, traffic_of
-from ipubuild.plan.buffers import Crowding, crowdings, row_room
+from ipubuild.plan.buffers import ROW_LOOKAHEAD_BYTES, Crowding, crowdings, row_room
 from ipubuild.plan.cycles import Timing, add_up
 from ipubuild.plan.outline import Outline, Part, Task
 from ipubuild.plan.work import Work
@@ -58,18 +58,13 @@ def price(outline: Outline) -> Price:
     overall, interleaved = crowdings(outline.buffers, room)
     resident = sum((it.size_bytes for it in outline.buffers if it.role.persistent), 0 * room)
     standard_bytes = max(overall.needed_bytes - overall.reserved_bytes - interleaved.needed_bytes, 0)
-    metrics = PlanMetrics(
-        cycles.total,
-        standard_bytes,
-        interleaved.needed_bytes,
-        int(row_bytes.max()),
-        int(resident.max()),
-    )
+    most_row_bytes = int(row_bytes.max())
+    metrics = PlanMetrics(cycles.total, standard_bytes, interleaved.needed_bytes, most_row_bytes, int(resident.max()))
     worst = max(overall, interleaved, key=lambda it: it.excess_bytes)
-    row_excess = int(room.max()) - memory.MAX_ROW_BYTES
-    return Price(
-        metrics, cycles.compute, worst, max(worst.excess_bytes, row_excess) if row_excess > 0 else worst.excess_bytes
-    )
+    row_excess = most_row_bytes + ROW_LOOKAHEAD_BYTES - memory.MAX_ROW_BYTES
+    if row_excess > 0:
+        return Price(metrics, cycles.compute, overall, max(worst.excess_bytes, 0) + row_excess)
+    return Price(metrics, cycles.compute, worst, worst.excess_bytes)
 
 
 def pareto(items: Iterable[T], metrics: Callable[[T], PlanMetrics], family: Callable[[T], Hashable]) -> list[T]:

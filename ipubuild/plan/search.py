@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ipubuild.convert.hop import Hop
+from ipubuild.convert.traffic import traffic_of
 from ipubuild.engine.encoding import Ref, refer
 from ipubuild.engine.step import step
-from ipubuild.graph.nodes import Graph
+from ipubuild.graph.nodes import VIEW_OPS, Graph, Op
 from ipubuild.graph.views import View
 from ipubuild.plan.buffers import Crowding
 from ipubuild.plan.domain import IllegalPlanError, Restrictions, SearchDomain
@@ -19,6 +20,7 @@ from ipubuild.plan.operators import Plan, follows_operands, generate
 from ipubuild.plan.outline import Outline, moments
 from ipubuild.plan.walk import Walker
 from ipubuild.plan.work import Work
+from ipubuild.target.memory import MAX_ROW_BYTES
 from ipubuild.target.prices import PHASE_OVERHEAD
 
 SWEEPS = 2
@@ -36,6 +38,8 @@ MISSED_BY = 0.15
 BYTE_PRICES = (0.0, 0.03, 0.15, 1.0, 1000.0)
 """Cycles that a byte is worth, in each attempt at a start that fits."""
 RESIDENT_WEIGHT = 3
+MESSAGES_TO_FIT = 20_000_000
+"""The search gives up on a program that does not fit once it has priced this many messages."""
 
 Choice = tuple[Plan, ...]
 """A plan for each planned node, in order."""
@@ -60,7 +64,8 @@ class Overflow(NamedTuple):
     node: int | None
     """The operator that is running at that moment."""
     row_bytes: int
-    excess_bytes: int
+    culprits: tuple[int, ...]
+    """The operators whose leaner plans might help."""
 
 
 @dataclass(frozen=True)
@@ -116,13 +121,16 @@ class _Search:
         }
         self._followers = {node: _following_plans(walker, node) for node in self._nodes if node not in self._offers}
         self.prices: dict[Choice, Price] = {}
+        self._messages: dict[Hop, int] = {}
         self.refusal = IllegalPlanError("no plan keeps all the fixed decisions")
 
     def rank(self, choice: Choice) -> tuple[float, int]:
         """Bytes that do not fit, then cycles."""
         if choice not in self.prices:
             try:
-                self.prices[choice] = price(self._outline(choice))
+                outline = self._outline(choice)
+                self.prices[choice] = price(outline)
+                self._messages.update({hop: traffic_of(hop).messages for hop in outline.hops()})
             except IllegalPlanError as refusal:
                 self.refusal = refusal
                 return float("inf"), 0
@@ -133,7 +141,7 @@ class _Search:
         starts = []
         for byte_price in BYTE_PRICES:
             starts.append(tuple(self._cheapest(node, byte_price) for node in self._nodes))
-            if self.rank(starts[-1])[0] == 0:
+            if self.rank(starts[-1])[0] == 0 or self._exhausted:
                 break
         return min(starts, key=self.rank)
 
@@ -148,6 +156,8 @@ class _Search:
         misses: Counter[View | None] = Counter()
         best, offers = start, self._offers.get(node, {})
         for plan in itertools.islice(self._alternatives(node, start[position], start), self._tries(node, start)):
+            if self.rank(best)[0] and self._exhausted:
+                break
             turned = offers[plan].family[1] if offers else None
             if turned and misses[turned] >= MISSES_PER_VIEW:
                 continue
@@ -165,7 +175,8 @@ class _Search:
     def _tries(self, node: int, choice: Choice) -> int:
         """Effort goes where the cycles are, unless the program has yet to fit."""
         if self.rank(choice)[0]:
-            return TRIES_PER_OPERATOR
+            long_rows = choice not in self.prices or self.prices[choice].metrics.row_bytes > MAX_ROW_BYTES
+            return TRIES_PER_OPERATOR if long_rows or node in self._culprits(choice) else 0
         if node in self._followers:
             most = max(map(self._iterations, self._nodes))
             return TRIES_PER_OPERATOR if most < MINOR_ITERATIONS * self._iterations(node) else 0
@@ -181,7 +192,22 @@ class _Search:
     def overflow(self, choice: Choice) -> Overflow:
         found, timeline = self.prices[choice], moments(self._outline(choice).supersteps)
         node = timeline[min(found.crowding.moment, len(timeline) - 1)][0].node if timeline else None
-        return Overflow(found.crowding, node, found.metrics.row_bytes, found.excess_bytes)
+        # Leaner plans take more exchanges, so they are no cure for long rows.
+        hopeless = self._exhausted or found.metrics.row_bytes > MAX_ROW_BYTES
+        culprits = () if hopeless else tuple(it for it in self._culprits(choice) if it in self._offers)
+        return Overflow(found.crowding, node, found.metrics.row_bytes, culprits)
+
+    def _culprits(self, choice: Choice) -> list[int]:
+        """The operators that made or will read the buffers that crowd the fullest tile."""
+        owners, nodes = {node for node, *_ in self.prices[choice].crowding.live}, self._walker.graph.nodes
+        for index, node in enumerate(nodes):
+            if node.op in VIEW_OPS | {Op.EACH, Op.CACHED} and node.operands[0] in owners:
+                owners.add(index)
+        return [it for it in self._nodes if it in owners or not owners.isdisjoint(nodes[it].operands)]
+
+    @property
+    def _exhausted(self) -> bool:
+        return sum(self._messages.values()) > MESSAGES_TO_FIT
 
     def _outline(self, choice: Choice) -> Outline:
         return self._walker.outline(dict(zip(self._nodes, choice, strict=True)))

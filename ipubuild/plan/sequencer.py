@@ -27,6 +27,7 @@ class Sequencer:
         self._exchange: list[Task] = []
         self._after: list[Task] = []
         self._overread: set[int] = set()
+        self.row_bytes: Ints | int = 0
 
     def allocate(self, node: int, storage: Storage, role: Role = Role.ACTIVATION, interleaved: bool = False) -> int:
         size_bytes = storage.layout.tile_sizes * np.int64(storage.precision.size_bytes * storage.depth)
@@ -57,6 +58,7 @@ class Sequencer:
 
     def hop(self, node: int, hop: Hop, source: int, target: int) -> None:
         traffic = traffic_of(hop)
+        self.row_bytes += traffic.row_bytes.astype(np.int64)
         # The fabric can forward what it received in the same exchange. A kernel must wait for the barrier.
         unfinished = self._after + self._exchange * traffic.has_local_work
         if any(task.buffers[0] == source for task in unfinished):

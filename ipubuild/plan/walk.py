@@ -1,6 +1,9 @@
 """The one walk, in topological order, that joins operators' execution stages into an outline."""
 
+import itertools
 from collections.abc import Mapping
+
+import numpy as np
 
 from ipubuild.convert.hop import Hop
 from ipubuild.graph.nodes import SOURCE_OPS, VIEW_OPS, Graph, Loop, Op
@@ -14,6 +17,9 @@ from ipubuild.plan.operators import Plan, fuses, stages_of
 from ipubuild.plan.outline import Binding, Cadence, Outline, Result, Reuse
 from ipubuild.plan.sequencer import Sequencer
 from ipubuild.plan.stages import Collect, Compute, Fetch, Storage
+from ipubuild.target.memory import MAX_ROW_BYTES
+
+_HOPELESS_ROW_BYTES = MAX_ROW_BYTES * 5 // 4
 
 
 class Walker:
@@ -49,14 +55,19 @@ class _Walk:
     def draft(self) -> Outline:
         for first_call_only, nodes in ((True, self._walker.setup), (False, self._walker.body)):
             self._begin(Cadence(first_call_only=first_call_only))
-            for index in nodes:
+            for index in itertools.takewhile(lambda _: self._worthwhile, nodes):
                 self._visit(index)
-        outputs = [self._fetcher.anywhere(index, self._values[index]) for index in self._graph.outputs]
+        outputs = [self._fetcher.anywhere(it, self._values[it]) for it in self._graph.outputs if self._worthwhile]
         self._begin(Cadence())
         reads = tuple(Binding(position, it.view, it.layout, it.buffer) for position, it in enumerate(outputs))
         supersteps, buffers = tuple(self._sequencer.supersteps), tuple(self._sequencer.buffers)
         writes, strategies = self._fetcher.bindings(), self._fetcher.strategies
         return Outline(self._walker.domain.tile_count, supersteps, buffers, writes, reads, self._results(), strategies)
+
+    @property
+    def _worthwhile(self) -> bool:
+        """Once rows alone are far too long, the rest of the program would only take long to price."""
+        return bool(np.max(self._sequencer.row_bytes) <= _HOPELESS_ROW_BYTES)
 
     def _begin(self, cadence: Cadence) -> None:
         self._sequencer.begin(cadence)

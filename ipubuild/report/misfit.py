@@ -4,7 +4,7 @@ from collections import Counter
 
 from ipubuild.graph.nodes import Names
 from ipubuild.place.placement import LongRows, Misfit, Stuck
-from ipubuild.plan.buffers import Crowding
+from ipubuild.plan.buffers import ROW_LOOKAHEAD_BYTES, Crowding
 from ipubuild.plan.search import Overflow
 from ipubuild.target import memory
 
@@ -22,12 +22,14 @@ def explain_impossible(model: str, crowding: Crowding, names: Names) -> str:
 def explain_misfit(model: str, misfit: Misfit | Overflow, names: Names, *, restricted: bool) -> str:
     remedy = _REMEDY + ", or leave more decisions to the search" * restricted
     match misfit:
-        case Overflow(crowding=crowding, node=node) if crowding.excess_bytes > 0:
+        case Overflow(crowding, node, row_bytes):
             during = "" if node is None else f", in {names.nodes[node]}"
-            need = f"tile {crowding.tile} needs {_bytes(crowding, names)}"
-            reason = f"in the leanest plan found, at moment {crowding.moment}{during}, {need}"
-        case Overflow(row_bytes=size_bytes) | LongRows(size_bytes=size_bytes):
-            reason = f"a tile's exchange rows need {size_bytes:,} bytes and can have {memory.MAX_ROW_BYTES:,}"
+            reason = f"in the leanest plan found, at moment {crowding.moment}{during}, tile {crowding.tile} needs "
+            reason += _bytes(crowding, names)
+            if row_bytes + ROW_LOOKAHEAD_BYTES > memory.MAX_ROW_BYTES:
+                reason = f"{_long_rows(row_bytes)}. Also, {reason}"
+        case LongRows(size_bytes=size_bytes):
+            reason = _long_rows(size_bytes)
         case Crowding():
             reason = f"at moment {misfit.moment}, tile {misfit.tile} needs {_bytes(misfit, names)}"
         case Stuck(tile, node, label, size_bytes, hole_bytes):
@@ -39,11 +41,16 @@ def explain_misfit(model: str, misfit: Misfit | Overflow, names: Names, *, restr
     return f"{model} does not fit: {reason}. {remedy}"
 
 
+def _long_rows(size_bytes: int) -> str:
+    return f"a tile's exchange rows need at least {size_bytes:,} bytes and can have {memory.MAX_ROW_BYTES:,}"
+
+
 def _bytes(crowding: Crowding, names: Names) -> str:
     by_role: Counter[str] = Counter()
     for _, _, role, size_bytes in crowding.live:
         by_role[role] += size_bytes
-    by_role["code and rows"] = crowding.reserved_bytes
+    if crowding.reserved_bytes:
+        by_role.update(rows=crowding.reserved_bytes - memory.CODE_BYTES, code=memory.CODE_BYTES)
     roles = ", ".join(f"{role} {size_bytes:,}" for role, size_bytes in by_role.most_common() if size_bytes)
     largest = sorted(crowding.live, key=lambda it: -it[3])
     live = [f"{names.nodes[node]} ({label}) {size:,}" for node, label, _, size in largest[:_LISTED_BUFFERS]]
