@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ipubuild.arrays import Ints, totals
-from ipubuild.convert.hop import Hop
+from ipubuild.convert.hop import WORD_BYTES, Hop
 from ipubuild.convert.transfers import TransferPlan, plan_transfers
 from ipubuild.target.calls import Calls
 
@@ -19,23 +19,25 @@ MULTICAST_GAP_EVENTS = 16
 """What an endpoint idles between messages, on average, because routes differ in length."""
 
 # Room for rows errs on the high side: if rows outgrow it, the program must be placed again.
-SEND_ROW_BYTES = 12
-RECEIVE_ROW_BYTES = 16
+SEND_ROW_BYTES = 8
+RECEIVE_ROW_BYTES = 12
+LONG_MESSAGE_ITEMS = 64
+"""A longer message takes one more word at each end."""
 PAIRED_RECEIVE_ROW_BYTES = 24
 PHASE_ROW_BYTES = 16
 
 
 class Traffic(NamedTuple):
-    """Arrays over tiles."""
+    """The arrays are over tiles."""
 
+    messages: int
+    has_local_work: bool
     send_events: Ints
     receive_events: Ints
     row_bytes: Ints
     before_cycles: Ints
     after_cycles: Ints
     staging_bytes: Ints
-    messages: int
-    has_local_work: bool
 
 
 def summarize(plan: TransferPlan, tile_count: int) -> Traffic:
@@ -52,14 +54,14 @@ def summarize(plan: TransferPlan, tile_count: int) -> Traffic:
 
     # A paired message borrows the lane of its sender's partner.
     sent = totals(source, events, tile_count) + totals(source[plan.paired] ^ 1, events[plan.paired], tile_count)
-    row_bytes = totals(source, SEND_ROW_BYTES, tile_count)
-    row_bytes += received(np.where(plan.paired, PAIRED_RECEIVE_ROW_BYTES, RECEIVE_ROW_BYTES))
+    long_bytes = WORD_BYTES * (items > LONG_MESSAGE_ITEMS)
+    row_bytes = totals(source, SEND_ROW_BYTES + long_bytes, tile_count)
+    row_bytes += received(np.where(plan.paired, PAIRED_RECEIVE_ROW_BYTES, RECEIVE_ROW_BYTES + long_bytes))
     staging = np.zeros(tile_count, np.int64)
     for calls in plan.after:
         np.maximum.at(staging, calls.tile, calls.operands[:, 1] + calls.operand_bytes[:, 1])
     arrays = sent, received(events), row_bytes, cycles(plan.before), cycles(plan.after), staging
-    a, b, c, d, e, f = (array.astype(np.int32) for array in arrays)
-    return Traffic(a, b, c, d, e, f, len(source), bool(plan.before))
+    return Traffic(len(source), bool(plan.before), *(array.astype(np.int32) for array in arrays))
 
 
 @functools.lru_cache(maxsize=4096)

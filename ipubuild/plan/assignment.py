@@ -34,7 +34,9 @@ def assign_buffers(draft: Outline) -> Outline:
         settle(binding.buffer, None, Reuse.FRESH)
     recent: list[int] = []
     for moment, tasks in enumerate(timeline):
-        for task, index in ((task, index) for task in tasks for index in task.written if index not in became):
+        for task, index in [(it, written) for it in tasks for written in it.written]:
+            if index in became:
+                continue
             operands = [became[it] for it in task.may_overwrite if index == task.buffers[0]]
             taken = _first_free(operands, buffers, wanted[index], moment)
             if taken is not None:

@@ -10,7 +10,7 @@ from ipubuild.arrays import ceil_div
 from ipubuild.graph.nodes import Op, TensorType
 from ipubuild.plan.domain import IllegalPlanError, Operand, Pins, SearchDomain, Signature
 from ipubuild.plan.gemm import gemm_plans
-from ipubuild.plan.gemm_plan import GemmPlan, Grid, Orientation
+from ipubuild.plan.gemm_plan import ONE_TILE, GemmPlan, Grid, Orientation
 from ipubuild.target.precision import Precision
 
 QK_GRIDS, PV_GRIDS = 3, 4
@@ -29,10 +29,10 @@ class AttentionPlan:
     method: Method
     block: int = 64
     """The most keys in a block. The other fields are for the materialized method, and mean what a GEMM's do."""
-    qk_grid: Grid = Grid(1, 1, 1)
+    qk_grid: Grid = ONE_TILE
     qk_batch: int = 1
     qk_numbering: str = "nmk"
-    pv_grid: Grid = Grid(1, 1, 1)
+    pv_grid: Grid = ONE_TILE
     pv_batch: int = 1
     pv_numbering: str = "nmk"
 
@@ -89,7 +89,7 @@ def attention_plans(signature: Signature, domain: SearchDomain, pins: Pins, budg
 
 def _grids(sizes: Sizes, product: str, domain: SearchDomain, pins: Pins, budget_bytes: int) -> list[Pins]:
     """The GEMM generator's best grids for one of the two products."""
-    plain = GemmPlan(Orientation.NORMAL, Grid(1, 1, 1))
+    plain = GemmPlan(Orientation.NORMAL, ONE_TILE)
     fixed = {name: value for name, value in vars(plain).items() if name not in _GEMM_FIELDS}
     fixed |= {name: pins[f"{product}_{name}"] for name in _GEMM_FIELDS if f"{product}_{name}" in pins}
     by_grid: dict[tuple[Grid, int], Pins] = {}

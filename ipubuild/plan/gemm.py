@@ -16,6 +16,7 @@ from ipubuild.plan.domain import IllegalPlanError, Pins, SearchDomain, Signature
 from ipubuild.plan.gemm_bounds import Bounds, bounds_of
 from ipubuild.plan.gemm_plan import (
     FLAT,
+    ONE_TILE,
     GemmPlan,
     Grid,
     Memory,
@@ -84,7 +85,7 @@ def _grids(problem: Problem, domain: SearchDomain, pins: Pins) -> Ints:
         return np.array([(*pins["grid"], batch) for batch in _choices(pins, "batch", *batches)])
     # Counts that make no block smaller are of no use, unless they are even, and so allow pairing.
     if "batch" in pins:
-        require_legal(GemmPlan(pins["orientation"], Grid(1, 1, 1), pins["batch"]), problem, domain)
+        require_legal(GemmPlan(pins["orientation"], ONE_TILE, pins["batch"]), problem, domain)
         grids = part_counts([*problem.grains], domain.tile_count // pins["batch"], evens=True)
         grids = np.column_stack((grids, np.full(len(grids), pins["batch"])))
     else:
@@ -107,7 +108,7 @@ def _templates(problem: Problem, pins: Pins, stepped: bool) -> Iterator[GemmPlan
             "stage": (0, STREAMED_STAGE),
         }
         for values in itertools.product(*free.values()):
-            yield GemmPlan(**{"grid": Grid(1, 1, 1), "rounds": rounds, **dict(zip(free, values, strict=True)), **pins})
+            yield GemmPlan(**{"grid": ONE_TILE, "rounds": rounds, **dict(zip(free, values, strict=True)), **pins})
 
 
 def _best(template: GemmPlan, grids: Ints, bounds: Bounds, budget_bytes: int) -> list[_Candidate]:

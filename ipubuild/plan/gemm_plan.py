@@ -54,6 +54,7 @@ class Owners(NamedTuple):
 
 
 FLAT = Owners()
+ONE_TILE = Grid(1, 1, 1)
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,7 @@ def layer_norm_plans(signature: Signature, domain: SearchDomain, pins: Pins) -> 
 
 def _complaint(plan: LayerNormPlan, width: int, domain: SearchDomain) -> str:
     if plan.parts > 1 and (width % (plan.parts * ROW_GRAIN) or plan.parts > domain.tile_count):
-        return f"rows of {width} make no {plan.parts} equal parts of whole fours on {domain.tile_count} tiles; choose fewer"
+        return f"{domain.tile_count} tiles cannot cut {width} into {plan.parts} equal multiples of 4; change parts"
     if plan.fuse_add + plan.fuse_cast + (plan.parts > 1) > 1:
         return "no kernel does more than one of fuse_add, fuse_cast and rows in parts; choose one"
     return ""

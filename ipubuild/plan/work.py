@@ -85,7 +85,10 @@ class Softmax:
     result: ResolvedLayout
     depth: int
     """The length of the queries, whose root the scores are divided by."""
-    variant: Variant = Variant("softmax", Precision.F16, Precision.F16)
+
+    @property
+    def variant(self) -> Variant:
+        return Variant("softmax", Precision.F16, Precision.F16)
 
     def calls(self) -> Calls:
         columns = self.result.partitions[2]

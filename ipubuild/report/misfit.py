@@ -42,7 +42,7 @@ def explain_misfit(model: str, misfit: Misfit | Overflow, names: Names, *, restr
 
 
 def _long_rows(size_bytes: int) -> str:
-    return f"a tile's exchange rows need at least {size_bytes:,} bytes and can have {memory.MAX_ROW_BYTES:,}"
+    return f"a tile's exchange rows need an estimated {size_bytes:,} bytes and can have {memory.MAX_ROW_BYTES:,}"
 
 
 def _bytes(crowding: Crowding, names: Names) -> str:

@@ -29,7 +29,7 @@ def test_one_multicast_serves_all_copies_and_is_split_only_at_the_fabrics_limit(
     plan = plan_transfers(Hop(target.shared_as(Sharing.OWNER), View(target.shape), target, F16))
     assert plan.receivers.tolist() == [[0, 1, 2, 3, 4]]
     assert plan.items.tolist() == [3200] * 4
-    assert 3 * MAX_ITEMS < plan.items.sum()
+    assert plan.items.sum() > 3 * MAX_ITEMS
     assert plan.loopback.all()
 
 
