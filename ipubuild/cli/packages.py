@@ -84,19 +84,13 @@ def validate(
     _refuse_overwriting((package, inputs), (log,))
     settings, (contents, digest) = settings_of(params, assignments), _open(package)
     supplied = _supplied(contents, inputs)
-    with (
-        Run(cache_folder(cache), "validate", settings.resolved()) as this_run,
-        progress(this_run, VALIDATION_LAYERS),
-    ):
+    with Run(cache_folder(cache), "validate", settings.resolved()) as this_run, progress(this_run, VALIDATION_LAYERS):
         found = pipeline.validate(
             this_run, contents, digest, supplied, settings.params.validation, package.stem, trace=checkpoints
         )
         if log:
             write_artifact(this_run, log, json_bytes(found))
-    timing = {
-        "seconds": round(time.perf_counter() - started, 3),
-        "steps": step_counts(this_run, VALIDATION_LAYERS),
-    }
+    timing = {"seconds": round(time.perf_counter() - started, 3), "steps": step_counts(this_run, VALIDATION_LAYERS)}
     print(json.dumps(found | timing) if as_json else verdict_text(found))
     if not found["passed"]:
         raise typer.Exit(FAILED)

@@ -39,8 +39,7 @@ def geometry_of(source: ResolvedLayout, view: View, target: ResolvedLayout) -> G
             # Padding is zero on both sides, so taking it along is harmless and keeps runs whole.
             end, stored_end = (it + extent[:, axis] for it in (boxes.origin[:, axis], boxes.base_origin[:, stored]))
             padding = min(
-                target.padded_shape[axis] - target.shape[axis],
-                source.padded_shape[stored] - source.shape[stored],
+                target.padded_shape[axis] - target.shape[axis], source.padded_shape[stored] - source.shape[stored]
             )
             extent[:, axis] += padding * ((end == target.shape[axis]) & (stored_end == source.shape[stored]))
     return Geometry(to.shard, of.shard, traverse(extent, to, of))

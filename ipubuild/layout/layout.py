@@ -176,11 +176,7 @@ def _edge(grains: Ints, parts: int, index: Ints) -> Ints:
 
 @functools.lru_cache(maxsize=4096)
 def _partition(length: int, axis: Axis) -> Partition:
-    first, grains, tile = (
-        np.zeros(1, np.int64),
-        np.array([ceil_div(length, axis.grain)]),
-        np.zeros(1, np.int64),
-    )
+    first, grains, tile = (np.zeros(1, np.int64), np.array([ceil_div(length, axis.grain)]), np.zeros(1, np.int64))
     for cut in axis.cuts:
         index = np.arange(cut.parts) if cut.only is None else np.array([cut.only])
         start, stop = (_edge(grains[:, None], cut.parts, index + i) for i in (0, 1))

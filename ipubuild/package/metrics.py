@@ -38,11 +38,7 @@ def metrics_of(contents: Contents) -> dict[str, Any]:
         "first_call_extra_cycles": setup.total,
         "peak_tile_bytes": int((np.max(live, axis=0) + row_room(row_bytes)).max()) + memory.CODE_BYTES,
         "row_bytes": int(row_bytes.max()),
-        "host_bytes": {
-            "weights": _bytes(host.weights),
-            "inputs": _bytes(host.inputs),
-            "outputs": _bytes(host.outputs),
-        },
+        "host_bytes": {"weights": _bytes(host.weights), "inputs": _bytes(host.inputs), "outputs": _bytes(host.outputs)},
         "transfers": sum(len(it.first.words) for it in contents.transfers),
         "horizons": [it.horizon for it in contents.rows.exchanges],
     }

@@ -150,10 +150,7 @@ def _port(port: Port, shape: tuple[int, ...], tile_count: int, place: str) -> No
     _require(regular and len(shape), f"{place}: its arrays differ in shape")
     inside = (port.start <= port.stop) & (port.stop <= shape) & (port.stop - port.start <= port.extent)
     sizes = port.extent.astype(float).prod(axis=1)
-    _require(
-        inside.all() and (sizes <= tile_count * _SRAM_BYTES).all(),
-        f"{place}: a block lies outside its tensor",
-    )
+    _require(inside.all() and (sizes <= tile_count * _SRAM_BYTES).all(), f"{place}: a block lies outside its tensor")
     for axis in range(len(shape)):
         unit = 1
         digits = sorted((it for it in port.digits if it.axis == axis), key=lambda it: (it.unit, it.radix == 0))
@@ -164,8 +161,7 @@ def _port(port: Port, shape: tuple[int, ...], tile_count: int, place: str) -> No
             )
             unit *= digit.radix
         _require(
-            digits and unit == 0 and not (port.extent[:, axis] % digits[-1].unit).any(),
-            f"{place}: bad element order",
+            digits and unit == 0 and not (port.extent[:, axis] % digits[-1].unit).any(), f"{place}: bad element order"
         )
     _require(all(0 <= it.axis < len(shape) for it in port.digits), f"{place}: bad element order")
     known = _within(port.block, 0, len(sizes) - 1) and _within(port.tile, 0, tile_count - 1)
@@ -182,10 +178,7 @@ def _port(port: Port, shape: tuple[int, ...], tile_count: int, place: str) -> No
 def _buffers(table: BufferTable, tile_count: int, node_count: int) -> None:
     count = len(table.labels)
     regular = all(it.shape == (count,) for it in (table.node, table.interleaved, table.first, table.last))
-    regular &= len(table.roles) == count and table.address.shape == table.size_bytes.shape == (
-        count,
-        tile_count,
-    )
+    regular &= len(table.roles) == count and table.address.shape == table.size_bytes.shape == (count, tile_count)
     _require(regular, "section buffers: its arrays differ in shape")
     known = _within(table.node, 0, node_count - 1) and all(
         _within(it, 0, _MAX_MOMENT) for it in (table.first, table.last)
@@ -201,8 +194,7 @@ def _calls(batch: Batch, iterations: int, tile_count: int, place: str) -> None:
     _require(calls.variant.name in KERNELS, f"{place}: there is no such kernel")
     kernel, count = calls.variant.kernel, calls.tile.size
     _require(
-        kernel.takes(calls.variant),
-        f"{place}: it has no {calls.variant.precision} to {calls.variant.result} form",
+        kernel.takes(calls.variant), f"{place}: it has no {calls.variant.precision} to {calls.variant.result} form"
     )
     regular = calls.tile.ndim == 1 and calls.arguments.shape == (count, kernel.argument_count)
     regular &= all(it.dtype == np.int32 for it in (calls.tile, calls.arguments, calls.operands))
@@ -226,16 +218,10 @@ def _rearrangement(calls: Calls, place: str) -> None:
         raise DamageError(fault)
     cases = np.unique(calls.arguments.astype(np.int64), axis=0)
     first_row, end_row = cases[:, 2:].T
-    _require(
-        _within(table, 0, _SRAM_BYTES) and (first_row <= end_row).all() and (end_row <= len(table)).all(),
-        fault,
-    )
+    _require(_within(table, 0, _SRAM_BYTES) and (first_row <= end_row).all() and (end_row <= len(table)).all(), fault)
     case, index = ragged(end_row - first_row)
     rows = table[first_row[case] + index].astype(np.int64)
     counts = rows[:, 2::3]
     _require((counts > 0).all() and (counts.prod(axis=1, dtype=float) <= cases[case, 0]).all(), fault)
     for side in (0, 1):
-        _require(
-            (rows[:, side] + ((counts - 1) * rows[:, 3 + side :: 3]).sum(axis=1) < cases[case, side]).all(),
-            fault,
-        )
+        _require((rows[:, side] + ((counts - 1) * rows[:, 3 + side :: 3]).sum(axis=1) < cases[case, side]).all(), fault)

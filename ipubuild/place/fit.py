@@ -20,12 +20,7 @@ class Fit(NamedTuple):
 def fit(tile: Tile, first: Ints, last: Ints) -> Fit:
     """Addresses for buffers that are live from moment `first` to `last`."""
     size = tile.size_bytes
-    keys = (
-        (-size, last < last.max(initial=0)),
-        (first, -size),
-        (-size, first - last),
-        (-size, ~tile.interleaved),
-    )
+    keys = ((-size, last < last.max(initial=0)), (first, -size), (-size, first - last), (-size, ~tile.interleaved))
     best, fewest = None, len(size) + 1
     for key in keys:
         address, compromises = _first_fit(tile, np.lexsort(key))

@@ -33,10 +33,13 @@ GRIDS_WITH_VARIATIONS = 2
 """The best of those are also tried with other owners and numberings."""
 BOUND_SPREAD = 1.1
 """A grid is dropped if its bound is this many times the best one of its class."""
-CONTENDING_SPREAD = 2
 ROUNDS = (1, 2, 3, 4, 6, 9, 14, 22, 34, 54, 90, 150)
+CONTENDING_SPREAD = 2
+"""Several rounds are tried on the grids whose bound with one is within this factor of the best."""
 STREAMED_STAGE = 2
+"""Partials per exchange, where all at once would not fit."""
 MAX_MESSAGES_PER_OWNER = 48
+"""Boxes of owners that need more than this never beat flat slices, and are slow to price."""
 
 
 class _Candidate(NamedTuple):

@@ -39,11 +39,7 @@ def bounds_of(plan: GemmPlan, grids: Ints, problem: Problem, domain: SearchDomai
     stored, fetched, resident, exchanges = (np.zeros_like(m) for _ in range(4))
     parts = dict(zip("mnk", (m, n, k), strict=True))
     for factor, axis, width in ((problem.left, "n", rows), (problem.right, "m", columns)):
-        block_bytes, sharing, group = (
-            matrices * width * depth * size,
-            plan.sharing(factor.origin),
-            parts[axis],
-        )
+        block_bytes, sharing, group = (matrices * width * depth * size, plan.sharing(factor.origin), parts[axis])
         whole = (sharing is Sharing.COPIES) | (group == 1)
         moves = ~whole | (plan.rounds > 1) | (factor.origin is Op.ARGUMENT)
         # Partners are neighbours in number, so only the fastest axis that is really cut can pair.

@@ -148,17 +148,9 @@ def require_legal(plan: GemmPlan, problem: Problem, domain: SearchDomain) -> Non
         (grid.columns, most.columns, "cuts the columns {} ways, but they make {} groups of 16"),
         (grid.contraction, most.contraction, "cuts the contraction {} ways, but it makes {} panels"),
         (plan.rounds, most.contraction // grid.contraction, "takes {} rounds, but a tile has {} panels"),
-        (
-            math.prod(owners),
-            grid.contraction,
-            "has {} owners for a block, but only {} tiles hold its partials",
-        ),
+        (math.prod(owners), grid.contraction, "has {} owners for a block, but only {} tiles hold its partials"),
         (owners.rows, ceil_div(most.rows, grid.rows), "has {} row owners, but a block has {} rows"),
-        (
-            owners.columns,
-            ceil_div(most.columns, grid.columns),
-            "has {} column owners, but a block has {} groups of 16",
-        ),
+        (owners.columns, ceil_div(most.columns, grid.columns), "has {} column owners, but a block has {} groups of 16"),
     ]
     for factor, copies in ((problem.left, grid.columns), (problem.right, grid.rows)):
         if factor.origin is Op.WEIGHT and plan.weights is Sharing.COPIES and domain.weight_copies:

@@ -38,6 +38,7 @@ MISSED_BY = 0.15
 BYTE_PRICES = (0.0, 0.03, 0.15, 1.0, 1000.0)
 """Cycles that a byte is worth, in each attempt at a start that fits."""
 RESIDENT_WEIGHT = 3
+"""A resident byte burdens every operator, and so counts this many times more."""
 MESSAGES_TO_FIT = 45_000_000
 """The search gives up on a program that does not fit once it has priced this many messages."""
 

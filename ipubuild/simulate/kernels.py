@@ -45,10 +45,7 @@ def _sum(sram: Sram, calls: Calls, at: Ints) -> None:
         n = count * (index < partials - 1)
         so_far = sram.load(at[:, 0 if index else 1], n, precision)
         sram.store(
-            at[:, 0],
-            n,
-            precision,
-            so_far + sram.load(at[:, 2] + index * n * precision.size_bytes, n, precision),
+            at[:, 0], n, precision, so_far + sram.load(at[:, 2] + index * n * precision.size_bytes, n, precision)
         )
 
 
@@ -97,11 +94,7 @@ def _rearrange(sram: Sram, calls: Calls, at: Ints) -> None:
     for (target, source), (n, source_n, first, end) in zip(at.tolist(), calls.arguments.tolist(), strict=True):
         result = sram.bytes[target : target + n * size_bytes].reshape(n, size_bytes)
         result[:] = 0
-        _gather(
-            result,
-            sram.bytes[source : source + source_n * size_bytes].reshape(-1, size_bytes),
-            table[first:end],
-        )
+        _gather(result, sram.bytes[source : source + source_n * size_bytes].reshape(-1, size_bytes), table[first:end])
 
 
 @compiled

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from ipubuild import pipeline
+from ipubuild.engine.encoding import decode, refer
 from ipubuild.engine.step import step
 from ipubuild.place import placement
 from ipubuild.plan.buffers import row_room
@@ -28,6 +29,21 @@ def place_nothing(demands, real_row_bytes=None):
 @step(layer="place")
 def place_with_no_room_for_rows(demands, real_row_bytes=None):
     return placement.place(type(demands)(demands.buffers, demands.separations, 0 * demands.row_bytes), real_row_bytes)
+
+
+@step(layer="place")
+def place_further_up(demands, real_row_bytes=None):
+    found = decode(placement.place(demands, real_row_bytes).held.data)
+    return refer(placement.Placement(found.address + 64 * (found.address > 0).astype(np.int32), found.row_room_bytes))
+
+
+def test_buffers_that_move_keep_their_schedules_and_get_new_rows(workspace, monkeypatch):
+    before = workspace.build().json
+    monkeypatch.setattr(pipeline, "place", place_further_up)
+    moved = workspace.build()
+    assert moved.layers_that_ran == {"place", "phases", "encode", "score", "package", "check"}
+    assert (moved.json["horizons"], moved.json["digest"] == before["digest"]) == (before["horizons"], False)
+    assert workspace.validate().json["passed"]
 
 
 def test_the_fewest_scheduled_cycles_win_and_finalists_share_steps(workspace):
