@@ -18,6 +18,11 @@ from ipubuild.engine.worker import ClusterError, Done, Task, work
 TASKS_IN_FLIGHT = 64
 """The default for `jobs` on a cluster, where a thread only waits for its task."""
 _CONNECT_SECONDS = 10
+_LOCAL_SETTINGS = {
+    # Dask's default returns every freed array to the kernel, at the cost of a third more CPU time.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+    "distributed.worker.profile.enabled": False,
+}
 
 
 class Cluster:
@@ -98,10 +103,12 @@ class Cluster:
         return self._client
 
     def _connect(self) -> Any:
+        import dask
         import distributed
 
         scheduler = self._address
         if self._local_workers:
+            self._started.enter_context(dask.config.set(_LOCAL_SETTINGS))
             scheduler = self._started.enter_context(
                 distributed.LocalCluster(
                     n_workers=self._local_workers,
