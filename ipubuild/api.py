@@ -1,5 +1,6 @@
 """Compiling and running from Python."""
 
+import numbers
 import os
 from collections.abc import Mapping
 from functools import cached_property
@@ -46,12 +47,12 @@ def compile(
     """
     if not isinstance(model, Model):
         raise InputError(f"compile() got a {type(model).__name__}; give it what GraphBuilder.finish() returns")
-    if type(tiles) is not int or not 1 <= tiles <= MAX_TILES:
+    if not isinstance(tiles, numbers.Integral) or not 1 <= tiles <= MAX_TILES:
         raise InputError(f"tiles is {tiles!r}; give a whole number from 1 to {MAX_TILES}")
-    if type(seed) is not int or seed < 0:
+    if not isinstance(seed, numbers.Integral) or not 0 <= seed < 2**63:
         raise InputError(f"seed is {seed!r}; give a whole number from 0 up")
     loaded = load_settings(None, overrides_from(settings or {}))
-    request = Request("the model", tiles, seed, loaded, Path(plan) if plan else None)
+    request = Request("the model", int(tiles), int(seed), loaded, Path(plan) if plan else None)
     with Run(project.cache_folder(cache), "compile", loaded.resolved(), project.default_jobs()) as run:
         build = pipeline.Build(run, model.refs(), request)
         for _ in build.layers():
@@ -91,7 +92,7 @@ class Package:
 
     def start(self, weights: Mapping[str, ArrayLike] | None = None) -> "Simulator":
         """Load the package onto a simulated chip. `weights` replaces some of its weights, by name."""
-        return Simulator(self, weights or {})
+        return Simulator(self, {} if weights is None else weights)
 
     def validate(
         self,
@@ -102,7 +103,7 @@ class Package:
     ) -> dict[str, Any]:
         """Simulate, compare with the F32 reference, and return the validation log. See its `passed`."""
         loaded = load_settings(None, overrides_from(settings or {}))
-        supplied = by_node(tensors or {}, self._contents.graph, self._contents.names, "validate()")
+        supplied = by_node({} if tensors is None else tensors, self._contents.graph, self._contents.names, "validate()")
         with self._run("validate") as run:
             return pipeline.validate(
                 run, self._contents, self.digest, supplied, loaded.params.validation, self._where, trace=checkpoints
@@ -124,7 +125,9 @@ class Simulator:
 
     def __call__(self, inputs: Mapping[str, ArrayLike] | None = None, /, **named: ArrayLike) -> dict[str, Array]:
         """Bind every input by name, run one call, and return the outputs as F32."""
-        bound = self._named({**(inputs or {}), **named}, Op.INPUT, "the call")
+        bound = self._named({} if inputs is None else inputs, Op.INPUT, "the call") | self._named(
+            named, Op.INPUT, "the call"
+        )
         for port in self._contents.host.inputs:
             if port.index not in bound:
                 raise InputError(

@@ -50,7 +50,8 @@ class Planning:
                 break
             cuts.update(culprits)
         assert self.misfit
-        raise InputError(explain_misfit(name, self.misfit, self.names, restricted=bool(self._places)))
+        restricted = bool(self._places) or self._request.domain.attention != "auto"
+        raise InputError(explain_misfit(name, self.misfit, self.names, restricted=restricted))
 
     def _with_baked_plans(self, cuts: int) -> Restrictions:
         pins: dict[int, Pins] = {}

@@ -39,6 +39,8 @@ def test_new_weight_values_give_new_results_from_one_plan(tmp_path):
     assert np.array_equal(first.start({"w": 2 * weights})({"x": x})["y"], 2 * x @ weights)
     with pytest.raises(InputError, match="input x is missing"):
         first.start()()
+    with pytest.raises(InputError, match="tensors go by name"):
+        first.start()(x)
 
 
 def leaked(g, x):
@@ -70,6 +72,12 @@ def leaked(g, x):
         (lambda g, x: g.repeat(2, g.transpose, x, name="loop"), "loop/yield_0 .* must keep its shape"),
         (lambda g, x: g.repeat(3, lambda it: g.add(it, g.each(x)), x), "first axis is the 3 iterations"),
         (lambda g, x: g.repeat(2, lambda it: g.repeat(2, g.gelu, it), x), "cannot be nested"),
+        (lambda g, x: g.input("z", (2,), test=np.ones(2)), "input z: its test values must be a Random"),
+        (lambda g, x: g.weight("w", [[1], [1, 2]]), "weight w is not a rectangular array"),
+        (lambda g, x: g.weight("w", Random("a"), shape=(2,)), "a finite deviation"),
+        (lambda g, x: g.layer_norm(x, x, x, "name"), "epsilon is 'name'"),
+        (lambda g, x: g.cast(x, "f16", scale=2), "only fp8 has one"),
+        (lambda g, x: g.output("y", x) or g.finish(0.1), "give it a Tolerance"),
         (leaked, "gelu late: an operand exists only inside a repeat"),
     ],
 )

@@ -190,3 +190,15 @@ def test_the_build_benchmark_reports_the_layers_that_each_change_reruns(workspac
     rows = workspace.run("bench", "--json").json["rows"]
     assert [row["layers that ran"] for row in rows[2:]] == ["none", "none", "schedule", "none", "package"]
     assert [row["package"] for row in rows] == ["the same"] * 6 + ["new"]
+
+
+def test_an_overflow_is_reported_by_run_and_validate(workspace):
+    workspace.build()
+    np.savez("in.npz", x=np.full((1, 45, 200), 6e4), w_up=np.ones((200, 330)))
+    assert (
+        "9,000 output elements are not finite"
+        in workspace.run("run", workspace.package, "--inputs", "in.npz", "--outputs", "y.npz").err
+    )
+    failed = workspace.run("validate", workspace.package, "--inputs", "in.npz")
+    assert (failed.status, failed.out.count("n/a")) == (1, 6)
+    assert "FAIL: simulated, in call 0, 9,000 elements are not finite" in failed.out

@@ -48,8 +48,10 @@ def calibrate(
         found = [run.load(run.call(measure_ranges, graph, weights, it, label=model)) for it in samples]
     ranges = {names.nodes[node]: Range(*map(max, zip(*(it[node] for it in found), strict=True))) for node in found[0]}
     for name, it in ranges.items():
-        if not math.isfinite(sum(it)) or it.scale + margin not in FP8_SCALES:
+        if not math.isfinite(sum(it)) or it.scale not in FP8_SCALES:
             raise InputError(f"{name}: its operands reach {max(it):g}, which no FP8 scale covers; check the samples")
+        if it.scale + margin not in FP8_SCALES:
+            raise InputError(f"--margin {margin}: {name} would pass the largest scale, {FP8_SCALES[-1]}; give less")
     if as_json:
         scales, largest = (
             {name: it.scale + margin for name, it in ranges.items()},

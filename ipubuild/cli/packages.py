@@ -1,6 +1,7 @@
 """The commands that take a package: `run`, `validate`, `export` and `inspect`."""
 
 import json
+import sys
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -35,6 +36,8 @@ def run(
 
     Example: ipubuild run artifacts/mlp/mlp.ipupkg --inputs in.npz --outputs out.npz
     """
+    import numpy as np
+
     from ipubuild import pipeline
     from ipubuild.engine.files import write_atomically
     from ipubuild.engine.run import Run
@@ -54,6 +57,10 @@ def run(
             raise CheckError(f"{package}: {error}; build it again") from None
     results = Device(contents.host, contents.calls, moves, tensors).call(tensors)
     write_atomically(outputs, npz_bytes(dict(zip(contents.names.outputs, results, strict=True))))
+    if spoilt := sum(int((~np.isfinite(it)).sum()) for it in results):
+        print(
+            f"warning: {spoilt:,} output elements are not finite; `validate --checkpoints` finds where", file=sys.stderr
+        )
     print(f"Simulated one call, and wrote {', '.join(contents.names.outputs)} to {outputs}")
 
 

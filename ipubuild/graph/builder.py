@@ -1,6 +1,7 @@
 """The graph builder. Every operator checks its operands as it is added."""
 
 import math
+import numbers
 import operator
 from collections.abc import Callable, Iterable, Sequence
 
@@ -8,11 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ipubuild.errors import InputError
-from ipubuild.graph.data import Data, Random, require_representable
+from ipubuild.graph.data import Data, Random, as_array, require_representable
 from ipubuild.graph.draft import Draft, Value
 from ipubuild.graph.model import Model, Tolerance
 from ipubuild.graph.nodes import Graph, Names, Node, Op, TensorType
-from ipubuild.graph.rules import MAX_ITERATIONS, RuleError, result_type
+from ipubuild.graph.rules import MAX_ITERATIONS, RuleError, require_type, result_type
 from ipubuild.graph.views import Shape
 from ipubuild.target.precision import DEFAULT_FP8_SCALE, Precision
 
@@ -38,6 +39,8 @@ class GraphBuilder:
     ) -> Value:
         """A slot that is bound at each call. `test` describes the values that validation uses."""
         with self._draft.adding(Op.INPUT, name):
+            if not isinstance(test, Random | None):
+                raise RuleError("its test values must be a Random; give arrays to validate() instead")
             return self._tensor(Op.INPUT, name, _type(shape, precision, scale), test or Random())
 
     def weight(
@@ -55,8 +58,8 @@ class GraphBuilder:
                 if shape is None:
                     raise RuleError("random values need a shape")
                 return self._tensor(Op.WEIGHT, name, _type(shape, precision, scale), values)
-            array = np.asarray(values)
-            if shape is not None and tuple(shape) != array.shape:
+            array = as_array(values, f"weight {name}")
+            if shape is not None and _integers(shape) != array.shape:
                 raise RuleError(f"the values have shape {array.shape}, not {tuple(shape)}")
             tensor = _type(array.shape, precision, scale)
             return self._tensor(
@@ -75,7 +78,7 @@ class GraphBuilder:
         self, value: Value, scale: Value, bias: Value, epsilon: float = 1e-5, name: str | None = None
     ) -> Value:
         """Normalize the last axis, then apply two vectors."""
-        return self._derive(Op.LAYER_NORM, name, value, scale, bias, epsilon=float(epsilon))
+        return self._derive(Op.LAYER_NORM, name, value, scale, bias, epsilon=epsilon)
 
     def add(self, left: Value, right: Value, name: str | None = None) -> Value:
         return self._derive(Op.ADD, name, left, right)
@@ -134,7 +137,7 @@ class GraphBuilder:
         """Cut one axis into equal parts, or into parts of the given sizes."""
         with self._draft.adding("split", None, value):
             length = value.shape[_axis(axis, value)]
-            sizes = _integers([length // max(parts, 1)] * parts if isinstance(parts, int) else parts)
+            sizes = _integers(parts if isinstance(parts, Iterable) else _equal_parts(length, parts))
             if sum(sizes) != length:
                 raise RuleError(f"an axis of {length} cannot be split into {parts}")
         stops = np.cumsum(sizes).tolist()
@@ -153,7 +156,8 @@ class GraphBuilder:
         `each` for tensors that differ by iteration.
         """
         with self._draft.adding("repeat", name, *carried) as name:
-            if type(iterations) is not int or not 1 <= iterations <= MAX_ITERATIONS or not carried:
+            (iterations,) = _integers([iterations])
+            if not 1 <= iterations <= MAX_ITERATIONS or not carried:
                 raise RuleError(f"give it 1 to {MAX_ITERATIONS} iterations and at least one carried value")
             self._draft.open(iterations)
             carries = [self._derive(Op.CARRY, f"{name}/carry_{n}", it) for n, it in enumerate(carried)]
@@ -190,6 +194,10 @@ class GraphBuilder:
         draft = self._draft
         if not self._outputs or draft.open_loop:
             raise InputError("the graph has no output, or a repeat failed; call output() before finish()")
+        if tolerance is not None and not (
+            isinstance(tolerance, Tolerance) and all(isinstance(it, numbers.Real | None) for it in tolerance)
+        ):
+            raise InputError(f"finish() got {tolerance!r}; give it a Tolerance of numbers, or nothing")
         graph = Graph(tuple(draft.nodes), tuple(self._outputs.values()), tuple(draft.loops))
         narrow = any(node.type.precision is Precision.FP8 for node in graph.nodes)
         tolerance = tolerance or Tolerance(0.2 if narrow else 0.03, 0.05)
@@ -204,9 +212,11 @@ class GraphBuilder:
 
     def _derive(self, op: Op, name: str | None, *operands: Value, epsilon: float = 0.0) -> Value:
         with self._draft.adding(op, name, *operands) as name:
+            if not isinstance(epsilon, numbers.Real):
+                raise RuleError(f"epsilon is {epsilon!r}; give a number from 0 up")
             nodes = tuple(value._node for value in operands)
             tensor = result_type(op, [self._draft.nodes[node].type for node in nodes])
-            return self._draft.append(Node(op, nodes, tensor, epsilon=epsilon), name)
+            return self._draft.append(Node(op, nodes, tensor, epsilon=float(epsilon)), name)
 
     def _view(self, op: Op, name: str, value: Value, shape: Shape, arguments: Shape = ()) -> Value:
         return self._draft.append(
@@ -218,7 +228,12 @@ def _integers(values: Iterable[int]) -> tuple[int, ...]:
     try:
         return tuple(map(operator.index, values))
     except TypeError:
-        raise RuleError(f"{values!r} must be a sequence of integers") from None
+        raise RuleError(f"{values!r} is not made of whole numbers; give integers, and a shape as a tuple") from None
+
+
+def _equal_parts(length: int, parts: int) -> list[int]:
+    (count,) = _integers([parts])
+    return [length // max(count, 1)] * min(count, length + 1)
 
 
 def _axis(axis: int, value: Value) -> int:
@@ -232,4 +247,6 @@ def _type(shape: Sequence[int], text: str, scale: int | None) -> TensorType:
         raise RuleError(f"the precision is {text!r}; choose f32, f16 or fp8")
     precision = Precision(text.lower())
     (scale,) = _integers([DEFAULT_FP8_SCALE * (precision is Precision.FP8) if scale is None else scale])
-    return TensorType(_integers(shape), precision, scale)
+    tensor = TensorType(_integers(shape), precision, scale)
+    require_type(tensor)
+    return tensor

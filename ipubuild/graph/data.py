@@ -1,6 +1,7 @@
 """Values of weights and of test inputs: given as arrays, or as a recipe for random ones."""
 
 import math
+import numbers
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +21,10 @@ class Random:
 
     deviation: float = 1.0
     mean: float = 0.0
+
+    def __post_init__(self) -> None:
+        if not all(isinstance(it, numbers.Real) and math.isfinite(it) for it in (self.deviation, self.mean)):
+            raise InputError(f"{self}: give it a finite deviation and mean")
 
 
 Data = Random | Array
@@ -56,6 +61,13 @@ def rounded(values: Array, tensor: TensorType) -> Array:
         codes = np.clip(values / unit, -FP8_LARGEST, FP8_LARGEST).astype(ml_dtypes.float8_e4m3fnuz)
         return np.asarray(codes.astype(np.float32) * unit)
     return values.astype(np.float16).astype(np.float32) if tensor.precision is Precision.F16 else values
+
+
+def as_array(values: object, where: str) -> Array:
+    try:
+        return np.asarray(values)
+    except ValueError:
+        raise InputError(f"{where} is not a rectangular array; give rows of equal length") from None
 
 
 def require_representable(values: Array, precision: Precision, where: str) -> Array:

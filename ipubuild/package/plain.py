@@ -1,5 +1,6 @@
 """Records as plain dicts, tuples and arrays, so that a stored file names no class and survives refactoring."""
 
+import contextlib
 import dataclasses
 import enum
 import functools
@@ -8,6 +9,8 @@ import typing
 from typing import Any
 
 import numpy as np
+
+from ipubuild.errors import InputError
 
 
 class ShapeError(ValueError):
@@ -38,7 +41,9 @@ def from_plain(kind: Any, data: Any, where: str) -> Any:
                 continue
     elif fields := _fields(origin):
         if type(data) is dict and data.keys() == fields.keys():
-            return kind(**{name: from_plain(hint, data[name], f"{where}.{name}") for name, hint in fields.items()})
+            values = {name: from_plain(hint, data[name], f"{where}.{name}") for name, hint in fields.items()}
+            with contextlib.suppress(InputError):
+                return kind(**values)
     elif issubclass(origin, enum.Enum):
         if type(data) is str and data in list(origin):
             return kind(data)

@@ -44,8 +44,10 @@ class Restrictions:
     pins: dict[int, Pins] = field(default_factory=dict)
     """By node."""
     strategies: dict[tuple[int, int], str] = field(default_factory=dict)
-    """By node and operand."""
+    """By node and operand. The search keeps as many as the plans that it is free to choose allow."""
     materialize: bool = False
+    strict: bool = False
+    """Whether a strategy that cannot be kept is an error, when nothing else is left to choose."""
 
 
 class Operand(NamedTuple):

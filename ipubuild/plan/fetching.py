@@ -100,17 +100,15 @@ class Fetcher:
 
     def _convert(self, use: tuple[int, int], conversion: Conversion, buffer: int, storage: Storage) -> int:
         # The later windows of an operand go the way that the first one went, if they can.
-        known = self._restrictions.strategies.get(use) or self.strategies.get(use)
+        known = self.strategies.get(use) or self._restrictions.strategies.get(use)
+        if known and STRATEGIES[known].paired and not self._domain.pairing:
+            raise IllegalPlanError(f"route_{use[1]} is paired, but search.pairing is false; change one of them", use[0])
         hops = hops_of(conversion, STRATEGIES[known]) if known else None
         if hops is None:
-            if known and use not in self.strategies:
-                raise IllegalPlanError(f"route_{use[1]} cannot be {known} between these layouts; delete it", use[0])
             strategy = choose(conversion, pairing=self._domain.pairing, materialize=self._restrictions.materialize)
-            known, hops = known or str(strategy), hops_of(conversion, strategy)
+            known, hops = str(strategy), hops_of(conversion, strategy)
         assert hops and known
-        if STRATEGIES[known].paired and not self._domain.pairing:
-            raise IllegalPlanError(f"route_{use[1]} is paired, but search.pairing is false; change one of them", use[0])
-        self.strategies[use] = known
+        self.strategies.setdefault(use, known)
         for hop in hops:
             place = storage if hop is hops[-1] else Storage(f"{storage.label} relay", hop.target, storage.precision)
             source, buffer = buffer, self._sequencer.allocate(use[0], place)

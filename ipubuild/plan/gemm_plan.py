@@ -155,6 +155,7 @@ def require_legal(plan: GemmPlan, problem: Problem, domain: SearchDomain) -> Non
     for factor, copies in ((problem.left, grid.columns), (problem.right, grid.rows)):
         if factor.origin is Op.WEIGHT and plan.weights is Sharing.COPIES and domain.weight_copies:
             limits.append((copies, domain.weight_copies, "keeps {} copies, but search.weight_copies is {}"))
+    batch = f" with batch {plan.batch}" if plan.batch > 1 else ""
     for amount, limit, complaint in limits:
         if amount > limit:
-            raise IllegalPlanError(f"the plan {grid} {complaint.format(amount, limit)}; choose a smaller number")
+            raise IllegalPlanError(f"the plan {grid}{batch} {complaint.format(amount, limit)}; choose a smaller number")

@@ -63,7 +63,12 @@ def price(outline: Outline) -> Price:
     worst = max(overall, interleaved, key=lambda it: it.excess_bytes)
     row_excess = most_row_bytes + ROW_LOOKAHEAD_BYTES - memory.MAX_ROW_BYTES
     if row_excess > 0:
-        return Price(metrics, cycles.compute, overall, max(worst.excess_bytes, 0) + row_excess)
+        return Price(
+            metrics,
+            cycles.compute,
+            overall,
+            max(worst.excess_bytes, 0) + row_excess + outline.unwalked * memory.MAX_ROW_BYTES,
+        )
     return Price(metrics, cycles.compute, worst, worst.excess_bytes)
 
 

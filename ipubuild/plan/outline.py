@@ -94,6 +94,8 @@ class Outline:
     """By node, for those that are on the chip."""
     strategies: dict[tuple[int, int], str]
     """By node and operand, for those that had to be converted."""
+    unwalked: int
+    """Nodes that were left out because the program could never fit. A finalist has none."""
 
     def tasks(self) -> Iterator[Task]:
         for superstep in self.supersteps:

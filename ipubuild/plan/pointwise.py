@@ -51,14 +51,14 @@ class PointwisePlan:
 
 def pointwise_plans(signature: Signature, pins: Pins) -> list[PointwisePlan]:
     """Every plan that keeps the pinned fields. The first is the likeliest to be good."""
+    adds = (True, False) if signature.addends else (False,)
+    casts = (False, True) if signature.cast_to else (False,)
     plans = []
-    for fuse_add, fuse_cast in itertools.product(
-        {bool(signature.addends): 0, False: 0}, {False: 0, bool(signature.cast_to): 0}
-    ):
+    for fuse_add, fuse_cast in itertools.product(adds, casts):
         fused = signature.fused(add=fuse_add, cast=fuse_cast)
         followable = [
             ownership
-            for ownership, operand in zip(Ownership, fused.operands, strict=False)
+            for ownership, operand in zip((Ownership.FIRST, Ownership.SECOND), fused.operands, strict=False)
             if operand.origin is Op.ARGUMENT and operand.type.shape == fused.result.shape
         ]
         row = _row_operand(fused)

@@ -1,7 +1,7 @@
 """The search over whole programs: start from plans that fit, then change one operator at a time."""
 
 import itertools
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from ipubuild.graph.nodes import VIEW_OPS, Graph, Op
 from ipubuild.graph.views import View
 from ipubuild.plan.buffers import Crowding
 from ipubuild.plan.domain import IllegalPlanError, Restrictions, SearchDomain
-from ipubuild.plan.metrics import Price, price
+from ipubuild.plan.metrics import PlanMetrics, Price, price
 from ipubuild.plan.offers import Offer, best_offers
 from ipubuild.plan.operators import Plan, follows_operands, generate
 from ipubuild.plan.outline import Outline, moments
@@ -67,6 +67,8 @@ class Overflow(NamedTuple):
     row_bytes: int
     culprits: tuple[int, ...]
     """The operators whose leaner plans might help."""
+    exhausted: bool
+    """Whether the search stopped with plans untried."""
 
 
 @dataclass(frozen=True)
@@ -92,16 +94,20 @@ def search(
         before, best = best, state.sweep(best)
         if best == before:
             break
-    if not state.prices:
-        raise state.refusal
     ranked = sorted(state.prices, key=state.rank)
-    fitting = [choice for choice in ranked if state.rank(choice)[0] == 0]
-    if not fitting:
+    least = state.rank(ranked[0])
+    if not least.fits:
         return Shortlist((), state.overflow(ranked[0]))
+    if least.rerouted and restrictions.strict and len(ranked) == 1:
+        (node, number), *_ = state.rerouted[ranked[0]]
+        route = restrictions.strategies[node, number]
+        raise IllegalPlanError(f"route_{number} cannot be {route} between these layouts; delete it", node)
     # Programs that cost exactly the same differ in nothing that matters.
-    distinct = {state.prices[choice].metrics: choice for choice in reversed(fitting)}
-    chosen = sorted(distinct.values(), key=fitting.index)[: finalists or None]
-    return Shortlist(tuple(map(state.finalist, chosen)))
+    distinct: dict[PlanMetrics, Choice] = {}
+    for choice in ranked:
+        if state.rank(choice)[:2] == least[:2]:
+            distinct.setdefault(state.prices[choice].metrics, choice)
+    return Shortlist(tuple(map(state.finalist, list(distinct.values())[: finalists or None])))
 
 
 def _following_plans(walker: Walker, node: int) -> Sequence[Plan]:
@@ -109,6 +115,23 @@ def _following_plans(walker: Walker, node: int) -> Sequence[Plan]:
         return generate(walker.signatures[node], walker.domain, walker.restrictions.pins.get(node, {}), 0)
     except IllegalPlanError as error:
         raise IllegalPlanError(str(error), node) from None
+
+
+class _Rank(NamedTuple):
+    """Less is better, in this order."""
+
+    excess_bytes: int
+    rerouted: int
+    cycles: int
+
+    @property
+    def fits(self) -> bool:
+        return self.excess_bytes == 0
+
+    @property
+    def settled(self) -> bool:
+        """Whether only cycles are left to gain."""
+        return self.fits and not self.rerouted
 
 
 class _Search:
@@ -123,26 +146,24 @@ class _Search:
         self._followers = {node: _following_plans(walker, node) for node in self._nodes if node not in self._offers}
         self.prices: dict[Choice, Price] = {}
         self._messages: dict[Hop, int] = {}
-        self.refusal = IllegalPlanError("no plan keeps all the fixed decisions")
+        self.rerouted: dict[Choice, list[tuple[int, int]]] = {}
+        """The routes of a plan file that each choice could not keep."""
 
-    def rank(self, choice: Choice) -> tuple[float, int]:
-        """Bytes that do not fit, then cycles."""
+    def rank(self, choice: Choice) -> _Rank:
         if choice not in self.prices:
-            try:
-                outline = self._outline(choice)
-                self.prices[choice] = price(outline)
-                self._messages.update({hop: traffic_of(hop).messages for hop in outline.hops()})
-            except IllegalPlanError as refusal:
-                self.refusal = refusal
-                return float("inf"), 0
-        return max(self.prices[choice].excess_bytes + self._spare_bytes, 0), self.prices[choice].metrics.cycles
+            outline, wanted = self._outline(choice), self._walker.restrictions.strategies
+            self.prices[choice] = price(outline)
+            self.rerouted[choice] = [use for use, it in outline.strategies.items() if wanted.get(use, it) != it]
+            self._messages.update({hop: traffic_of(hop).messages for hop in outline.hops()})
+        found = self.prices[choice]
+        return _Rank(max(found.excess_bytes + self._spare_bytes, 0), len(self.rerouted[choice]), found.metrics.cycles)
 
     def start(self) -> Choice:
         """The fastest plans, traded for leaner ones until all fit together."""
         starts = []
         for byte_price in BYTE_PRICES:
             starts.append(tuple(self._cheapest(node, byte_price) for node in self._nodes))
-            if self.rank(starts[-1])[0] == 0 or self._exhausted:
+            if self.rank(starts[-1]).fits or self._exhausted:
                 break
         return min(starts, key=self.rank)
 
@@ -153,20 +174,20 @@ class _Search:
         return best
 
     def _improve(self, start: Choice, position: int, node: int) -> Choice:
-        # Results that are turned the wrong way for their reader all need the same costly rearrangement.
-        misses: Counter[View | None] = Counter()
         best, offers = start, self._offers.get(node, {})
+        # Results that are turned the wrong way for their reader all need the same costly rearrangement.
+        missed: dict[View | None, list[bool]] = defaultdict(list)
         for plan in itertools.islice(self._alternatives(node, start[position], start), self._tries(node, start)):
-            if self.rank(best)[0] and self._exhausted:
+            if self._exhausted and not self.rank(best).fits:
                 break
-            turned = offers[plan].family[1] if offers else None
-            if turned and misses[turned] >= MISSES_PER_VIEW:
+            history = missed[offers[plan].family[1] if offers else None]
+            if len(history) >= MISSES_PER_VIEW and all(history):
                 continue
             choice = (*start[:position], plan, *start[position + 1 :])
             best = min(best, choice, key=self.rank)
-            if turned and self.rank(choice)[0] == 0 == self.rank(best)[0]:
-                lost = (self.rank(choice)[1] - self.rank(best)[1]) / self._iterations(node)
-                misses[turned] += 1 if lost > MISSED_BY * offers[plan].metrics.cycles else -len(offers)
+            if offers and self.rank(choice).settled:
+                lost = (self.rank(choice).cycles - self.rank(best).cycles) / self._iterations(node)
+                history.append(lost > MISSED_BY * offers[plan].metrics.cycles)
         return best
 
     def _iterations(self, node: int) -> int:
@@ -175,14 +196,14 @@ class _Search:
 
     def _tries(self, node: int, choice: Choice) -> int:
         """Effort goes where the cycles are, unless the program has yet to fit."""
-        if self.rank(choice)[0]:
-            long_rows = choice not in self.prices or self.prices[choice].metrics.row_bytes > MAX_ROW_BYTES
-            return TRIES_PER_OPERATOR if long_rows or node in self._culprits(choice) else 0
+        if not self.rank(choice).settled:
+            long_rows = self.prices[choice].metrics.row_bytes > MAX_ROW_BYTES
+            return TRIES_PER_OPERATOR if long_rows or self.rerouted[choice] or node in self._culprits(choice) else 0
         if node in self._followers:
             most = max(map(self._iterations, self._nodes))
             return TRIES_PER_OPERATOR if most < MINOR_ITERATIONS * self._iterations(node) else 0
         cycles = self._offers[node][choice[self._nodes.index(node)]].metrics.cycles * self._iterations(node)
-        return min(TRIES_PER_OPERATOR, 2 + TRIES_FOR_EVERYTHING * cycles // max(self.rank(choice)[1], 1))
+        return min(TRIES_PER_OPERATOR, 2 + TRIES_FOR_EVERYTHING * cycles // max(self.rank(choice).cycles, 1))
 
     def finalist(self, choice: Choice) -> Finalist:
         outline, found = self._outline(choice), self.prices[choice]
@@ -196,7 +217,7 @@ class _Search:
         # Leaner plans take more exchanges, so they are no cure for long rows.
         hopeless = self._exhausted or found.metrics.row_bytes > MAX_ROW_BYTES
         culprits = () if hopeless else tuple(it for it in self._culprits(choice) if it in self._offers)
-        return Overflow(found.crowding, node, found.metrics.row_bytes, culprits)
+        return Overflow(found.crowding, node, found.metrics.row_bytes, culprits, self._exhausted)
 
     def _culprits(self, choice: Choice) -> list[int]:
         """The operators that made or will read the buffers that crowd the fullest tile."""
@@ -227,7 +248,7 @@ class _Search:
         if node in self._followers:
             return self._followers[node]
         offers = {plan: metrics for plan, metrics, _ in self._offers[node].values()}
-        if choice not in self.prices:
+        if self.rerouted[choice]:
             return offers
         now, room = offers[present], -self.prices[choice].excess_bytes - self._spare_bytes
         if room < 0:

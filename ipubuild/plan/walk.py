@@ -1,6 +1,5 @@
 """The one walk, in topological order, that joins operators' execution stages into an outline."""
 
-import itertools
 from collections.abc import Mapping
 
 import numpy as np
@@ -19,7 +18,8 @@ from ipubuild.plan.sequencer import Sequencer
 from ipubuild.plan.stages import Collect, Compute, Fetch, Storage
 from ipubuild.target.memory import MAX_ROW_BYTES
 
-_HOPELESS_ROW_BYTES = MAX_ROW_BYTES * 5 // 4
+_SLOW_TO_PRICE_ROW_BYTES = 100_000_000
+"""On all tiles together."""
 
 
 class Walker:
@@ -53,21 +53,32 @@ class _Walk:
         self._values: dict[int, Located] = {}
 
     def draft(self) -> Outline:
+        unwalked = 0
         for first_call_only, nodes in ((True, self._walker.setup), (False, self._walker.body)):
             self._begin(Cadence(first_call_only=first_call_only))
-            for index in itertools.takewhile(lambda _: self._worthwhile, nodes):
-                self._visit(index)
-        outputs = [self._fetcher.anywhere(it, self._values[it]) for it in self._graph.outputs if self._worthwhile]
+            for index in nodes:
+                if self._hopeless:
+                    unwalked += 1
+                else:
+                    self._visit(index)
+        outputs = [] if unwalked else [self._fetcher.anywhere(it, self._values[it]) for it in self._graph.outputs]
         self._begin(Cadence())
-        reads = tuple(Binding(position, it.view, it.layout, it.buffer) for position, it in enumerate(outputs))
-        supersteps, buffers = tuple(self._sequencer.supersteps), tuple(self._sequencer.buffers)
-        writes, strategies = self._fetcher.bindings(), self._fetcher.strategies
-        return Outline(self._walker.domain.tile_count, supersteps, buffers, writes, reads, self._results(), strategies)
+        return Outline(
+            self._walker.domain.tile_count,
+            tuple(self._sequencer.supersteps),
+            tuple(self._sequencer.buffers),
+            self._fetcher.bindings(),
+            tuple(Binding(position, it.view, it.layout, it.buffer) for position, it in enumerate(outputs)),
+            self._results(),
+            self._fetcher.strategies,
+            unwalked,
+        )
 
     @property
-    def _worthwhile(self) -> bool:
-        """Once rows alone are far too long, the rest of the program would only take long to price."""
-        return bool(np.max(self._sequencer.row_bytes) <= _HOPELESS_ROW_BYTES)
+    def _hopeless(self) -> bool:
+        """Whether rows are too long already, in a program so large that pricing the rest would take long."""
+        row_bytes = self._sequencer.row_bytes
+        return bool(np.max(row_bytes) > MAX_ROW_BYTES and np.sum(row_bytes) > _SLOW_TO_PRICE_ROW_BYTES)
 
     def _begin(self, cadence: Cadence) -> None:
         self._sequencer.begin(cadence)

@@ -22,12 +22,13 @@ def explain_impossible(model: str, crowding: Crowding, names: Names) -> str:
 def explain_misfit(model: str, misfit: Misfit | Overflow, names: Names, *, restricted: bool) -> str:
     remedy = _REMEDY + ", or leave more decisions to the search" * restricted
     match misfit:
-        case Overflow(crowding, node, row_bytes):
+        case Overflow(crowding, node, row_bytes, _, exhausted):
             during = "" if node is None else f", in {names.nodes[node]}"
-            reason = f"in the leanest plan found, at moment {crowding.moment}{during}, tile {crowding.tile} needs "
-            reason += _bytes(crowding, names)
+            reason = f"at moment {crowding.moment}{during}, tile {crowding.tile} needs {_bytes(crowding, names)}"
             if row_bytes + ROW_LOOKAHEAD_BYTES > memory.MAX_ROW_BYTES:
-                reason = f"{_long_rows(row_bytes)}. Also, {reason}"
+                reason = f"{_long_rows(row_bytes)}. Its memory is fullest where, {reason}"
+            effort = " before it ran out of budget" * exhausted
+            return f"{model} does not fit in any plan that the search found{effort}. In the leanest, {reason}. {remedy}"
         case LongRows(size_bytes=size_bytes):
             reason = _long_rows(size_bytes)
         case Crowding():

@@ -49,7 +49,13 @@ def validation_log(
 
 def verdict_text(log: dict[str, Any]) -> str:
     columns = "output", "call", "elements", "not_finite", "out_of_tolerance", "max_error", "reference_rms", "cosine"
-    rows = [[f"{it[name]:g}" if isinstance(it[name], float) else it[name] for name in columns] for it in log["outputs"]]
+    rows = [
+        [
+            f"{it[name]:g}" if isinstance(it[name], float) else "n/a" if it[name] is None else it[name]
+            for name in columns
+        ]
+        for it in log["outputs"]
+    ]
     parts = [table([name.replace("_", " ") for name in columns], rows)] if rows else []
     if log["clipped"]:
         parts.append(table(("operator", "values that FP8 clipped"), log["clipped"].items()))
@@ -82,7 +88,6 @@ def _verdict(log: dict[str, Any]) -> str:
         return f"FAIL: {log['broken_rule'] or 'simulated, an operator went wrong'}"
     if failure["first_failure"] is None:
         return f"FAIL: simulated, the cosine of {failure['output']} in call {failure['call']} is not above {cosine:g}"
-    return (
-        "FAIL: simulated, {output}{first_failure} of call {call} is the first element that is not ".format(**failure)
-        + element
-    )
+    counts = "{not_finite:,} elements are not finite and {out_of_tolerance:,} are out of tolerance".format(**failure)
+    first = "{output}{first_failure}".format(**failure)
+    return f"FAIL: simulated, in call {failure['call']}, {counts}; the first is {first}"

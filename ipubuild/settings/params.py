@@ -62,12 +62,17 @@ def parse_overrides(assignments: Sequence[str]) -> list[Override]:
         place = f"--set {assignment}"
         if not equals or not all(key.split(".")):
             raise InputError(f"{place}: write it as KEY=VALUE, such as models.mlp.tiles=64")
-        overrides.append(Override(tuple(key.strip().split(".")), parse_value(text, place), place))
+        overrides.append(Override(_keys(key.strip()), parse_value(text, place), place))
     return overrides
 
 
 def overrides_from(settings: Mapping[str, Any]) -> list[Override]:
-    return [Override(tuple(str(key).split(".")), value, "settings") for key, value in settings.items()]
+    return [Override(_keys(str(key)), value, "settings") for key, value in settings.items()]
+
+
+def _keys(dotted: str) -> Keys:
+    """A GEMM's name may have dots of its own."""
+    return tuple(dotted.split(".", 2 if dotted.startswith("diagnostics.gemm.") else -1))
 
 
 def load_settings(path: Path | None, overrides: Sequence[Override] = ()) -> Settings:

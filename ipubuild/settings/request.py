@@ -43,7 +43,7 @@ class Request:
                 place = self._require_gemm(name, gemms, ("diagnostics", "gemm", name))
                 forced[gemms[name]], places[gemms[name]] = parse_forced(text), place
         strategies = {use: it for use, it in fixed.strategies.items() if use[0] not in forced}
-        return Restrictions(fixed.pins | forced, strategies, diagnostics.materialize), places
+        return Restrictions(fixed.pins | forced, strategies, diagnostics.materialize, strict=not forced), places
 
     def _require_gemm(self, name: str, gemms: dict[str, int], keys: tuple[str, ...]) -> str:
         place = self.settings.place(*keys)

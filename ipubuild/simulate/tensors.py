@@ -8,7 +8,7 @@ import numpy as np
 
 from ipubuild.arrays import Array
 from ipubuild.errors import InputError, suggestion
-from ipubuild.graph.data import Random, generate, require_representable
+from ipubuild.graph.data import Random, as_array, generate, require_representable
 from ipubuild.graph.nodes import HOST_OPS, Graph, Names, Op, TensorType
 from ipubuild.graph.reference import Source
 from ipubuild.graph.views import show_shape
@@ -47,13 +47,15 @@ def by_node(
 ) -> dict[int, Array]:
     """Check tensors that the user named against the model's inputs and weights."""
     nodes = {name: index for index, name in enumerate(names.nodes) if graph.nodes[index].op in kinds}
+    if not isinstance(arrays, Mapping):
+        raise InputError(f"{where}: tensors go by name; give a dict of arrays, with keys from {', '.join(nodes)}")
     found = {}
     for name, values in arrays.items():
         if name not in nodes:
             raise InputError(
                 f"{where}: the model has no {' or '.join(sorted(kinds))} {name!r}; {suggestion(name, nodes)}"
             )
-        array, (shape, precision, _) = np.asarray(values), graph.nodes[nodes[name]].type
+        array, (shape, precision, _) = as_array(values, f"{where}: {name}"), graph.nodes[nodes[name]].type
         if array.shape != shape:
             raise InputError(
                 f"{where}: {name} has shape {show_shape(array.shape)}; give it the shape {show_shape(shape)}"

@@ -34,23 +34,26 @@ def compare(names: Names, got: Outputs, wanted: Outputs, tolerance: Tolerance) -
 
 
 def judge(got: Array, wanted: Array, tolerance: Tolerance) -> dict[str, Any]:
-    """NaN fails every comparison without showing in any maximum, so it is counted on its own."""
+    """NaN would hide in any maximum, so it is counted on its own, and then no other figure is given."""
     finite = np.isfinite(got) & np.isfinite(wanted)
     got, wanted = np.where(finite, got, 0).astype(np.float64), np.where(finite, wanted, 0).astype(np.float64)
     error, wrong = np.abs(got - wanted), np.zeros(got.shape, bool)
     if tolerance.absolute is not None or tolerance.relative is not None:
         wrong = error > (tolerance.absolute or 0) + (tolerance.relative or 0) * np.abs(wanted)
     failed, cosine = wrong | ~finite, _least_cosine(got, wanted)
+    # Few digits, which the order of the reference's additions on another machine is unlikely to reach.
+    figures = {
+        "max_error": float(f"{error.max():.2g}"),
+        "reference_rms": float(f"{np.sqrt(np.mean(wanted**2)):.2g}"),
+        "cosine": round(cosine, 4),
+    }
     return {
         "passed": not failed.any() and (tolerance.cosine is None or cosine > tolerance.cosine),
         "elements": int(got.size),
         "not_finite": int((~finite).sum()),
         "out_of_tolerance": int(wrong.sum()),
         "first_failure": [int(it) for it in np.unravel_index(failed.argmax(), got.shape)] if failed.any() else None,
-        # Few digits, which the order of the reference's additions on another machine is unlikely to reach.
-        "max_error": float(f"{error.max():.2g}"),
-        "reference_rms": float(f"{np.sqrt(np.mean(wanted**2)):.2g}"),
-        "cosine": round(cosine, 4),
+        **(figures if finite.all() else dict.fromkeys(figures)),
     }
 
 

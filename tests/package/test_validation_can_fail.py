@@ -137,9 +137,9 @@ def test_a_kernel_that_does_not_follow_the_loop_goes_wrong_in_its_second_iterati
     assert (log["checkpoints"]["first_wrong"]["operator"], log["checkpoints"]["first_wrong"]["iteration"]) == ("up", 1)
 
 
-def test_nan_fails_although_it_shows_in_no_error():
+def test_nan_fails_and_leaves_no_flattering_error():
     verdict = judge(np.array([1.0, np.nan]), np.ones(2), Tolerance(0.1, 0.1))
-    assert (verdict["passed"], verdict["not_finite"], verdict["max_error"]) == (False, 1, 0)
+    assert (verdict["passed"], verdict["not_finite"], verdict["max_error"]) == (False, 1, None)
 
 
 def test_the_cosine_is_taken_for_each_image():

@@ -131,3 +131,15 @@ def test_deleted_decisions_are_searched_again_and_the_rest_hold(workspace, plan_
 def test_a_wrong_plan_file_names_its_line(workspace, plan_file, old, new, complaint):
     plan_file.write_text(plan_file.read_text().replace(old, new))
     assert re.search(complaint, workspace.build("--plan", plan_file).refusal)
+
+
+def test_a_route_gives_way_to_an_overruled_gemm_but_not_to_nothing(workspace, plan_file):
+    assert workspace.build("--plan", plan_file, "--set", "diagnostics.gemm.up=swapped 2x2x2").status == 0
+    assert workspace.validate().json["passed"]
+    plan_file.write_text(re.sub(r"route_0: .*", "route_0: packed", plan_file.read_text()))
+    assert "route_0 cannot be packed between these layouts" in workspace.build("--plan", plan_file).refusal
+
+
+def test_a_start_with_rows_far_too_long_is_searched_out_of(workspace):
+    sizes = [f"--set=models.vit-small.{it}" for it in ("tiles=16", "batch=50", "tokens=16")]
+    assert workspace.run("build", "vit-small", *sizes, "--set=search.weight_copies=null", "--until=place").status == 0
