@@ -14,8 +14,9 @@ if TYPE_CHECKING:  # Fingerprints read these too, to find the code behind a name
     from ipubuild.engine.run import Run
     from ipubuild.engine.step import step
     from ipubuild.errors import CheckError, InputError
-    from ipubuild.graph.builder import GraphBuilder, Value
+    from ipubuild.graph.builder import GraphBuilder
     from ipubuild.graph.data import Random
+    from ipubuild.graph.draft import Value
     from ipubuild.graph.model import Model
 
 __all__ = [
