@@ -17,7 +17,7 @@ if TYPE_CHECKING:  # Fingerprints read these too, to find the code behind a name
     from ipubuild.graph.builder import GraphBuilder
     from ipubuild.graph.data import Random
     from ipubuild.graph.draft import Value
-    from ipubuild.graph.model import Model
+    from ipubuild.graph.model import Model, Tolerance
 
 __all__ = [
     "CheckError",
@@ -29,6 +29,7 @@ __all__ = [
     "Ref",
     "Run",
     "Simulator",
+    "Tolerance",
     "Value",
     "compile",
     "load",

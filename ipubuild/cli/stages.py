@@ -8,7 +8,7 @@ from typing import Any
 import typer
 
 from ipubuild import pipeline, planning
-from ipubuild.cli.build import build
+from ipubuild.cli.build import build, start_build
 from ipubuild.cli.failure import reported
 from ipubuild.cli.options import settings_of
 from ipubuild.cli.packages import validate
@@ -25,7 +25,6 @@ from ipubuild.package.container import SUFFIX
 from ipubuild.report.artifacts import json_bytes, write_artifact
 from ipubuild.report.progress import step_table
 from ipubuild.settings import project
-from ipubuild.settings.request import Request
 
 _LAYERS = list(Layer)
 STAGE_LAYERS: dict[str, Sequence[str]] = {
@@ -71,10 +70,8 @@ def model_stage(stage: str) -> None:
 
 def _build_until(last: str, name: str, path: Path) -> None:
     settings = settings_of(None, None)
-    chosen = settings.model(name)
     with Run(project.cache_folder(None), f"build {name}", settings.resolved(), project.default_jobs()) as run:
-        request = Request(name, chosen.tiles, chosen.seed, settings)
-        state = pipeline.Build(run, pipeline.built_in(run, name, chosen), request)
+        state = start_build(run, name, settings)
         next(layer for layer in state.layers() if layer == last)
         finalists = [
             {"plans": it.finalist.plans, "outline": it.finalist.outline}

@@ -17,10 +17,5 @@ wide = cast(Callable[[Any], int], np.int64)
 
 
 def tight(function: F) -> F:
-    """Compile without counting references to arrays, which takes half the time of small functions.
-
-    The function cannot create an array. numba says so when it compiles one that tries.
-    """
-    loop = compiled(function)
-    cast(Any, loop).targetoptions["_nrt"] = False
-    return loop
+    """Compile a function that creates no array, and so need not count references to any."""
+    return compiled(allocates=False)(function)
