@@ -4,9 +4,9 @@ import contextlib
 import os
 import threading
 import weakref
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
 from types import EllipsisType, TracebackType
@@ -26,6 +26,9 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_ALONE_SECONDS = 0.04
+"""One thread works alone for this long. Hits are over by then, and take twice as long when threads compete."""
 
 _key_locks: "weakref.WeakValueDictionary[str, threading.RLock]" = weakref.WeakValueDictionary()
 _bookkeeping = threading.Lock()
@@ -210,16 +213,36 @@ class Run:
 
 
 def in_parallel(function: Callable[[T], R], items: Iterable[T], threads: int) -> list[R]:
+    """If items fail, those in flight finish, and the earliest one's error is raised."""
     if threads == 1:
         return [function(item) for item in items]
+    pending, over = deque(enumerate(items)), threading.Event()
+    results: dict[int, R] = {}
+    errors: dict[int, BaseException] = {}
+
+    def work(delay_seconds: float) -> None:
+        over.wait(delay_seconds)
+        while not over.is_set():
+            try:
+                index, item = pending.popleft()
+            except IndexError:
+                break
+            try:
+                results[index] = function(item)
+            except BaseException as error:
+                errors[index] = error
+                break
+        over.set()
+
     pool = ThreadPoolExecutor(threads)
     try:
-        return list(pool.map(function, items))
-    except Exception:
-        pool.shutdown(cancel_futures=True)  # Let the steps in flight finish, and keep them.
-        raise
+        wait([pool.submit(work, _ALONE_SECONDS * (number > 0)) for number in range(min(threads, len(pending)))])
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+        over.set()
+        pool.shutdown(wait=False)
+    if errors:
+        raise errors[min(errors)]
+    return [results[index] for index in range(len(results))]
 
 
 def _key_lock(key: str) -> threading.RLock:

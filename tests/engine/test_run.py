@@ -1,5 +1,6 @@
 import itertools
 import shutil
+import threading
 
 import numpy as np
 import pytest
@@ -182,3 +183,18 @@ def test_a_closure_is_refused():
         @step(layer="first")
         def scaled(number):
             return number * scale
+
+
+def test_map_keeps_order_runs_slow_items_together_and_raises_the_earliest_error(tmp_path):
+    both = threading.Barrier(2, timeout=60)
+
+    def meet(number):
+        both.wait()
+        if number < 0:
+            raise ValueError(number)
+        return number
+
+    with Run(tmp_path, "test", jobs=2) as run:
+        assert run.map(meet, [3, 1, 4, 1]) == [3, 1, 4, 1]
+        with pytest.raises(ValueError, match="-1"):
+            run.map(meet, [-1, -2, 5, 6])
