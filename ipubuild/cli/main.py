@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 
 import typer
 
@@ -33,4 +34,7 @@ def main() -> None:
     # Searching freshly imported modules for cycles, at the start and again at exit, is a fifth of a cached build.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    # As much again goes to BLAS threads that spin while idle, and to pydantic's search for plugins.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
     app(prog_name="ipubuild")
