@@ -7,8 +7,10 @@ BIN := $(VENV)/bin
 READY := $(VENV)/ready
 # The S3 server needs boto3, which pip cannot resolve together with s3fs.
 S3_VENV := build/s3-server
+# PyTorch is needed only to export the models that test-models builds.
+EXPORT_VENV := build/exporter
 
-.PHONY: all env test lint test-slow test-s3 test-cluster soak bench bench-cache lock
+.PHONY: all env test lint test-slow test-s3 test-cluster test-browser test-models soak bench bench-cache lock
 
 all: $(READY)
 	@test -e .git || $(BIN)/dvc config --local core.no_scm true
@@ -44,6 +46,19 @@ test-s3: $(READY) $(S3_VENV)/ready
 
 test-cluster: $(READY)
 	$(BIN)/pytest -m 'slow or not slow' tests/cache/test_cluster.py
+
+test-browser: $(READY)
+	@command -v chromium >/dev/null || { echo 'Install Chromium first; on Debian: sudo apt-get install chromium'; exit 1; }
+	$(BIN)/python -m pip install --quiet --constraint requirements.lock playwright==1.66.1
+	$(BIN)/pytest -m browser
+
+$(EXPORT_VENV)/ready:
+	$(PYTHON) -m venv --clear $(EXPORT_VENV)
+	$(EXPORT_VENV)/bin/python -m pip install --quiet torch==2.13.0 'transformers>=5,<6' onnx onnxscript
+	touch $@
+
+test-models: $(READY) $(EXPORT_VENV)/ready
+	EXPORT_PYTHON="$(CURDIR)/$(EXPORT_VENV)/bin/python" $(BIN)/pytest -m models --capture=no
 
 FAULTS ?= 1000
 SEED ?= 0
