@@ -19,6 +19,7 @@ stages:
       deps:
         - stages/plan.py
         - artifacts/_fingerprints/plan.json
+        - models
       params:
         - models.${key}
         - search

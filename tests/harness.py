@@ -83,7 +83,7 @@ class Checkout(Workspace):
     def __init__(self, folder):
         super().__init__(folder)
         self.environment = {}
-        for name in ("ipubuild", "stages"):
+        for name in ("ipubuild", "stages", "models"):
             shutil.copytree(ROOT / name, folder / name)
         for name in ("dvc.yaml", "requirements.lock", ".dvcignore", ".gitignore", ".dvc/config", ".dvc/.gitignore"):
             (folder / name).parent.mkdir(exist_ok=True)
