@@ -88,7 +88,29 @@ class _Maker:
             return x
         keys = self.random.choice([1, 7, 16, 65, 150])
         key, value = (self.partner((*x.shape[:-2], keys, width), "f16") for width in (x.shape[-1], self.length()))
-        return self.graph.attention(self.graph.cast(x, "f16"), key, value)
+        scores = (*x.shape[:-1], keys)
+        shape = self.random.choice([None, scores, scores[-2:], (*(1 for _ in scores[1:]), keys)])
+        mask = shape and self.partner(shape, "f16", 3.0)
+        return self.graph.attention(self.graph.cast(x, "f16"), key, value, mask=mask)
+
+    def softmax(self, x):
+        return self.graph.softmax(self.graph.cast(x, "f16"))
+
+    def pointwise(self, x):
+        function = self.random.choice(["relu", "tanh", "erf", "sqrt", "subtract", "divide"])
+        if function in ("relu", "tanh", "erf"):
+            return self.graph.pointwise(function, x)
+        shape = self.random.choice([x.shape, x.shape[-1:]])
+        positive = self.graph.weight(f"p{len(self.values)}_{self.random.random()}", Random(0.2, 2), x.precision, shape)
+        if function == "sqrt":
+            return self.graph.pointwise(function, self.graph.add(self.graph.multiply(x, x), positive))
+        return self.graph.pointwise(function, x, positive)
+
+    def concat(self, x):
+        axis = self.random.randrange(len(x.shape))
+        shapes = [(*x.shape[:axis], self.length(), *x.shape[axis + 1 :]) for _ in range(self.random.randint(0, 2))]
+        parts = [x, *(self.partner(it, x.precision) for it in shapes)]
+        return self.graph.concat(self.random.sample(parts, len(parts)), axis)
 
     def repeat(self, x):
         iterations, other = self.random.randint(1, 3), self.partner(x.shape, x.precision)
@@ -134,7 +156,7 @@ def random_case(seed):
     maker = _Maker(seed)
     rng = maker.random
     kinds = ["gemm"] * 3 + ["binary"] * 3 + ["gelu", "cast", "reshape", "transpose", "slice", "split", "broadcast"]
-    kinds += ["fp8_gemm", "layer_norm", "bias_gelu", "attention", "repeat"]
+    kinds += ["fp8_gemm", "layer_norm", "bias_gelu", "attention", "repeat", "softmax", "pointwise", "concat"]
     for _ in range(rng.randint(1, 7)):
         operand = maker.values[-1] if rng.random() < 0.8 else rng.choice(maker.values)
         result = getattr(maker, rng.choice(kinds) if rng.random() < 0.95 else "cached")(operand)

@@ -58,7 +58,7 @@ def summarize(plan: TransferPlan, tile_count: int) -> Traffic:
     row_bytes = totals(source, SEND_ROW_BYTES + long_bytes, tile_count)
     row_bytes += received(np.where(plan.paired, PAIRED_RECEIVE_ROW_BYTES, RECEIVE_ROW_BYTES + long_bytes))
     staging = np.zeros(tile_count, np.int64)
-    for calls in plan.after:
+    for calls in plan.after[:1]:
         np.maximum.at(staging, calls.tile, calls.operands[:, 1] + calls.operand_bytes[:, 1])
     arrays = sent, received(events), row_bytes, cycles(plan.before), cycles(plan.after), staging
     return Traffic(len(source), bool(plan.before), *(array.astype(np.int32) for array in arrays))

@@ -31,7 +31,7 @@ class TransferPlan:
     before: tuple[Calls, ...]
     """Zero fills and local copies. Their operands are the landing buffer and the source."""
     after: tuple[Calls, ...]
-    """The rearrangement of a staged hop. Its operands are the target and the landing buffer."""
+    """The rearrangement of a staged hop, then any fills. The operands are the target and the landing buffer."""
 
     @property
     def items(self) -> Ints:
@@ -54,7 +54,7 @@ def plan_transfers(hop: Hop) -> TransferPlan:
     if hop.staged:
         staging = stage(geometry, len(hop.target.members), WORD_BYTES // hop.precision.size_bytes)
         runs = positioned_runs(staging.geometry)
-        fills, after = [], [_rearrangement(hop, staging)]
+        fills, after = [], _rearrangement(hop, staging)
     else:
         runs = positioned_runs(geometry)
         fills, after = _fills(hop, runs), []
@@ -89,10 +89,17 @@ def _packing(hop: Hop) -> Calls:
     return make_calls(variant, tile[shard], (rows, width), (offset, offset))
 
 
-def _rearrangement(hop: Hop, staging: Staging) -> Calls:
-    tile, block, _, size = hop.target.shards
+def _rearrangement(hop: Hop, staging: Staging) -> list[Calls]:
+    """Blocks in which nothing lands lie wholly in a pad, and are only filled."""
+    lands = staging.block_sizes[hop.target.shards.block] > 0
+    tile, block, _, size = (it[lands] for it in hop.target.shards)
     arguments = size, staging.block_sizes[block], staging.block_rows[block], staging.block_rows[block + 1]
-    return make_calls(Variant("rearrange", hop.precision, hop.precision), tile, arguments, (0, 0), staging.table)
+    calls = [make_calls(Variant("rearrange", hop.precision, hop.precision), tile, arguments, (0, 0), staging.table)]
+    if not lands.all():
+        tile, _, _, size = (it[~lands] for it in hop.target.shards)
+        fill = Variant("zero_fill", hop.precision, hop.precision)
+        calls.append(make_calls(fill, tile, (size * hop.precision.size_bytes,), (0,)))
+    return calls
 
 
 def _messages(hop: Hop, pieces: Pieces, receivers: Ints) -> tuple[Pieces, Bools]:

@@ -1,5 +1,6 @@
 """The graph builder. Every operator checks its operands as it is added."""
 
+import itertools
 import math
 import numbers
 import operator
@@ -8,11 +9,11 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ipubuild.errors import InputError
+from ipubuild.errors import InputError, suggestion
 from ipubuild.graph.data import Data, Random, as_array, require_representable
 from ipubuild.graph.draft import Draft, Value
 from ipubuild.graph.model import Model, Tolerance
-from ipubuild.graph.nodes import Graph, Names, Node, Op, TensorType
+from ipubuild.graph.nodes import BINARY_OPS, UNARY_OPS, Graph, Names, Node, Op, TensorType
 from ipubuild.graph.rules import MAX_ITERATIONS, RuleError, require_type, result_type
 from ipubuild.graph.views import Shape
 from ipubuild.target.precision import DEFAULT_FP8_SCALE, Precision
@@ -70,9 +71,24 @@ class GraphBuilder:
         """A matrix product over the last two axes. Leading axes broadcast. FP8 operands give an F16 result."""
         return self._derive(Op.GEMM, name, left, right)
 
-    def attention(self, query: Value, key: Value, value: Value, name: str | None = None) -> Value:
-        """`softmax(query key^T / sqrt(D)) value` over the last two axes. Split heads off with views."""
-        return self._derive(Op.ATTENTION, name, query, key, value)
+    def attention(
+        self, query: Value, key: Value, value: Value, name: str | None = None, *, mask: Value | None = None
+    ) -> Value:
+        """`softmax((query key^T + mask) / sqrt(D)) value` over the last two axes. Split heads off with views.
+
+        Where the mask is -32,768 or less it takes the score's place. Give -65,504 to hide a key.
+        """
+        return self._derive(Op.ATTENTION, name, query, key, value, *(() if mask is None else (mask,)))
+
+    def softmax(self, value: Value, name: str | None = None) -> Value:
+        """Along the last axis."""
+        return self._derive(Op.SOFTMAX, name, value)
+
+    def pointwise(self, function: str, *operands: Value, name: str | None = None) -> Value:
+        """`subtract` or `divide` of two operands; `relu`, `tanh`, `erf` or `sqrt` of one."""
+        if function not in (known := sorted(BINARY_OPS | UNARY_OPS)):
+            raise InputError(f"there is no pointwise function {function!r}; {suggestion(function, known)}")
+        return self._derive(Op(function), name, *operands)
 
     def layer_norm(
         self, value: Value, scale: Value, bias: Value, epsilon: float = 1e-5, name: str | None = None
@@ -142,6 +158,24 @@ class GraphBuilder:
                 raise RuleError(f"an axis of {length} cannot be split into {parts}")
         stops = np.cumsum(sizes).tolist()
         return [self.slice(value, axis, stop - size, stop) for size, stop in zip(sizes, stops, strict=True)]
+
+    def concat(self, values: Sequence[Value], axis: int = -1, name: str | None = None) -> Value:
+        """Join values along an axis. It costs an add for each value after the first."""
+        with self._draft.adding("concat", name, *values) as name:
+            if not values:
+                raise RuleError("give it at least one value")
+            axis = _axis(axis, values[0])
+            if len({(it.shape[:axis], it.shape[axis + 1 :], len(it.shape)) for it in values}) > 1:
+                raise RuleError(f"the shapes may differ only in axis {axis}")
+            *starts, length = itertools.accumulate((it.shape[axis] for it in values), initial=0)
+            shape = (*values[0].shape[:axis], length, *values[0].shape[axis + 1 :])
+            total, *rest = (
+                self._view(Op.PAD, f"{name}/{n}", it, shape, tuple(start * (a == axis) for a in range(len(shape))))
+                for n, (it, start) in enumerate(zip(values, starts, strict=True))
+            )
+            for number, part in enumerate(rest, 1):
+                total = self.add(total, part, name if part is rest[-1] else f"{name}/to_{number}")
+            return total
 
     def broadcast(self, value: Value, shape: Sequence[int], name: str | None = None) -> Value:
         with self._draft.adding(Op.BROADCAST, name, value) as name:

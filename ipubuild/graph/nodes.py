@@ -18,9 +18,16 @@ class Op(enum.StrEnum):
     GEMM = "gemm"
     ATTENTION = "attention"
     LAYER_NORM = "layer_norm"
+    SOFTMAX = "softmax"
     ADD = "add"
+    SUBTRACT = "subtract"
     MULTIPLY = "multiply"
+    DIVIDE = "divide"
     GELU = "gelu"
+    RELU = "relu"
+    TANH = "tanh"
+    ERF = "erf"
+    SQRT = "sqrt"
     CAST = "cast"
     CACHED = "cached"
     """Its operand as of the first call."""
@@ -34,11 +41,15 @@ class Op(enum.StrEnum):
     TRANSPOSE = "transpose"
     SLICE = "slice"
     BROADCAST = "broadcast"
+    PAD = "pad"
 
 
 HOST_OPS = frozenset({Op.INPUT, Op.WEIGHT})
 SOURCE_OPS = HOST_OPS | {Op.ARGUMENT}
-POINTWISE_OPS = frozenset({Op.ADD, Op.MULTIPLY, Op.GELU, Op.CAST})
+BINARY_OPS = frozenset({Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.DIVIDE})
+UNARY_OPS = frozenset({Op.GELU, Op.RELU, Op.TANH, Op.ERF, Op.SQRT})
+POINTWISE_OPS = BINARY_OPS | UNARY_OPS | {Op.CAST}
+"""Each must turn zeros into zero, because kernels work on padding too, and padding always holds zeros."""
 VIEW_OPS = frozenset(Op(motion.value) for motion in Motion)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from ipubuild.arrays import Array
 from ipubuild.graph.nodes import Graph, Node, Op
+from ipubuild.target.precision import MASKED
 
 Source = Callable[[int, int | None], Array]
 """Gives an input or a weight by its node: all of it, or one iteration's part."""
@@ -68,8 +69,22 @@ def _apply(node: Node, x: Array, *rest: Array) -> Array:
             )
         case Op.ADD:
             return x + rest[0]
+        case Op.SOFTMAX:
+            return _softmax(x)
+        case Op.SUBTRACT:
+            return x - rest[0]
         case Op.MULTIPLY:
             return x * rest[0]
+        case Op.DIVIDE:
+            return np.asarray(x / rest[0])
+        case Op.RELU:
+            return np.asarray(np.maximum(x, 0))
+        case Op.TANH:
+            return np.asarray(np.tanh(x))
+        case Op.ERF:
+            return np.asarray(np.vectorize(math.erf, otypes=[np.float32])(x))
+        case Op.SQRT:
+            return np.asarray(np.sqrt(x))
         case Op.GELU:
             return np.asarray(0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))))
         case Op.CAST | Op.CARRY:
@@ -84,13 +99,22 @@ def _apply(node: Node, x: Array, *rest: Array) -> Array:
             return x[tuple(slice(a, a + n) for a, n in zip(node.arguments, node.type.shape, strict=True))]
         case Op.BROADCAST:
             return np.broadcast_to(x, node.type.shape)
+        case Op.PAD:
+            return np.pad(x, [(a, n - a - m) for a, n, m in zip(node.arguments, node.type.shape, x.shape, strict=True)])
     raise ValueError(f"the reference has no meaning for {node.op}")
 
 
-def _attention(query: Array, key: Array, value: Array) -> Array:
+def _attention(query: Array, key: Array, value: Array, mask: Array | None = None) -> Array:
     result = np.empty((*query.shape[:-1], value.shape[-1]), np.float32)
     for head in np.ndindex(query.shape[:-2]):
-        scores = query[head] @ key[head].T / math.sqrt(query.shape[-1])
-        weights = np.exp(scores - scores.max(axis=1, keepdims=True))
-        result[head] = weights / weights.sum(axis=1, keepdims=True) @ value[head]
+        scores = query[head] @ key[head].T
+        if mask is not None:
+            bias = np.broadcast_to(mask, (*query.shape[:-2], *scores.shape))[head]
+            scores = bias + scores * (bias > MASKED)
+        result[head] = _softmax(scores / math.sqrt(query.shape[-1])) @ value[head]
     return result
+
+
+def _softmax(x: Array) -> Array:
+    weights = np.exp(x - x.max(axis=-1, keepdims=True))
+    return np.asarray(weights / weights.sum(axis=-1, keepdims=True))

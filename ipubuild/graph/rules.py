@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ipubuild.graph.nodes import HOST_OPS, VIEW_OPS, Graph, Node, Op, TensorType
+from ipubuild.graph.nodes import BINARY_OPS, HOST_OPS, UNARY_OPS, VIEW_OPS, Graph, Node, Op, TensorType
 from ipubuild.graph.views import Motion, Move, Shape, View, show_shape
 from ipubuild.target.precision import FP8_SCALES, Precision
 
@@ -26,6 +26,14 @@ def result_type(op: Op, operands: Sequence[TensorType]) -> TensorType:
             return _gemm(left, right)
         case Op.ATTENTION, (query, key, value):
             return _attention(query, key, value)
+        case Op.ATTENTION, (query, key, value, mask):
+            result, scores = _attention(query, key, value), (*query.shape[:-1], *key.shape[-2:-1])
+            fits = mask.precision is Precision.F16 and broadcast_shape(mask.shape, scores) == scores
+            _require(fits, f"the mask must be f16, and broadcast to the scores' shape {show_shape(scores)}")
+            return result
+        case Op.SOFTMAX, (value,):
+            _require(value.shape and value.precision is Precision.F16, "it works along an axis, in f16; cast first")
+            return value
         case Op.LAYER_NORM, (value, scale, bias):
             _same_wide_precision(operands)
             _require(
@@ -34,10 +42,10 @@ def result_type(op: Op, operands: Sequence[TensorType]) -> TensorType:
             )
             _require(value.shape[-1] % 2 == 0, "the kernel needs an even width; pad or slice the last axis")
             return value
-        case Op.ADD | Op.MULTIPLY, (left, right):
+        case _, (left, right) if op in BINARY_OPS:
             _same_wide_precision(operands)
             return left._replace(shape=broadcast_shape(left.shape, right.shape))
-        case Op.GELU, (value,):
+        case _, (value,) if op in UNARY_OPS:
             _same_wide_precision(operands)
             return value
         case Op.CACHED | Op.CARRY, (value,):
@@ -83,6 +91,8 @@ def require_move(before: Shape, move: Move) -> None:
             _require(len(move.arguments) == len(move.shape) == len(before), "a slice keeps every axis")
             for start, kept, length in zip(move.arguments, move.shape, before, strict=True):
                 _require(0 <= start < start + kept <= length, f"{start}:{start + kept} must be a part of 0:{length}")
+        case Motion.PAD:
+            require_move(move.shape, Move(Motion.SLICE, before, move.arguments))
 
 
 def require_view(view: View) -> None:

@@ -11,6 +11,8 @@ class Motion(enum.StrEnum):
     TRANSPOSE = "transpose"
     SLICE = "slice"
     BROADCAST = "broadcast"
+    PAD = "pad"
+    """Surrounds the tensor with zeros."""
 
 
 class Move(NamedTuple):
@@ -18,7 +20,7 @@ class Move(NamedTuple):
     shape: Shape
     """The shape afterwards."""
     arguments: tuple[int, ...] = ()
-    """A transpose's axis order, or where a slice starts."""
+    """A transpose's axis order, where a slice starts, or how many zeros a pad puts before each axis."""
 
 
 class View(NamedTuple):
@@ -42,10 +44,10 @@ class View(NamedTuple):
         return view
 
     def inverse(self) -> tuple[Move, ...] | None:
-        """The moves that lead back to the base, unless elements were dropped or repeated."""
+        """The moves that lead back to the base, unless elements were dropped, repeated or added."""
         moves: list[Move] = []
         for before, move in zip((self.base, *(m.shape for m in self.moves)), self.moves, strict=False):
-            if move.motion in (Motion.SLICE, Motion.BROADCAST):
+            if move.motion in (Motion.SLICE, Motion.BROADCAST, Motion.PAD):
                 return None
             back = tuple(move.arguments.index(axis) for axis in range(len(move.arguments)))
             moves.insert(0, Move(move.motion, before, back))

@@ -11,7 +11,7 @@ from ipubuild.graph.views import Motion, Move, Shape, View
 
 
 class Patches(NamedTuple):
-    """Disjoint boxes that cover the view. The arrays are by box and axis."""
+    """Disjoint boxes that cover the view, but for the zeros of a pad. The arrays are by box and axis."""
 
     origin: Ints
     extent: Ints
@@ -47,6 +47,8 @@ def patches_of(view: View) -> Patches:
             return _slice(patches, move)
         case Motion.BROADCAST:
             return _broadcast(patches, before.shape, move.shape)
+        case Motion.PAD:
+            return patches._replace(origin=patches.origin + move.arguments)
         case Motion.RESHAPE:
             return _reshape(patches, before.shape, move.shape)
 

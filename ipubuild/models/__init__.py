@@ -1,1 +1,1 @@
-"""The built-in models."""
+"""Where graphs come from: the built-in models, checkpoints and ONNX files."""

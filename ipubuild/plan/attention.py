@@ -40,6 +40,11 @@ class AttentionPlan:
         return GemmPlan(Orientation.NORMAL, *(getattr(self, f"{product}_{name}") for name in _GEMM_FIELDS))
 
 
+@dataclass(frozen=True)
+class SoftmaxPlan:
+    """A softmax on its own has nothing to decide: whole rows are spread over the tiles."""
+
+
 _GEMM_FIELDS = ("grid", "batch", "numbering")
 
 

@@ -10,16 +10,16 @@ from ipubuild.graph import views
 from ipubuild.graph.views import Move
 from ipubuild.layout.layout import Axis, Cut, Layout, ResolvedLayout, Sharing, resolve
 from ipubuild.layout.order import Order
-from ipubuild.layout.spread import ROW_GRAIN, part_counts
+from ipubuild.layout.spread import ROW_GRAIN, as_matrix, part_counts
 from ipubuild.plan.attention import AttentionPlan, Method, Sizes
 from ipubuild.plan.domain import Signature
 from ipubuild.plan.gemm_plan import Factor, Orientation, problem_of
 from ipubuild.plan.gemm_stages import amp_left, amp_right, write_gemm
 from ipubuild.plan.stages import Compute, Execution, ExecutionWriter, Storage
-from ipubuild.plan.work import Merge, Product, Softmax
+from ipubuild.plan.work import Elementwise, Merge, Product, Softmax
 from ipubuild.target.kernels import F16, F32, Variant
 
-QUERY, KEY, VALUE, SCORES, PROBABILITIES, PRODUCT = range(6)
+QUERY, KEY, VALUE, MASK, SCORES, PROBABILITIES, PRODUCT = range(7)
 """The conversions, as plan files number their routes."""
 KEY_BLOCK, VALUE_BLOCK = SCORES, PROBABILITIES
 
@@ -71,12 +71,24 @@ class _Rows(NamedTuple):
 @functools.lru_cache(maxsize=128)
 def attention_stages(signature: Signature, plan: AttentionPlan, tile_count: int) -> Execution:
     sizes, writer = Sizes.of(signature), ExecutionWriter()
-    stacks = [(sizes.heads, *it.type.shape[-2:]) for it in signature.operands]
+    stacks = [(sizes.heads, *it.type.shape[-2:]) for it in signature.operands[:MASK]]
     moves: list[tuple[Move, ...]] = [(views.reshape(shape),) for shape in stacks]
     moves[KEY] += (views.transpose(stacks[KEY], (0, 2, 1)),)
+    scores = (*signature.result.shape[:-1], sizes.keys)
+    moves.append((views.broadcast(scores), views.reshape((*sizes[:2], sizes.keys))))
     factors = [Factor(index, it.origin, moves[index]) for index, it in enumerate(signature.operands)]
     write = _write_materialized if plan.method is Method.MATERIALIZED else _write_blocked
     result = write(writer, plan, _Rows.of(sizes, tile_count), factors)
+    return writer.finish(result, (views.reshape(signature.result.shape),))
+
+
+@functools.lru_cache(maxsize=128)
+def softmax_stages(signature: Signature, tile_count: int) -> Execution:
+    """Attention's own two kernels, with no product between them."""
+    (count, width), writer = as_matrix(signature.result.shape), ExecutionWriter()
+    rows = _Rows.of(Sizes(1, count, width, 1, width), tile_count)
+    scores = writer.fetch(rows.panels("scores", width), 0, (views.reshape((1, count, width)),))
+    result = _normalized(writer, rows, *_softmax(writer, rows, scores, []))
     return writer.finish(result, (views.reshape(signature.result.shape),))
 
 
@@ -88,17 +100,17 @@ def _write_materialized(writer: ExecutionWriter, plan: AttentionPlan, rows: _Row
         return write_gemm(writer, problem, plan.gemm(name), rows.tile_count)
 
     scores = multiply("qk", factors[QUERY], factors[KEY])
-    probabilities, statistics = _softmax(
-        writer, rows, writer.fetch(rows.panels("scores", sizes.keys), SCORES, (), source=scores)
-    )
+    scores = writer.fetch(rows.panels("scores", sizes.keys), SCORES, (), source=scores)
+    probabilities, statistics = _softmax(writer, rows, scores, factors[MASK:])
     product = multiply("pv", Factor(PROBABILITIES, factors[VALUE].origin, (), probabilities), factors[VALUE])
     product = writer.fetch(rows.panels("weighted values", sizes.values), PRODUCT, (), source=product)
+    return _normalized(writer, rows, product, statistics)
+
+
+def _normalized(writer: ExecutionWriter, rows: _Rows, weighted: int, statistics: int) -> int:
     result = writer.buffer(rows.result())
-    writer.add(
-        Compute(
-            Merge(writer.layout(result), sizes.values, first=True, last=True), (result, product, statistics, result)
-        )
-    )
+    merge = Merge(writer.layout(result), rows.sizes.values, first=True, last=True)
+    writer.add(Compute(merge, (result, weighted, statistics, result)))
     return result
 
 
@@ -127,7 +139,7 @@ def _write_blocked(writer: ExecutionWriter, plan: AttentionPlan, rows: _Rows, fa
             Storage("value block", rows.right(VALUE, window), F16), VALUE_BLOCK, (), source=values
         )
         scores = multiply(rows.panels("scores", sizes.keys, window), queries, key_block)
-        probabilities, statistics = _softmax(writer, rows, scores)
+        probabilities, statistics = _softmax(writer, rows, scores, factors[MASK:])
         product = multiply(rows.panels("weighted values", sizes.values), probabilities, value_block)
         merged = result if last else state
         merge = Merge(writer.layout(merged), sizes.values, first, last)
@@ -135,8 +147,12 @@ def _write_blocked(writer: ExecutionWriter, plan: AttentionPlan, rows: _Rows, fa
     return result
 
 
-def _softmax(writer: ExecutionWriter, rows: _Rows, scores: int) -> tuple[int, int]:
+def _softmax(writer: ExecutionWriter, rows: _Rows, scores: int, masks: list[Factor]) -> tuple[int, int]:
     layout = writer.layout(scores)
+    for it in masks:
+        mask = writer.fetch(Storage("mask", layout, F16), MASK, it.moves)
+        unmasked, scores = scores, writer.buffer(Storage("masked scores", layout, F16))
+        writer.add(Compute(Elementwise(Variant("mask", F16, F16), layout, 2), (scores, unmasked, mask), (unmasked,)))
     probabilities, statistics = writer.buffer(Storage("probabilities", layout, F16)), writer.buffer(rows.statistics())
     writer.add(Compute(Softmax(layout, rows.sizes.depth), (probabilities, statistics, scores), (scores,)))
     return probabilities, statistics

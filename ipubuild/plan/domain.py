@@ -7,7 +7,7 @@ from ipubuild.errors import InputError
 from ipubuild.graph.nodes import POINTWISE_OPS, VIEW_OPS, Graph, Node, Op, TensorType
 from ipubuild.plan.fusion import fusions
 
-PLANNED_OPS = POINTWISE_OPS | {Op.GEMM, Op.ATTENTION, Op.LAYER_NORM, Op.CARRY}
+PLANNED_OPS = POINTWISE_OPS | {Op.GEMM, Op.ATTENTION, Op.SOFTMAX, Op.LAYER_NORM, Op.CARRY}
 
 
 class IllegalPlanError(InputError):

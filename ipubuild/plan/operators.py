@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from ipubuild.graph.nodes import Op
-from ipubuild.plan.attention import AttentionPlan, attention_plans
-from ipubuild.plan.attention_stages import attention_stages
+from ipubuild.plan.attention import AttentionPlan, SoftmaxPlan, attention_plans
+from ipubuild.plan.attention_stages import attention_stages, softmax_stages
 from ipubuild.plan.domain import Pins, SearchDomain, Signature
 from ipubuild.plan.gemm import gemm_plans
 from ipubuild.plan.gemm_plan import GemmPlan
@@ -13,9 +13,14 @@ from ipubuild.plan.layer_norm import LayerNormPlan, layer_norm_plans, layer_norm
 from ipubuild.plan.pointwise import PointwisePlan, Resident, pointwise_plans, pointwise_stages
 from ipubuild.plan.stages import Execution
 
-Plan = GemmPlan | AttentionPlan | LayerNormPlan | PointwisePlan
+Plan = GemmPlan | AttentionPlan | SoftmaxPlan | LayerNormPlan | PointwisePlan
 
-_PLAN_TYPES: dict[Op, type[Plan]] = {Op.GEMM: GemmPlan, Op.ATTENTION: AttentionPlan, Op.LAYER_NORM: LayerNormPlan}
+_PLAN_TYPES: dict[Op, type[Plan]] = {
+    Op.GEMM: GemmPlan,
+    Op.ATTENTION: AttentionPlan,
+    Op.SOFTMAX: SoftmaxPlan,
+    Op.LAYER_NORM: LayerNormPlan,
+}
 
 
 def plan_type(op: Op) -> type[Plan]:
@@ -33,6 +38,8 @@ def generate(signature: Signature, domain: SearchDomain, pins: Pins, budget_byte
             return gemm_plans(signature, domain, pins, budget_bytes)
         case Op.ATTENTION:
             return attention_plans(signature, domain, pins, budget_bytes)
+        case Op.SOFTMAX:
+            return [SoftmaxPlan()]
         case Op.LAYER_NORM:
             return layer_norm_plans(signature, domain, pins)
     return pointwise_plans(signature, pins)
@@ -45,6 +52,8 @@ def stages_of(signature: Signature, plan: Plan, domain: SearchDomain, operands: 
             return gemm_stages(signature, plan, domain.tile_count)
         case AttentionPlan():
             return attention_stages(signature, plan, domain.tile_count)
+        case SoftmaxPlan():
+            return softmax_stages(signature, domain.tile_count)
         case LayerNormPlan():
             return layer_norm_stages(signature, plan, domain)
         case PointwisePlan():

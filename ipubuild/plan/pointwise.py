@@ -120,7 +120,7 @@ def _workplace(signature: Signature, plan: PointwisePlan, domain: SearchDomain, 
 
 def _row_operand(signature: Signature) -> int | None:
     rows = [index for index, it in enumerate(signature.operands) if is_row_of(it.type.shape, signature.result.shape)]
-    return rows[-1] if rows else None
+    return rows[-1] if rows and signature.op in _ROW_KERNELS else None
 
 
 def _has_plain_rows(layout: ResolvedLayout, view: View) -> bool:

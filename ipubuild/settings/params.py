@@ -1,6 +1,7 @@
 """Loading parameters: the built-in models, then a file, then `--set`. A mistake is reported where it was made."""
 
 import json
+import re
 import typing
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,14 +11,14 @@ from typing import Any, NamedTuple, TypeVar
 from pydantic import ValidationError
 
 from ipubuild.errors import InputError, suggestion
-from ipubuild.settings.schema import KIND_DEFAULTS, KINDS, ModelSettings, Params, Section, kind_of
+from ipubuild.settings.schema import BUILT_IN, KIND_DEFAULTS, KINDS, ModelSettings, Params, Section, kind_of
 from ipubuild.settings.yaml_file import YamlFile, parse_value, read_yaml
 
 Keys = tuple[Any, ...]
 S = TypeVar("S", bound=Section)
 
 _HEADINGS = {
-    "models": {kind: {"kind": kind, "precisions": {}, "scales": {}} for kind in KINDS},
+    "models": {kind: {"kind": kind, "precisions": {}, "scales": {}} for kind in BUILT_IN},
     "search": {},
     "schedule": {},
     "validate": {},
@@ -71,8 +72,9 @@ def overrides_from(settings: Mapping[str, Any]) -> list[Override]:
 
 
 def _keys(dotted: str) -> Keys:
-    """A GEMM's name may have dots of its own."""
-    return tuple(dotted.split(".", 2 if dotted.startswith("diagnostics.gemm.") else -1))
+    """The name of a GEMM or of an input may have dots of its own."""
+    heading = re.match(r"diagnostics\.gemm\.|models\.[^.]*\.(precisions|scales|shapes)\.", dotted)
+    return tuple(dotted.split(".", heading[0].count(".") if heading else -1))
 
 
 def load_settings(path: Path | None, overrides: Sequence[Override] = ()) -> Settings:
@@ -89,6 +91,9 @@ def _validated(file: YamlFile | None, overrides: Sequence[Override]) -> Settings
     def refusal(keys: Keys, complaint: str) -> InputError:
         return InputError(f"{_place(keys, file, overrides)}: {'.'.join(map(str, keys))} {complaint}")
 
+    def is_overridden(*keys: str) -> bool:
+        return _place(keys, file, overrides) in {it.place for it in overrides}
+
     def section(kind: type[S], data: Any, *prefix: str) -> S:
         try:
             return kind.model_validate(data)
@@ -103,8 +108,17 @@ def _validated(file: YamlFile | None, overrides: Sequence[Override]) -> Settings
             raise refusal(("models", name), f"has no kind; give it one of {', '.join(KINDS)}, or correct its name")
         if not isinstance(kind, str) or kind not in KINDS:
             raise refusal(("models", name, "kind"), f"is {_shown(kind)}; {suggestion(kind, KINDS)}")
+        for key in ("file", "weights"):
+            if file and isinstance(data.get(key), str) and data[key] and not is_overridden("models", name, key):
+                data = {**data, key: _beside(file.path, data[key], always=key == "file")}
         models[name] = section(KINDS[kind], {**KIND_DEFAULTS.get(kind, {}), **data, "kind": kind}, "models", name)
     return Settings(params, models, file, tuple(overrides))
+
+
+def _beside(params: Path, name: str, *, always: bool) -> str:
+    """Paths in a file start at its folder. A Hugging Face name is no path."""
+    path = params.parent / Path(name).expanduser()
+    return str(path) if always or path.exists() or path.suffix == ".safetensors" else name
 
 
 def _merged(base: Any, update: Any) -> Any:
@@ -139,6 +153,8 @@ def _complaint(section: type[Section], error: Any, keys: Keys) -> str:
     if error["loc"][-1] == "[key]":
         return "is no usable name; use letters, digits, - and _, and put a number in quotes"
     match error["type"]:
+        case "missing":
+            return f"is missing; give {wanted}"
         case "extra_forbidden" | "invalid_key":
             return f"is no parameter; {suggestion(keys[-1], known)}"
         case "value_error":

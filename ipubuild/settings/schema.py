@@ -1,8 +1,18 @@
 """The parameters, with their defaults. Each one's description completes "give ..." in error messages."""
 
+import re
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_serializer,
+)
 
 from ipubuild.exchange.effort import Effort
 from ipubuild.graph.rules import MAX_ITERATIONS
@@ -22,6 +32,14 @@ def _notation(text: str) -> str:
     return text
 
 
+def _shape(value: Any) -> Any:
+    parts = value if isinstance(value, list | tuple) else re.split("[xX,]", str(value))
+    if not all(re.fullmatch(r"\s*0*[1-9]\d{0,9}\s*", str(it), re.ASCII) for it in parts):
+        raise ValueError("give lengths from 1 up, such as 2x128")
+    return tuple(map(int, parts))
+
+
+Shape = Annotated[tuple[int, ...], BeforeValidator(_shape)]
 Count = Annotated[int, Field(ge=1, description="a whole number from 1 up")]
 Tiles = Annotated[int, Field(ge=1, le=MAX_TILES, description=f"a whole number from 1 to {MAX_TILES}")]
 Seed = Annotated[int, Field(ge=0, lt=2**63, description="a whole number from 0 up")]
@@ -45,9 +63,6 @@ Iterations = Annotated[int, Field(ge=1, le=MAX_ITERATIONS, description=f"a whole
 
 
 class _Model(Section):
-    batch: Count = 1
-    tokens: Count = 729
-    width: Count = 1152
     precision: AnyPrecision = "f16"
     precisions: Annotated[dict[str, AnyPrecision], Field(description="a GEMM's name f32, f16 or fp8")] = {}
     scales: Annotated[
@@ -57,20 +72,33 @@ class _Model(Section):
     seed: Seed = 0
 
 
-class MlpSettings(_Model):
+class OnnxSettings(_Model):
+    kind: Literal["onnx"]
+    file: Annotated[str, Field(min_length=1, description="the path of an .onnx file")]
+    shapes: Annotated[dict[str, Shape], Field(description="an input's name a shape, such as `input_ids: 2x128`")] = {}
+    outputs: Annotated[list[str], Field(description="a list of the outputs to compute, or [] for all")] = []
+
+
+class _BuiltIn(_Model):
+    batch: Count = 1
+    tokens: Count = 729
+    width: Count = 1152
+
+
+class MlpSettings(_BuiltIn):
     kind: Literal["mlp"]
     hidden: Count = 4304
     blocks: Iterations = 1
 
 
-class _WithHeads(_Model):
+class _WithHeads(_BuiltIn):
     precision: Narrow = "f16"
     heads: Annotated[Count, Field(validate_default=True, description="a whole number from 1 up")] = 16
 
     @field_validator("heads")
     @classmethod
     def _divides_width(cls, heads: int, info: ValidationInfo) -> int:
-        if (width := info.data.get("width", 0)) % heads:
+        if (width := info.data.get("width", 0)) % heads and not info.data.get("weights"):
             raise ValueError(f"that does not divide the width of {width}; change one of them")
         return heads
 
@@ -80,28 +108,44 @@ class AttentionSettings(_WithHeads):
     fused_qkv: Switch = False
 
 
-class VitSettings(_WithHeads):
+class _Trainable(Section):
+    weights: Annotated[
+        Annotated[str, Field(min_length=1)] | None,
+        Field(description="a safetensors file, its folder or a Hugging Face name; or null for random weights"),
+    ] = None
+
+
+class VitSettings(_WithHeads, _Trainable):
     kind: Literal["vit", "vit-small"]
     precision: Narrow = "fp8"
     hidden: Count = 4304
     layers: Iterations = 27
     fused_qkv: Switch = True
 
+    @model_serializer(mode="wrap")
+    def _without_open_sizes(self, serialize: Any) -> Any:
+        """A checkpoint decides the sizes that were not given, so their defaults would mislead."""
+        left_open = set(CHECKPOINT_SIZES if self.weights else ()) - self.model_fields_set
+        return {key: value for key, value in serialize(self).items() if key not in left_open}
 
-ModelSettings = MlpSettings | AttentionSettings | VitSettings
+
+ModelSettings = MlpSettings | AttentionSettings | VitSettings | OnnxSettings
 
 KINDS: dict[str, type[ModelSettings]] = {
     "mlp": MlpSettings,
     "attention": AttentionSettings,
     "vit": VitSettings,
     "vit-small": VitSettings,
+    "onnx": OnnxSettings,
 }
+BUILT_IN = tuple(kind for kind in KINDS if kind != "onnx")
+"""Each of these kinds is also a model of that name."""
+CHECKPOINT_SIZES = ("tokens", "width", "heads", "hidden", "layers")
 KIND_DEFAULTS = {"vit-small": {"tokens": 4, "width": 144, "heads": 2, "hidden": 288, "layers": 1, "tiles": 64}}
-"""Each kind is also a built-in model of that name."""
 
 
 def kind_of(settings: Any) -> Any:
-    return _word(settings.get("kind")) if isinstance(settings, dict) else None
+    return _word(settings.get("kind", "onnx" if "file" in settings else None)) if isinstance(settings, dict) else None
 
 
 class SearchSettings(Section):

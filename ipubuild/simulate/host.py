@@ -91,4 +91,6 @@ def _viewed(tensor: Array, view: View) -> Array:
                 tensor = np.broadcast_to(tensor, shape)
             case Motion.SLICE:
                 tensor = tensor[tuple(map(slice, arguments, np.add(arguments, shape)))]
+            case Motion.PAD:
+                tensor = np.pad(tensor, np.column_stack((arguments, np.subtract(shape, tensor.shape) - arguments)))
     return tensor

@@ -12,6 +12,7 @@ from ipubuild.simulate.gemm import Format, multiply
 from ipubuild.simulate.numbers import code_values
 from ipubuild.simulate.sram import Sram
 from ipubuild.target.calls import Calls
+from ipubuild.target.precision import MASKED
 
 Meaning = Callable[[Sram, Calls, Ints], None]
 """Takes the operands as positions in the SRAM."""
@@ -119,7 +120,14 @@ _MEANINGS: dict[str, Meaning] = {
     "sum": _sum,
     "gelu": _elementwise(_gelu),
     "add": _elementwise(np.add),
+    "subtract": _elementwise(np.subtract),
     "multiply": _elementwise(np.multiply),
+    "divide": _elementwise(lambda a, b: np.where(a == 0, a, a / b)),  # So that padding stays zero.
+    "mask": _elementwise(lambda scores, mask: np.where(mask <= MASKED, mask, scores + mask)),
+    "relu": _elementwise(lambda x: np.maximum(x, 0)),
+    "tanh": _elementwise(np.tanh),
+    "erf": _elementwise(np.vectorize(math.erf, otypes=[np.float32])),
+    "sqrt": _elementwise(np.sqrt),
     "add_row": _by_shape(rows.by_row(np.add)),
     "multiply_row": _by_shape(rows.by_row(np.multiply)),
     "bias_gelu": _by_shape(rows.by_row(lambda matrix, row: _gelu(matrix + row))),

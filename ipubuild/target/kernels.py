@@ -117,6 +117,14 @@ def _flat(
     )
 
 
+def _like_add(variant: Variant, n: Any) -> Any:
+    return prices.add(1, variant.halves(n))
+
+
+def _like_gelu(variant: Variant, n: Any) -> Any:
+    return prices.gelu(variant.halves(n))
+
+
 def _by_row(matrices: int, rows: int, price: Callable[..., Any], to_fp8: Callable[..., Any] | None = None) -> Kernel:
     """The operands are some row-major matrices, then some single rows."""
     return Kernel(
@@ -171,11 +179,12 @@ KERNELS: dict[str, Kernel] = {
         legal=lambda _, n, p: (n > 0) & (n % 8 == 0) & (p > 1),
         in_place=True,
     ),
-    "gelu": _flat(
-        1, lambda v, n: prices.gelu_to_fp8(n) if v.result is FP8 else prices.gelu(v.halves(n)), _WIDE_OR_TO_FP8
-    ),
-    "add": _flat(2, lambda v, n: prices.add(1, v.halves(n))),
-    "multiply": _flat(2, lambda v, n: prices.add(1, v.halves(n))),
+    "gelu": _flat(1, lambda v, n: prices.gelu_to_fp8(n) if v.result is FP8 else _like_gelu(v, n), _WIDE_OR_TO_FP8),
+    **dict.fromkeys(("add", "subtract", "multiply"), _flat(2, _like_add)),
+    "relu": _flat(1, _like_add),
+    "mask": _flat(2, lambda v, n: 2 * _like_add(v, n), _HALF),
+    **dict.fromkeys(("tanh", "erf", "sqrt"), _flat(1, _like_gelu)),
+    "divide": _flat(2, _like_gelu),
     "cast": _flat(
         1, lambda v, n: prices.cast(v.precision, v.result, n), frozenset(itertools.permutations(Precision, 2))
     ),

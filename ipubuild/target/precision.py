@@ -30,3 +30,7 @@ FP8_LARGEST = 240.0
 FP8_SCALES = range(-16, 16)
 DEFAULT_FP8_SCALE = -4
 """Covers +-15."""
+
+F16_LARGEST = 65504.0
+MASKED = -32768.0
+"""An attention mask is added to the scores, but from here down it replaces them, so that no sum overflows F16."""

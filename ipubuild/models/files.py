@@ -1,0 +1,57 @@
+"""Which files a model is read from."""
+
+import json
+from pathlib import Path
+
+from ipubuild.engine import memo
+from ipubuild.errors import InputError
+from ipubuild.models.digests import HashedFile, hashed
+from ipubuild.models.extra import require_extra
+from ipubuild.settings.schema import ModelSettings, OnnxSettings, VitSettings
+
+
+def files_of(settings: ModelSettings) -> list[Path]:
+    """The user's own files. Downloads are not among them."""
+    if isinstance(settings, OnnxSettings):
+        return [Path(it.path) for it in onnx_files(Path(settings.file))]
+    if isinstance(settings, VitSettings) and settings.weights and is_local(settings.weights):
+        return checkpoint_files(Path(settings.weights))
+    return []
+
+
+def onnx_files(path: Path) -> tuple[HashedFile, ...]:
+    """The model, then its external data. Only a file that is new is parsed to find that."""
+    model = hashed(path)
+    if (listed := memo.recall(f"external/{model.digest}")) is None:
+        require_extra(f"{path}: reading ONNX", "onnx")
+        from ipubuild.models.onnx.protobuf import external_locations
+
+        memo.remember(f"external/{model.digest}", listed := json.dumps(external_locations(path)).encode())
+    return model, *(hashed(_external(path, it)) for it in json.loads(listed))
+
+
+def _external(model: Path, location: str) -> Path:
+    path = model.parent / location
+    # Hugging Face's cache links both the model and its data into one other folder.
+    folders = model.parent.resolve(), model.resolve().parent
+    if "\0" in location or not any(map(path.resolve().is_relative_to, folders)):
+        raise InputError(
+            f"{model}: its external data {location!r} lies outside the model's folder; "
+            "save the model again with its data beside it"
+        )
+    if not path.is_file():
+        raise InputError(f"{model}: its external data {location!r} is missing; put that file beside the model")
+    return path
+
+
+def is_local(weights: str) -> bool:
+    """Whether `weights` is a path, and not a Hugging Face name."""
+    return Path(weights).exists() or weights.endswith(".safetensors") or weights.startswith((".", "/"))
+
+
+def checkpoint_files(path: Path) -> list[Path]:
+    """A safetensors file, or those of a folder; and the configuration beside them, if there is one."""
+    folder, tensors = (path, sorted(path.glob("*.safetensors"))) if path.is_dir() else (path.parent, [path])
+    if not tensors:
+        raise InputError(f"{path}: this folder has no .safetensors file; give a checkpoint's file or folder")
+    return [*tensors, *folder.glob("config.json")]

@@ -1,0 +1,60 @@
+"""Export a Hugging Face model to ONNX. It runs in an environment of its own, the only one that has PyTorch.
+
+python export.py NAME OUT.onnx [--attention eager|sdpa] [--legacy OPSET]
+"""
+
+import argparse
+
+import torch
+import transformers
+
+
+class Forward(torch.nn.Module):
+    """Takes tensors by position, and gives one."""
+
+    def __init__(self, model, names, output):
+        super().__init__()
+        self.model, self.names, self.output = model, names, output
+
+    def forward(self, *tensors):
+        return self.model(**dict(zip(self.names, tensors, strict=True)))[self.output]
+
+
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("name")
+    parser.add_argument("out")
+    parser.add_argument("--attention", default="sdpa")
+    parser.add_argument("--opset", type=int, default=20)
+    parser.add_argument("--legacy", action="store_true", help="use the TorchScript exporter")
+    arguments = parser.parse_args()
+    config = transformers.AutoConfig.from_pretrained(arguments.name)
+    config.use_cache = False
+    classifies = any(it.endswith("ForImageClassification") for it in config.architectures or ())
+    loader = transformers.AutoModelForImageClassification if classifies else transformers.AutoModel
+    model = loader.from_pretrained(arguments.name, config=config, attn_implementation=arguments.attention)
+    batch, length = torch.export.Dim("batch", max=64), torch.export.Dim("length", max=512)
+    if hasattr(config, "patch_size"):
+        inputs, axes = {"pixel_values": torch.randn(2, 3, 224, 224)}, {0: batch}
+    else:
+        inputs = {"input_ids": torch.randint(100, (2, 16)), "attention_mask": torch.ones(2, 16, dtype=torch.int64)}
+        inputs["attention_mask"][1, 9:], axes = 0, {0: batch, 1: length}
+    output = "logits" if classifies else "last_hidden_state"
+    if arguments.legacy:
+        dynamic = {"dynamic_axes": {name: {axis: it.__name__ for axis, it in axes.items()} for name in inputs}}
+    else:
+        dynamic = {"dynamic_shapes": ((axes,) * len(inputs),)}
+    torch.onnx.export(
+        Forward(model, list(inputs), output).eval(),
+        tuple(inputs.values()),
+        arguments.out,
+        input_names=list(inputs),
+        output_names=[output],
+        opset_version=arguments.opset,
+        dynamo=not arguments.legacy,
+        **dynamic,
+    )
+
+
+if __name__ == "__main__":
+    main()
