@@ -25,8 +25,11 @@ from ipubuild.settings.params import load_settings, overrides_from
 from ipubuild.settings.plan_file import plan_text
 from ipubuild.settings.request import Request
 from ipubuild.simulate.device import Device
+from ipubuild.simulate.front import typed_outputs
 from ipubuild.simulate.tensors import Tensors, by_node
+from ipubuild.simulate.trial import Given, trial_of
 from ipubuild.target.topology import MAX_TILES
+from ipubuild.validating import Validation
 
 PathLike = str | os.PathLike[str]
 
@@ -100,14 +103,17 @@ class Package:
         *,
         settings: Mapping[str, Any] | None = None,
         checkpoints: bool = False,
+        model: PathLike | None = None,
     ) -> dict[str, Any]:
-        """Simulate, compare with the F32 reference, and return the validation log. See its `passed`."""
-        loaded = load_settings(None, overrides_from(settings or {}))
-        supplied = by_node({} if tensors is None else tensors, self._contents.graph, self._contents.names, "validate()")
+        """Simulate, compare with the reference, and return the validation log. See its `passed`.
+
+        `model` is the ONNX file that an imported package came from.
+        """
+        loaded, original = load_settings(None, overrides_from(settings or {})), Path(model) if model else None
+        given = None if tensors is None else Given(tensors, "validate()")
+        validation = Validation(self._contents, self.digest, given, loaded, original, self._where)
         with self._run("validate") as run:
-            return pipeline.validate(
-                run, self._contents, self.digest, supplied, loaded.params.validation, self._where, trace=checkpoints
-            )
+            return validation.simulated(run, trace=checkpoints)
 
     def _run(self, command: str) -> Run:
         return Run(project.cache_folder(self._cache), command)
@@ -124,16 +130,19 @@ class Simulator:
         self._device = Device(contents.host, contents.calls, moves, tensors)
 
     def __call__(self, inputs: Mapping[str, ArrayLike] | None = None, /, **named: ArrayLike) -> dict[str, Array]:
-        """Bind every input by name, run one call, and return the outputs as F32."""
-        bound = self._named({} if inputs is None else inputs, Op.INPUT, "the call") | self._named(
-            named, Op.INPUT, "the call"
-        )
+        """Bind every input by name, run one call, and return the outputs as F32, or in an ONNX file's types."""
+        inputs = {} if inputs is None else inputs
+        if self._contents.front:
+            arrays = {**inputs, **named} if isinstance(inputs, Mapping) else inputs
+            (bound,) = trial_of(self._contents, Given(arrays, "the call"), 1).supplied
+        else:
+            bound = self._named(inputs, Op.INPUT, "the call") | self._named(named, Op.INPUT, "the call")
         for port in self._contents.host.inputs:
             if port.index not in bound:
                 raise InputError(
                     f"the call: input {self._contents.names.nodes[port.index]} is missing; bind it by name"
                 )
-        outputs = self._device.call(Tensors(self._contents.weights, bound))
+        outputs = typed_outputs(self._contents.front, self._device.call(Tensors(self._contents.weights, bound)))
         return dict(zip(self._contents.names.outputs, outputs, strict=True))
 
     def _named(self, arrays: Mapping[str, ArrayLike], op: Op, where: str) -> dict[int, Array]:

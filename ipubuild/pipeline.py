@@ -4,11 +4,10 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ipubuild.arrays import Array
 from ipubuild.convert.transfers import plan_transfers
-from ipubuild.engine.encoding import Ref, refer
+from ipubuild.engine.encoding import Ref
 from ipubuild.engine.run import Run
-from ipubuild.errors import CheckError, InputError
+from ipubuild.errors import InputError
 from ipubuild.exchange.addressing import address_phases
 from ipubuild.exchange.encoder import encode
 from ipubuild.exchange.problem import pose
@@ -17,27 +16,23 @@ from ipubuild.expand.link import Linked, link
 from ipubuild.expand.operators import expand
 from ipubuild.graph.model import ModelRefs
 from ipubuild.models.catalog import recipe
-from ipubuild.package.assemble import Assembled, assemble, sections_of
+from ipubuild.package.assemble import Assembled, assemble
 from ipubuild.package.check import check
-from ipubuild.package.contents import Contents, Played
+from ipubuild.package.contents import Played
 from ipubuild.package.score import Score, score
 from ipubuild.place.placement import Misfit, Placement, place
 from ipubuild.plan.search import Finalist
 from ipubuild.planning import Planning
-from ipubuild.report.validation import Findings, validation_log
 from ipubuild.settings.request import Request
-from ipubuild.settings.schema import ModelSettings, ValidateSettings
-from ipubuild.simulate.checkpoints import checkpoints
-from ipubuild.simulate.device import simulate
-from ipubuild.simulate.validation import compare, expect
+from ipubuild.settings.schema import ModelSettings
 
 Refs = tuple[Ref[Any], ...]
 Sections = Mapping[str, Ref[Any]]
 
 
-def built_in(run: Run, name: str, settings: ModelSettings) -> ModelRefs:
-    step, arguments = recipe(settings)
+def model_of(run: Run, name: str, settings: ModelSettings) -> ModelRefs:
     try:
+        step, arguments = recipe(settings)
         return run.load(run.call(step, *arguments, label=name))
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
@@ -93,9 +88,8 @@ class Build:
                 break
         best = self.winner
         winner = best.finalist.plans, best.finalist.outline, best.linked.program, best.placement, best.phases, best.rows
-        package = run.call(
-            assemble, model.graph, model.names, model.data, model.tolerance, self.request.seed, winner, label=name
-        )
+        parts = model.graph, model.names, model.data, model.tolerance, model.front
+        package = run.call(assemble, *parts, self.request.seed, winner, label=name)
         self.package = run.load(package)
         yield "package"
         played(run, self.package.sections, name)
@@ -154,35 +148,3 @@ class Build:
 def played(run: Run, package: Sections, label: str) -> Ref[tuple[Played, ...]]:
     """Check a package, and find the byte moves that its rows perform."""
     return run.call(check, package["buffers"], package["calls"], package["transfers"], package["rows"], label=label)
-
-
-def validate(
-    run: Run,
-    contents: Contents,
-    digest: str,
-    tensors: dict[int, Array],
-    how: ValidateSettings,
-    label: str,
-    *,
-    trace: bool = False,
-) -> dict[str, Any]:
-    """Check, simulate and compare a package. Returns the validation log. `trace` adds checkpoints."""
-    package, supplied, findings = sections_of(contents), refer(tensors), Findings()
-    tolerance = contents.tolerance._replace(**how.model_dump(exclude={"calls"}, exclude_none=True))
-    try:
-        program = package["host"], package["calls"], played(run, package, label), package["weights"], supplied
-    except CheckError as error:
-        findings.broken_rule = str(error)
-    else:
-        outputs, findings.clipped = run.load(run.call(simulate, *program, how.calls, label=label))
-        expected = run.load(run.call(expect, package["graph"], package["weights"], supplied, how.calls, label=label))
-        findings.verdicts = compare(contents.names, outputs, expected, tolerance)
-        if trace:
-            findings.checkpoints = run.load(
-                run.call(checkpoints, package["graph"], package["probes"], *program, label=label)
-            )
-    log = validation_log(contents, digest, tensors, tolerance, findings)
-    run.record(
-        "validation", package=digest, backend=log["backend"], passed=log["passed"], object=run.store.put(refer(log))[0]
-    )
-    return log

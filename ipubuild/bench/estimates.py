@@ -24,7 +24,7 @@ _ATTEMPTS_PER_PLAN = 10
 
 
 def compare_estimates(run: Run, request: Request, count: int) -> Iterator[dict[str, Any]]:
-    model = pipeline.built_in(run, request.name, request.settings.model(request.name))
+    model = pipeline.model_of(run, request.name, request.settings.model(request.name))
     names, rng, done = run.load(model.names).nodes, random.Random(0), 0
     gemms = {names[node]: it for node, it in signatures(run.load(model.graph)).items() if it.op is Op.GEMM}
     for _ in range(count * _ATTEMPTS_PER_PLAN):

@@ -24,7 +24,7 @@ _MOVING_KERNELS = ("copy", "zero_fill", "rearrange", "pack")
 
 def time_expansions(run: Run, request: Request, limit: int) -> Iterator[dict[str, Any]]:
     """The best `limit` programs that the search priced; 0 means all."""
-    model = pipeline.built_in(run, request.name, request.settings.model(request.name))
+    model = pipeline.model_of(run, request.name, request.settings.model(request.name))
     build = pipeline.Build(run, model, dataclasses.replace(request, finalists=limit))
     next(layer for layer in build.layers() if layer == "plan")
     for number, candidate in enumerate(build.candidates):

@@ -1,6 +1,7 @@
 """`ipubuild build`."""
 
 import json
+import shlex
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -17,7 +18,8 @@ from ipubuild.cli.options import (
     ReadOnlyOption,
     RemoteOption,
     SetOption,
-    settings_of,
+    ShapeOption,
+    model_and_settings,
 )
 from ipubuild.layers import Layer
 
@@ -31,6 +33,7 @@ def build(
     model: ModelArgument,
     params: ParamsOption = None,
     assignments: SetOption = None,
+    shapes: ShapeOption = None,
     cache: CacheOption = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: artifacts/MODEL in the project.")] = None,
     until: Annotated[
@@ -51,6 +54,8 @@ def build(
     """Compile a model into a checked package, its metrics and its plan file.
 
     Example: ipubuild build mlp --set search.weight_copies=1
+
+    Example: ipubuild build model.onnx --shape input_ids=1x128
     """
     started = time.perf_counter()
     from ipubuild.cli.site import site_of
@@ -59,8 +64,7 @@ def build(
     from ipubuild.report.progress import progress, step_counts
     from ipubuild.settings import project
 
-    settings, layers = settings_of(params, assignments), list(Layer)
-    settings.model(model)
+    (model, settings), layers = model_and_settings(model, params, assignments, shapes), list(Layer)
     # No package is written unchecked, so stopping at `package` means the same as not stopping.
     last = Layer.CHECK if until in (None, Layer.PACKAGE) else until
     if snapshot and layers.index(last) < layers.index(Layer.PHASES):
@@ -91,7 +95,7 @@ def start_build(run: "Run", model: str, settings: "Settings", plan: Path | None 
 
     chosen = settings.model(model)
     request = Request(model, chosen.tiles, chosen.seed, settings, plan)
-    return pipeline.Build(run, pipeline.built_in(run, model, chosen), request)
+    return pipeline.Build(run, pipeline.model_of(run, model, chosen), request)
 
 
 def _plan_parameter(plan: Path | None) -> dict[str, str]:
@@ -128,4 +132,7 @@ def _text(state: "Build", summary: dict[str, Any], last: str) -> str:
     from ipubuild.report.progress import step_table
 
     outcome = f"{figures_text(summary)}\nWrote {summary['package']}" if state.package else f"Stopped after {last}"
-    return f"{step_table(state.run, list(Layer))}\n\n{outcome} in {summary['seconds']:.2f} s"
+    text = f"{step_table(state.run, list(Layer))}\n\n{outcome} in {summary['seconds']:.2f} s"
+    if state.package and state.request.settings.model(state.request.name).kind == "onnx":
+        text += f"\nCompare it with onnxruntime: ipubuild validate {shlex.quote(summary['package'])}"
+    return text

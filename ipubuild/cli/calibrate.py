@@ -7,7 +7,15 @@ from typing import Annotated
 
 import typer
 
-from ipubuild.cli.options import CacheOption, JsonOption, ModelArgument, ParamsOption, SetOption, settings_of
+from ipubuild.cli.options import (
+    CacheOption,
+    JsonOption,
+    ModelArgument,
+    ParamsOption,
+    SetOption,
+    ShapeOption,
+    model_and_settings,
+)
 from ipubuild.errors import InputError
 
 
@@ -22,6 +30,7 @@ def calibrate(
     margin: Annotated[int, typer.Option(min=0, metavar="N", help="Doublings of range to leave spare.")] = 0,
     params: ParamsOption = None,
     assignments: SetOption = None,
+    shapes: ShapeOption = None,
     cache: CacheOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -33,19 +42,24 @@ def calibrate(
     from ipubuild.engine.run import Run
     from ipubuild.models.calibration import Range, measure_ranges
     from ipubuild.package.contents import Weights
+    from ipubuild.settings.choice import is_path
     from ipubuild.settings.project import cache_folder
+    from ipubuild.settings.yaml_file import scalar_text
     from ipubuild.simulate.npz import read_npz
-    from ipubuild.simulate.tensors import by_node
+    from ipubuild.simulate.trial import Given, Uncompiled, trial_of
     from ipubuild.target.precision import FP8_SCALES
 
-    settings = settings_of(params, assignments)
+    argument = model
+    model, settings = model_and_settings(argument, params, assignments, shapes)
     # In F16, so that no present scale clips the values that are measured.
     chosen = settings.model(model).model_copy(update={"precision": "f16", "precisions": {}})
     with Run(cache_folder(cache), f"calibrate {model}", settings.resolved()) as run:
-        refs = pipeline.built_in(run, model, chosen)
-        graph, names, weights = run.load(refs.graph), run.load(refs.names), Weights(chosen.seed, run.load(refs.data))
-        samples = (by_node(read_npz(path), graph, names, str(path)) for path in inputs) if inputs else [{}]
-        found = [run.load(run.call(measure_ranges, graph, weights, it, label=model)) for it in samples]
+        refs = pipeline.model_of(run, model, chosen)
+        weights = Weights(chosen.seed, {node: run.load(it) for node, it in refs.data})
+        loaded = Uncompiled(run.load(refs.graph), names := run.load(refs.names), weights, run.load(refs.front))
+        samples = (Given(read_npz(path), str(path)) for path in inputs) if inputs else [None]
+        supplied = (trial_of(loaded, it, 1).supplied[0] for it in samples)
+        found = [run.load(run.call(measure_ranges, refs.graph, weights, it, label=model)) for it in supplied]
     ranges = {names.nodes[node]: Range(*map(max, zip(*(it[node] for it in found), strict=True))) for node in found[0]}
     for name, it in ranges.items():
         if not math.isfinite(sum(it)) or it.scale not in FP8_SCALES:
@@ -59,6 +73,11 @@ def calibrate(
         )
         print(json.dumps({"scales": scales, "largest": largest}))
         return
-    print(f"models:\n  {model}:\n    scales:")
+    print(f"models:\n  {scalar_text(model)}:")
+    if is_path(argument):
+        for key, value in chosen.model_dump(mode="json", include={"file", "shapes", "outputs"}).items():
+            print(f"    {key}: {json.dumps(value)}")
+        print("    precision: fp8")
+    print("    scales:")
     for name, it in ranges.items():
-        print(f"      {name}: {it.scale + margin}  # operands up to {it.left:.3g} and {it.right:.3g}")
+        print(f"      {scalar_text(name)}: {it.scale + margin}  # operands up to {it.left:.3g} and {it.right:.3g}")

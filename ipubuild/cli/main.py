@@ -11,10 +11,11 @@ from ipubuild.cli.build import build
 from ipubuild.cli.calibrate import calibrate
 from ipubuild.cli.failure import reported
 from ipubuild.cli.history import explain, log, replay
-from ipubuild.cli.packages import export, inspect, run, validate
+from ipubuild.cli.packages import export, inspect, run
 from ipubuild.cli.schedule import schedule
 from ipubuild.cli.sweep import sweep
 from ipubuild.cli.upkeep import cache_app, collect_garbage
+from ipubuild.cli.validate import validate
 from ipubuild.cli.verify import verify
 
 app = typer.Typer(

@@ -15,7 +15,13 @@ CacheOption = Annotated[
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object; progress goes to standard error.")]
 PackageArgument = Annotated[Path, typer.Argument(metavar="PACKAGE", help="A package that `build` wrote.")]
-ModelArgument = Annotated[str, typer.Argument(metavar="MODEL", help="A name under `models`, or a built-in model.")]
+ModelArgument = Annotated[
+    str, typer.Argument(metavar="MODEL", help="A name under `models`, a built-in model, or an .onnx file.")
+]
+ShapeOption = Annotated[
+    list[str] | None,
+    typer.Option("--shape", metavar="INPUT=2x128", help="Fix the open axes of an ONNX input. Repeatable."),
+]
 ParamsOption = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="The parameters. Default: the project's params.yaml, if any."),
@@ -26,7 +32,9 @@ SetOption = Annotated[
 ]
 InputsOption = Annotated[
     Path | None,
-    typer.Option(metavar="IN.npz", help="Replaces inputs and weights by name. The rest take test values."),
+    typer.Option(
+        metavar="IN.npz", help="An ONNX model's inputs, or any of another's inputs and weights. Default: test values."
+    ),
 ]
 JobsOption = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="Steps at a time. Default: one a core, or 64 on a cluster.")
@@ -61,3 +69,12 @@ def settings_of(params: Path | None, assignments: list[str] | None) -> "Settings
     from ipubuild.settings.project import params_file
 
     return load_settings(params_file(params), parse_overrides(assignments or []))
+
+
+def model_and_settings(
+    model: str, params: Path | None, assignments: list[str] | None, shapes: list[str] | None
+) -> tuple[str, "Settings"]:
+    from ipubuild.settings.choice import choose_model
+    from ipubuild.settings.project import params_file
+
+    return choose_model(model, params_file(params), assignments or [], shapes or [])

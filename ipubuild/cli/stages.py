@@ -7,18 +7,19 @@ from typing import Any
 
 import typer
 
-from ipubuild import pipeline, planning
+from ipubuild import pipeline, planning, validating
 from ipubuild.cli.build import build, start_build
 from ipubuild.cli.failure import reported
 from ipubuild.cli.options import settings_of
-from ipubuild.cli.packages import validate
+from ipubuild.cli.validate import validate
 from ipubuild.engine import sources
-from ipubuild.engine.encoding import Ref
+from ipubuild.engine.encoding import Ref, refer
 from ipubuild.engine.files import write_atomically
 from ipubuild.engine.fingerprint import Fingerprint, fingerprint_of_module
 from ipubuild.engine.run import Run
 from ipubuild.engine.step import Step
 from ipubuild.errors import InputError
+from ipubuild.graph.model import ModelRefs
 from ipubuild.layers import VALIDATION_LAYERS, Layer
 from ipubuild.models import catalog
 from ipubuild.package.container import SUFFIX
@@ -78,8 +79,12 @@ def _build_until(last: str, name: str, path: Path) -> None:
             | ({"linked": it.linked, "placement": it.placement, "problems": it.problems} if last != Layer.PLAN else {})
             for it in state.candidates
         ]
-        write_artifact(run, path, json_bytes(_digests({"model": state.model[:4], "finalists": finalists})))
+        write_artifact(run, path, json_bytes(_digests({"model": _model_refs(state.model), "finalists": finalists})))
     print(step_table(run, _LAYERS))
+
+
+def _model_refs(model: ModelRefs) -> list[Any]:
+    return [model.graph, model.names, refer(model.data), model.tolerance, model.front]
 
 
 def _digests(value: Any) -> Any:
@@ -92,7 +97,7 @@ def _fingerprint(stage: str) -> Fingerprint:
     """The code of the stage's own steps, and of everything that wires steps together."""
     steps = [
         it
-        for it in (*vars(pipeline).values(), *vars(planning).values(), *catalog.STEPS.values())
+        for it in (*vars(pipeline).values(), *vars(planning).values(), *vars(validating).values(), *catalog.all_steps())
         if isinstance(it, Step)
     ]
     parts = dict(fingerprint_of_module(__name__, without=[it.function.__module__ for it in steps]))

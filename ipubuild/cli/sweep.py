@@ -5,6 +5,7 @@ import json
 import sys
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -20,7 +21,8 @@ from ipubuild.cli.options import (
     ParamsOption,
     ReadOnlyOption,
     RemoteOption,
-    settings_of,
+    ShapeOption,
+    model_and_settings,
 )
 from ipubuild.errors import CheckError, InputError
 
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
     from ipubuild.report.sweep import Point
     from ipubuild.settings.params import Settings
 
+_Choose = Callable[[dict[str, str]], tuple[str, "Settings"]]
 _MAX_POINTS = 100_000
 _POINTS_IN_FLIGHT = 8
 """On a cluster, where one point's layers are too narrow to occupy the workers."""
@@ -41,6 +44,7 @@ def sweep(
     ],
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: artifacts/MODEL/sweep.csv.")] = None,
     params: ParamsOption = None,
+    shapes: ShapeOption = None,
     cache: CacheOption = None,
     jobs: JobsOption = None,
     remote: RemoteOption = None,
@@ -60,12 +64,16 @@ def sweep(
     from ipubuild.settings.project import artifacts_folder
 
     combinations = _combinations(assignments)
-    _require_a_valid_point(model, params, combinations)
-    path, lock = csv or artifacts_folder(model) / "sweep.csv", threading.Lock()
+
+    def choose(values: dict[str, str]) -> tuple[str, "Settings"]:
+        return model_and_settings(model, params, _spelt(values), shapes)
+
+    name = _name_at_a_valid_point(choose, combinations)
+    path, lock = csv or artifacts_folder(name) / "sweep.csv", threading.Lock()
     points: dict[int, Point] = {}
 
     def visit(number: int) -> None:
-        point = _build(site, model, params, combinations[number])
+        point = _build(site, choose, combinations[number])
         with lock:
             points[number] = point
             write_atomically(path, sweep_csv(ranked(points[it] for it in sorted(points))))
@@ -116,32 +124,25 @@ def _spelt(values: dict[str, str]) -> list[str]:
     return [f"{key}={value}" for key, value in values.items()]
 
 
-def _settings(model: str, params: Path | None, values: dict[str, str]) -> "Settings":
-    settings = settings_of(params, _spelt(values))
-    settings.model(model)
-    return settings
-
-
-def _require_a_valid_point(model: str, params: Path | None, combinations: list[dict[str, str]]) -> None:
+def _name_at_a_valid_point(choose: _Choose, combinations: list[dict[str, str]]) -> str:
     """A mistake that every point shares, such as a misspelt key, is bad input rather than a table of failures."""
     mistakes = []
     for values in combinations:
         try:
-            _settings(model, params, values)
-            return
+            return choose(values)[0]
         except InputError as error:
             mistakes.append(error)
     raise mistakes[0]
 
 
-def _build(site: "Site", model: str, params: Path | None, values: dict[str, str]) -> "Point":
+def _build(site: "Site", choose: _Choose, values: dict[str, str]) -> "Point":
     from ipubuild.cli.build import start_build
     from ipubuild.engine.worker import ClusterError
     from ipubuild.report.sweep import Point
 
     point, started, run = Point(values), time.perf_counter(), None
     try:
-        settings = _settings(model, params, values)
+        model, settings = choose(values)
         with site.run(" ".join(["sweep", model, *_spelt(values)]), settings.resolved()) as run:
             state = start_build(run, model, settings)
             list(state.layers())

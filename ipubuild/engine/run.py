@@ -172,7 +172,7 @@ class Run:
         return action.result
 
     def _perform(self, call: Call, values: dict[str, Any], inputs: Inputs) -> Done:
-        if self._cluster:
+        if self._cluster and not call.step.local:
             return self._cluster.perform(call, inputs, self.store)
         result, seconds = call.perform(values)
         return Done(self.store.put(result), seconds)

@@ -20,14 +20,14 @@ R = TypeVar("R")
 class Step(Generic[P, R]):
     """A function with its identity. Calling it computes the result, with no cache."""
 
-    def __init__(self, function: Callable[P, R], layer: str) -> None:
+    def __init__(self, function: Callable[P, R], layer: str, local: bool = False) -> None:
         if not inspect.isfunction(function) or function.__closure__ or function.__name__ == "<lambda>":
             raise TypeError(
                 f"{getattr(function, '__qualname__', function)} is a closure, a lambda or an object, which its key "
                 "could not tell from another; define a function at module level and pass what it needs as arguments"
             )
         self.function: Callable[P, R] = function
-        self.layer = layer
+        self.layer, self.local = layer, local
         self.signature = inspect.signature(function)
         self.fingerprint = fingerprint_of_module(function.__module__)
         self.code_digest = digest_of(self.fingerprint)
@@ -44,9 +44,12 @@ class Step(Generic[P, R]):
         return self.function(*arguments, **named)
 
 
-def step(*, layer: str) -> Callable[[Callable[P, R]], Step[P, R]]:
-    """Mark a function as a step of `layer`. Its result may depend on its arguments and its code alone."""
-    return lambda function: Step(function, layer)
+def step(*, layer: str, local: bool = False) -> Callable[[Callable[P, R]], Step[P, R]]:
+    """Mark a function as a step of `layer`. Its result may depend on its arguments and its code alone.
+
+    A `local` step never goes to a cluster: it reads files, which its arguments name by digest.
+    """
+    return lambda function: Step(function, layer, local)
 
 
 def find_step(name: str, *, trusted: bool = False) -> Step[..., Any] | None:

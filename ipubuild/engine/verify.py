@@ -14,6 +14,7 @@ from ipubuild.engine.log import Event, read_segment
 from ipubuild.engine.remote import Remote
 from ipubuild.engine.step import find_step
 from ipubuild.engine.store import MissingObjectError, Store
+from ipubuild.errors import ChangedFileError
 
 
 class Damage(NamedTuple):
@@ -135,5 +136,7 @@ def _judge(history: History, event: Event, remote: Remote | None) -> tuple[Recor
         return record, "the step is nondeterministic: two more runs disagree with each other"
     except (_CannotRerunError, MemoryError):
         raise
+    except ChangedFileError:
+        raise _CannotRerunError("the files that they read have changed") from None
     except Exception as error:
         return record, f"the step now fails with {type(error).__name__}: {error}"

@@ -84,3 +84,10 @@ def require_representable(values: Array, precision: Precision, where: str) -> Ar
             f"keep values finite and within +-{largest:g}"
         )
     return np.array(values, np.float16 if values.dtype == np.float16 else np.float32, order="C")
+
+
+def stored_as(values: Array, precision: Precision, name: str) -> Array:
+    """A trained weight as a package keeps it: in F32 for F32, and else in F16."""
+    dtype = np.float32 if precision is Precision.F32 else np.float16
+    kept = Precision.F32 if precision is Precision.F32 else Precision.F16
+    return require_representable(values, kept, f"weight {name}").astype(dtype, copy=False)

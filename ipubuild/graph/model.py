@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ipubuild.engine.encoding import Ref, refer
 from ipubuild.graph.data import Data
+from ipubuild.graph.front import Front
 from ipubuild.graph.nodes import Graph, Names
 
 
@@ -30,8 +31,10 @@ class ModelRefs(NamedTuple):
 
     graph: Ref[Graph]
     names: Ref[Names]
-    data: Ref[dict[int, Data]]
+    data: tuple[tuple[int, Ref[Data]], ...]
+    """Each tensor is an object of its own, which other models and builds can share."""
     tolerance: Ref[Tolerance]
+    front: Ref[Front | None]
     baked: tuple[Region, ...]
 
 
@@ -43,6 +46,11 @@ class Model:
     """By node: each weight's values, and each input's test values."""
     tolerance: Tolerance
     baked: tuple[Region, ...] = ()
+    front: Front | None = None
+    """Only an imported model has one."""
 
     def refs(self) -> ModelRefs:
-        return ModelRefs(refer(self.graph), refer(self.names), refer(self.data), refer(self.tolerance), self.baked)
+        data = tuple((node, refer(it)) for node, it in sorted(self.data.items()))
+        return ModelRefs(
+            refer(self.graph), refer(self.names), data, refer(self.tolerance), refer(self.front), self.baked
+        )

@@ -1,12 +1,17 @@
 """What the built-in models share: dense layers whose precision and FP8 scale can each be set by name."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
+from ipubuild.arrays import Array
 from ipubuild.graph.builder import GraphBuilder
-from ipubuild.graph.data import Random
+from ipubuild.graph.data import Data, Random, stored_as
 from ipubuild.graph.draft import Value
 from ipubuild.graph.views import Shape
-from ipubuild.target.precision import DEFAULT_FP8_SCALE
+from ipubuild.target.precision import DEFAULT_FP8_SCALE, Precision
+
+Trained = Callable[[str, Shape, int | None], Array]
+"""Gives a weight's values by its name and shape; stacked, if it is also given a number of layers."""
 
 
 @dataclass(frozen=True)
@@ -30,14 +35,18 @@ class Numerics:
 class Layers:
     """Adds layers to a graph. Inside `iterations`, every weight has one part for each iteration."""
 
-    def __init__(self, numerics: Numerics) -> None:
-        self.graph, self.numerics = GraphBuilder(), numerics
+    def __init__(self, numerics: Numerics, trained: Trained | None = None) -> None:
+        self.graph, self.numerics, self._trained = GraphBuilder(), numerics, trained
         self.iterations: int | None = None
         self._casts: dict[tuple[Value, str, int | None], Value] = {}
 
     def weight(self, name: str, shape: Shape, values: Random, precision: str = "", scale: int | None = None) -> Value:
         stacked = shape if self.iterations is None else (self.iterations, *shape)
-        tensor = self.graph.weight(name, values, precision or self.numerics.wide, stacked, scale=scale)
+        precision = precision or self.numerics.wide
+        data: Data = values
+        if self._trained:
+            data = stored_as(self._trained(name, shape, self.iterations), Precision(precision), name)
+        tensor = self.graph.weight(name, data, precision, stacked, scale=scale)
         return tensor if self.iterations is None else self.graph.each(tensor, f"{name}_now")
 
     def input_for(self, gemm: str, name: str, shape: Shape, values: Random) -> Value:

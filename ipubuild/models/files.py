@@ -1,5 +1,6 @@
 """Which files a model is read from."""
 
+import contextlib
 import json
 from pathlib import Path
 
@@ -47,6 +48,25 @@ def _external(model: Path, location: str) -> Path:
 def is_local(weights: str) -> bool:
     """Whether `weights` is a path, and not a Hugging Face name."""
     return Path(weights).exists() or weights.endswith(".safetensors") or weights.startswith((".", "/"))
+
+
+def downloaded(name: str) -> Path:
+    """The folder of a Hugging Face model. One that is in the library's cache is not looked up again."""
+    require_extra(f"{name}: a Hugging Face name", "huggingface_hub")
+    from huggingface_hub import snapshot_download
+
+    wanted = ["*.safetensors", "config.json"]
+    with contextlib.suppress(Exception):
+        folder = Path(snapshot_download(name, allow_patterns=wanted, local_files_only=True))
+        if any(folder.glob("*.safetensors")):
+            return folder
+    try:
+        return Path(snapshot_download(name, allow_patterns=wanted))
+    except Exception as error:  # The library, its HTTP client and the system each have their own.
+        cause = next(iter(str(error).splitlines()), type(error).__name__)
+        raise InputError(
+            f"weights {name} is no file, and cannot be downloaded from Hugging Face ({cause}); check the name"
+        ) from None
 
 
 def checkpoint_files(path: Path) -> list[Path]:

@@ -1,12 +1,13 @@
 """The SigLIP vision transformer: patch embedding, encoder layers in one Repeat, and attention pooling."""
 
 import math
+from typing import NamedTuple
 
 from ipubuild.engine.step import step
 from ipubuild.graph.data import Random
 from ipubuild.graph.draft import Value
-from ipubuild.graph.model import ModelRefs, Tolerance
-from ipubuild.models.dense import Layers, Numerics
+from ipubuild.graph.model import Model, ModelRefs, Tolerance
+from ipubuild.models.dense import Layers, Numerics, Trained
 
 PATCH_VALUES = 14 * 14 * 3
 EPSILON = 1e-6
@@ -15,10 +16,20 @@ _BIASES = Random(deviation=1e-6)
 _ONES = Random(deviation=0.0, mean=1.0)
 
 
+class Sizes(NamedTuple):
+    tokens: int
+    width: int
+    heads: int
+    hidden: int
+    layers: int
+    patch_values: int = PATCH_VALUES
+    epsilon: float = EPSILON
+
+
 class _Transformer(Layers):
-    def __init__(self, numerics: Numerics, width: int, heads: int, hidden: int) -> None:
-        super().__init__(numerics)
-        self.width, self.heads, self.hidden = width, heads, hidden
+    def __init__(self, numerics: Numerics, sizes: Sizes, trained: Trained | None) -> None:
+        super().__init__(numerics, trained)
+        self.width, self.heads, self.hidden, self.epsilon = sizes.width, sizes.heads, sizes.hidden, sizes.epsilon
 
     def linear(self, name: str, x: Value, width: int, fused: int = 1) -> Value:
         """A dense layer with a bias; or `fused` of them side by side."""
@@ -27,7 +38,7 @@ class _Transformer(Layers):
 
     def norm(self, name: str, x: Value) -> Value:
         scale, bias = self.weight(f"g_{name}", (self.width,), _ONES), self.weight(f"b_{name}", (self.width,), _BIASES)
-        return self.graph.layer_norm(x, scale, bias, EPSILON, name)
+        return self.graph.layer_norm(x, scale, bias, self.epsilon, name)
 
     def mlp(self, prefix: str, x: Value) -> Value:
         """With its norm before and its residual after."""
@@ -58,12 +69,16 @@ class _Transformer(Layers):
 def vit(
     numerics: Numerics, batch: int, tokens: int, width: int, heads: int, hidden: int, layers: int, fused_qkv: bool
 ) -> ModelRefs:
-    model = _Transformer(numerics, width, heads, hidden)
-    graph = model.graph
-    x = model.linear("embed", model.input_for("embed", "x", (batch, tokens, PATCH_VALUES), Random(0.5)), width)
+    return transformer(numerics, batch, Sizes(tokens, width, heads, hidden, layers), fused_qkv).refs()
+
+
+def transformer(numerics: Numerics, batch: int, sizes: Sizes, fused_qkv: bool, trained: Trained | None = None) -> Model:
+    model = _Transformer(numerics, sizes, trained)
+    graph, tokens, width, layers = model.graph, sizes.tokens, sizes.width, sizes.layers
+    x = model.linear("embed", model.input_for("embed", "x", (batch, tokens, sizes.patch_values), Random(0.5)), width)
     x = graph.add(x, model.weight("positions", (tokens, width), Random(width**-0.5)), "positioned")
     model.iterations = layers
     (x,) = graph.repeat(layers, lambda it: model.layer(it, fused_qkv), x, name="layers")
     model.iterations = None
     graph.output("y", model.pool(model.norm("final_norm", x)))
-    return graph.finish(Tolerance(cosine=0.99)).refs()
+    return graph.finish(Tolerance(cosine=0.99))

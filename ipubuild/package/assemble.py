@@ -15,6 +15,7 @@ from ipubuild.exchange.repeat import SteppedPhase, patches_of
 from ipubuild.exchange.rows import Rows
 from ipubuild.expand.program import Launch, Program
 from ipubuild.graph.data import Data
+from ipubuild.graph.front import Front
 from ipubuild.graph.model import Tolerance
 from ipubuild.graph.nodes import Graph, Names, Op
 from ipubuild.package.container import pack, unpack
@@ -64,7 +65,13 @@ class Assembled(NamedTuple):
 
 @step(layer="package")
 def assemble(
-    graph: Graph, names: Names, data: dict[int, Data], tolerance: Tolerance, seed: int, winner: tuple[Any, ...]
+    graph: Graph,
+    names: Names,
+    data: tuple[tuple[int, Data], ...],
+    tolerance: Tolerance,
+    front: Front | None,
+    seed: int,
+    winner: tuple[Any, ...],
 ) -> Assembled:
     """`winner` has the fields of `Compiled`."""
     plans, outline, program, placement, phases, rows = Compiled(*winner)
@@ -87,7 +94,8 @@ def assemble(
             ),
             transfers,
             PlacedRows(rows, tuple(map(patches_of, transfers, rows)), row_address.astype(np.int32)),
-            Weights(seed, data),
+            Weights(seed, dict(data)),
+            front,
         )
     )
     contents = unpack(file, "the new package")
@@ -95,7 +103,9 @@ def assemble(
 
 
 def sections_of(contents: Contents) -> dict[str, Ref[Any]]:
-    return {field.name: refer(getattr(contents, field.name)) for field in dataclasses.fields(contents)}
+    """All but the two that hold trained values, which can be very large."""
+    names = [field.name for field in dataclasses.fields(contents) if field.name not in ("weights", "front")]
+    return {name: refer(getattr(contents, name)) for name in names}
 
 
 def _batch(launch: Launch, program: Program, address: Ints) -> Batch:

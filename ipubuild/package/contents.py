@@ -10,6 +10,7 @@ from ipubuild.exchange.phase import Phase
 from ipubuild.exchange.repeat import Patches, SteppedPhase
 from ipubuild.exchange.rows import Rows
 from ipubuild.graph.data import Data
+from ipubuild.graph.front import Front
 from ipubuild.graph.model import Tolerance
 from ipubuild.graph.nodes import Graph, Names, TensorType
 from ipubuild.graph.views import View
@@ -168,6 +169,7 @@ class Contents:
     """What the rows are meant to do, in list order."""
     rows: PlacedRows
     weights: Weights
+    front: Front | None
 
     def phases(self) -> list[Phase]:
         """The intended transfers, with the source addresses of every iteration."""

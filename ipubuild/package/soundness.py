@@ -4,6 +4,8 @@ Checksums catch accidents. This catches a package that was written wrongly, befo
 Whether a sound package also obeys the chip's rules is for `check` to say.
 """
 
+import math
+
 import numpy as np
 
 from ipubuild.arrays import Array, Ints, ragged
@@ -11,8 +13,10 @@ from ipubuild.exchange.phase import validate_phase
 from ipubuild.exchange.repeat import Patches, SteppedPhase
 from ipubuild.exchange.rows import Rows
 from ipubuild.graph.data import Random
-from ipubuild.graph.nodes import HOST_OPS, Op
-from ipubuild.graph.rules import MAX_ITERATIONS, RuleError, require_graph, require_view
+from ipubuild.graph.front import CONSTANT, DTYPES, INPUT, Front
+from ipubuild.graph.host_functions import FUNCTIONS, INDEXING
+from ipubuild.graph.nodes import HOST_OPS, Graph, Op
+from ipubuild.graph.rules import MAX_ELEMENTS, MAX_ITERATIONS, RuleError, require_graph, require_view
 from ipubuild.graph.views import Shape
 from ipubuild.package.contents import Batch, BufferTable, Contents, Port
 from ipubuild.target import memory
@@ -33,6 +37,8 @@ def require_sound(contents: Contents, where: str) -> None:
     _require(1 <= tile_count <= MAX_TILES, f"section host has {tile_count} tiles")
     _graph(contents)
     _host(contents)
+    if contents.front:
+        _front(contents.front, contents.graph)
     _buffers(contents.buffers, tile_count, len(contents.graph.nodes))
     for index, code_step in enumerate(contents.calls):
         place = f"section calls, phase {index}"
@@ -111,6 +117,21 @@ def _graph(contents: Contents) -> None:
             data = weights.data.get(index)
             fits = isinstance(data, Random) or (data is not None and data.shape == node.type.shape)
             _require(fits, f"section weights has no values for {names.nodes[index]}")
+
+
+def _front(front: Front, graph: Graph) -> None:
+    for index, step in enumerate(front.steps):
+        place, value = f"section front, step {index}", front.constants.get(index)
+        _require(step.function in {INPUT, CONSTANT, *FUNCTIONS}, f"{place}: there is no such function")
+        _require(all(0 <= it < index for it in step.operands), f"{place}: an operand is out of order")
+        _require(step.function not in INDEXING or len(step.operands) == 2, f"{place}: it needs two operands")
+        sized = min(step.shape, default=0) >= 0 and math.prod(step.shape) <= MAX_ELEMENTS
+        _require(sized and step.dtype in DTYPES, f"{place}: its type is out of range")
+        _require(step.function != CONSTANT or (value is not None and value.shape == step.shape), f"{place}: no values")
+    fed = [front.steps[it].shape if 0 <= it < len(front.steps) else None for it in front.feeds]
+    agree = fed == [it.type.shape for it in graph.nodes if it.op is Op.INPUT]
+    agree = agree and len(front.output_dtypes) == len(graph.outputs) and set(front.output_dtypes) <= set(DTYPES)
+    _require(agree, "section front does not match the graph")
 
 
 def _host(contents: Contents) -> None:

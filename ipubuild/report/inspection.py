@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ipubuild.graph.front import Front
 from ipubuild.package.contents import Contents
 from ipubuild.package.metrics import metrics_of, timings_of
 from ipubuild.report.table import table
@@ -58,7 +59,22 @@ def inspection(contents: Contents, tile: int | None = None) -> dict[str, Any]:
         for index, size_bytes in enumerate(sizes.tolist())
         if size_bytes
     ]
-    return {"metrics": metrics_of(contents), "operators": operators, "phases": phases, "buffers": listed}
+    host = _host_steps(contents.front) if contents.front else []
+    return {"metrics": metrics_of(contents), "host": host, "operators": operators, "phases": phases, "buffers": listed}
+
+
+def _host_steps(front: Front) -> list[dict[str, Any]]:
+    return [
+        {
+            "step": index,
+            "name": it.name,
+            "function": it.function,
+            "operands": list(it.operands),
+            "type": it.type,
+            "to_device": index in front.feeds,
+        }
+        for index, it in enumerate(front.steps)
+    ]
 
 
 def inspection_text(found: dict[str, Any]) -> str:
@@ -100,7 +116,13 @@ def inspection_text(found: dict[str, Any]) -> str:
         for it in buffers
     ]
     located = any("address" in it for it in buffers)
+    host = [
+        (it["step"], it["name"], it["function"], _list(it["operands"]), it["type"], "yes" * it["to_device"])
+        for it in found["host"]
+    ]
     parts = {
+        "On the host, before each call": table(("step", "name", "does", "reads", "type", "to device"), host)
+        * bool(host),
         "Plans": table(("name", "operator", "decisions"), plans),
         "Layouts": table(("name", "type", "stored as", "buffer", "which is"), layouts),
         "Phases, in modelled cycles": table(("phase", "iterations", "compute", "horizon", "transfers"), timing),
@@ -119,7 +141,7 @@ def inspection_text(found: dict[str, Any]) -> str:
             memory,
         ),
     }
-    return "\n\n".join([figures_text(found["metrics"]), *(f"{title}\n{text}" for title, text in parts.items())])
+    return "\n\n".join([figures_text(found["metrics"]), *(f"{title}\n{text}" for title, text in parts.items() if text)])
 
 
 def figures_text(metrics: dict[str, Any]) -> str:

@@ -16,6 +16,8 @@ BACKEND = "simulator"
 
 @dataclass
 class Findings:
+    backend: str = BACKEND
+    measured_cycles: int | None = None
     broken_rule: str | None = None
     verdicts: list[dict[str, Any]] = field(default_factory=list)
     clipped: dict[int, int] = field(default_factory=dict)
@@ -23,7 +25,7 @@ class Findings:
 
 
 def validation_log(
-    contents: Contents, digest: str, supplied: dict[int, Array], tolerance: Tolerance, findings: Findings
+    contents: Contents, digest: str, supplied: dict[str, Array], tolerance: Tolerance, findings: Findings
 ) -> dict[str, Any]:
     names, trace = contents.names.nodes, findings.checkpoints
     if trace and (wrong := trace["first_wrong"]):
@@ -32,13 +34,15 @@ def validation_log(
     return {
         "format": FORMAT_VERSION,
         "package": digest,
-        "backend": BACKEND,
+        "backend": findings.backend,
+        "reference": {"kind": "onnxruntime", "model": contents.front.source} if contents.front else {"kind": "f32"},
         "inputs": {
             "seed": contents.weights.seed,
-            "supplied": {names[node]: refer(it).digest for node, it in supplied.items()},
+            "supplied": {name: refer(it).digest for name, it in supplied.items()},
         },
         "tolerance": tolerance._asdict(),
         "modelled_cycles": metrics_of(contents)["cycles"]["total"],
+        "measured_cycles": findings.measured_cycles,
         "broken_rule": findings.broken_rule,
         "clipped": {names[node]: count for node, count in sorted(findings.clipped.items())},
         "checkpoints": trace,
@@ -80,14 +84,16 @@ def _verdict(log: dict[str, Any]) -> str:
     )
     element = " and ".join(demands)
     failure = next((it for it in log["outputs"] if not it["passed"]), None)
+    ran = "simulated" if log["backend"] == BACKEND else f"outputs from {log['backend']}"
+    ran += " against onnxruntime" * (log["reference"]["kind"] == "onnxruntime")
     if log["passed"]:
-        return f"PASS: simulated, every element is {element}" + (
+        return f"PASS: {ran}, every element is {element}" + (
             "" if cosine is None else f", and the cosine is above {cosine:g}"
         )
     if failure is None:
         return f"FAIL: {log['broken_rule'] or 'simulated, an operator went wrong'}"
     if failure["first_failure"] is None:
-        return f"FAIL: simulated, the cosine of {failure['output']} in call {failure['call']} is not above {cosine:g}"
+        return f"FAIL: {ran}, the cosine of {failure['output']} in call {failure['call']} is not above {cosine:g}"
     counts = "{not_finite:,} elements are not finite and {out_of_tolerance:,} are out of tolerance".format(**failure)
     first = "{output}{first_failure}".format(**failure)
-    return f"FAIL: simulated, in call {failure['call']}, {counts}; the first is {first}"
+    return f"FAIL: {ran}, in call {failure['call']}, {counts}; the first is {first}"

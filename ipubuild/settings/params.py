@@ -11,7 +11,17 @@ from typing import Any, NamedTuple, TypeVar
 from pydantic import ValidationError
 
 from ipubuild.errors import InputError, suggestion
-from ipubuild.settings.schema import BUILT_IN, KIND_DEFAULTS, KINDS, ModelSettings, Params, Section, kind_of
+from ipubuild.settings.schema import (
+    BUILT_IN,
+    CHECKPOINT_SIZES,
+    KIND_DEFAULTS,
+    KINDS,
+    RESERVED_NAMES,
+    ModelSettings,
+    Params,
+    Section,
+    kind_of,
+)
 from ipubuild.settings.yaml_file import YamlFile, parse_value, read_yaml
 
 Keys = tuple[Any, ...]
@@ -104,6 +114,8 @@ def _validated(file: YamlFile | None, overrides: Sequence[Override]) -> Settings
 
     params, models = section(Params, tree), {}
     for name, data in params.models.items():
+        if name in RESERVED_NAMES:
+            raise refusal(("models", name), f"would share artifacts/{name} with other things; rename the model")
         if (kind := kind_of(data)) is None:
             raise refusal(("models", name), f"has no kind; give it one of {', '.join(KINDS)}, or correct its name")
         if not isinstance(kind, str) or kind not in KINDS:
@@ -111,7 +123,10 @@ def _validated(file: YamlFile | None, overrides: Sequence[Override]) -> Settings
         for key in ("file", "weights"):
             if file and isinstance(data.get(key), str) and data[key] and not is_overridden("models", name, key):
                 data = {**data, key: _beside(file.path, data[key], always=key == "file")}
-        models[name] = section(KINDS[kind], {**KIND_DEFAULTS.get(kind, {}), **data, "kind": kind}, "models", name)
+        defaults = KIND_DEFAULTS.get(kind, {})
+        if data.get("weights"):
+            defaults = {key: value for key, value in defaults.items() if key not in CHECKPOINT_SIZES}
+        models[name] = section(KINDS[kind], {**defaults, **data, "kind": kind}, "models", name)
     return Settings(params, models, file, tuple(overrides))
 
 

@@ -1,7 +1,5 @@
 """Plan files: every decision of a build as YAML, to read, to edit and to replay."""
 
-import json
-import re
 from pathlib import Path
 
 from ipubuild.errors import InputError, suggestion
@@ -9,7 +7,7 @@ from ipubuild.graph.nodes import Graph, Names
 from ipubuild.package.contents import Notes
 from ipubuild.plan.domain import Restrictions, signatures
 from ipubuild.plan.notation import parse_decision
-from ipubuild.settings.yaml_file import YamlFile, read_yaml
+from ipubuild.settings.yaml_file import YamlFile, read_yaml, scalar_text
 
 FORMAT_VERSION = 1
 
@@ -25,8 +23,8 @@ def plan_text(graph: Graph, names: Names, notes: Notes) -> str:
     for note in notes.operators:
         if note.decisions:
             fields = {"computes": _describe(graph, names, note.node), **dict(note.decisions)}
-            lines.append(f"  {_scalar(names.nodes[note.node])}:\n")
-            lines += [f"    {name}: {_scalar(value)}\n" for name, value in fields.items()]
+            lines.append(f"  {scalar_text(names.nodes[note.node])}:\n")
+            lines += [f"    {name}: {scalar_text(value)}\n" for name, value in fields.items()]
     return _HEADER + "".join(lines)
 
 
@@ -83,13 +81,3 @@ def _describe(graph: Graph, names: Names, index: int) -> str:
     node = graph.nodes[index]
     operands = ", ".join(f"{names.nodes[it]} {graph.nodes[it].type}" for it in node.operands)
     return f"{node.op}({operands}) -> {node.type}"
-
-
-def _scalar(value: object) -> str:
-    """Bare where YAML would read it back as the same text."""
-    words = isinstance(value, str) and re.fullmatch(r"([A-Za-z_]|[1-9]\d*x)[\w/()\[\], >-]*(?<! )", value, re.ASCII)
-    return (
-        str(value)
-        if words and str(value).lower() not in ("true", "false", "null")
-        else json.dumps(value, ensure_ascii=False)
-    )

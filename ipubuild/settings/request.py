@@ -56,10 +56,11 @@ class Request:
         file = self.settings.file
         if not file or not self.settings.place("diagnostics", "gemm", name).startswith(str(file.path)):
             return False
-        models = (
-            step(*arguments)
-            for step, arguments in (recipe(self.settings.models[it]) for it in file.data.get("models") or ())
-        )
+        others = [self.settings.models[it] for it in file.data.get("models") or () if it != self.name]
+        if any(it.kind == "onnx" for it in others):
+            return True  # Importing it only to learn its names could take a minute.
+        random = (it.model_copy(update={"weights": None}) for it in others)
+        models = (step(*arguments) for step, arguments in map(recipe, random))
         return any(name in decode(it.names.held.data).nodes for it in models if it.names.held)
 
 

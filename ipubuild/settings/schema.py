@@ -140,6 +140,8 @@ KINDS: dict[str, type[ModelSettings]] = {
 }
 BUILT_IN = tuple(kind for kind in KINDS if kind != "onnx")
 """Each of these kinds is also a model of that name."""
+RESERVED_NAMES = ("archives", "hardware")
+"""Folders under artifacts/ that belong to no model."""
 CHECKPOINT_SIZES = ("tokens", "width", "heads", "hidden", "layers")
 KIND_DEFAULTS = {"vit-small": {"tokens": 4, "width": 144, "heads": 2, "hidden": 288, "layers": 1, "tiles": 64}}
 

@@ -1,6 +1,8 @@
 """Reading YAML as people save it, and pointing at its lines."""
 
 import codecs
+import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -94,3 +96,13 @@ def _plain(node: Any, where: str, count: list[int], depth: int = 0) -> Any:
     if isinstance(node, bool | ScalarBoolean):
         return bool(node)
     return next((kind(node) for kind in (int, float, str) if isinstance(node, kind)), node)
+
+
+def scalar_text(value: object) -> str:
+    """Bare where YAML would read it back as the same text."""
+    words = isinstance(value, str) and re.fullmatch(r"([A-Za-z_]|[1-9]\d*x)[\w/()\[\], >-]*(?<! )", value, re.ASCII)
+    return (
+        str(value)
+        if words and str(value).lower() not in ("true", "false", "null")
+        else json.dumps(value, ensure_ascii=False)
+    )

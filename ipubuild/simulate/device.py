@@ -75,10 +75,9 @@ def simulate(
     calls: tuple[CodeStep, ...],
     moves: tuple[Played, ...],
     weights: Weights,
-    supplied: dict[int, Array],
-    call_count: int,
+    supplied: tuple[dict[int, Array], ...],
 ) -> Simulation:
-    """Some calls in a row. Tensors that are not `supplied` take the package's values."""
-    device = Device(host, calls, moves, Tensors(weights, supplied))
-    outputs = tuple(device.call(Tensors(weights, supplied, call)) for call in range(call_count))
+    """Some calls in a row. Tensors that are not `supplied` for a call take the package's values."""
+    device = Device(host, calls, moves, Tensors(weights, supplied[0]))
+    outputs = tuple(device.call(Tensors(weights, it, call)) for call, it in enumerate(supplied))
     return Simulation(outputs, dict(device.clipped))

@@ -17,10 +17,10 @@ Outputs = tuple[tuple[Array, ...], ...]
 
 
 @step(layer="validate")
-def expect(graph: Graph, weights: Weights, supplied: dict[int, Array], call_count: int) -> Outputs:
+def expect(graph: Graph, weights: Weights, supplied: tuple[dict[int, Array], ...]) -> Outputs:
     """What some calls in a row should give. No compiler change makes this run again."""
     reference = Reference(graph)
-    calls = (reference(Tensors(weights, supplied, call).source(graph)) for call in range(call_count))
+    calls = (reference(Tensors(weights, it, call).source(graph)) for call, it in enumerate(supplied))
     return tuple(tuple(map(np.array, outputs)) for outputs in calls)
 
 

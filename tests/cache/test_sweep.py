@@ -49,7 +49,7 @@ def test_a_sweep_that_was_stopped_resumes(workspace, monkeypatch):
 
 
 def test_a_crash_is_a_row_too_and_a_sweep_in_which_nothing_builds_fails(workspace, monkeypatch):
-    monkeypatch.setattr("ipubuild.pipeline.built_in", lambda *_: 1 / 0)
+    monkeypatch.setattr("ipubuild.pipeline.model_of", lambda *_: 1 / 0)
     outcome = workspace.run("sweep", "mlp", "--set", "models.mlp.seed=1,2")
     assert (outcome.status, outcome.out.count("ZeroDivisionError")) == (1, 2)
 

@@ -1,6 +1,6 @@
 """Export a Hugging Face model to ONNX. It runs in an environment of its own, the only one that has PyTorch.
 
-python export.py NAME OUT.onnx [--attention eager|sdpa] [--legacy OPSET]
+python export.py NAME OUT.onnx [--attention eager|sdpa] [--opset N] [--legacy]
 """
 
 import argparse
@@ -30,8 +30,9 @@ def main():
     arguments = parser.parse_args()
     config = transformers.AutoConfig.from_pretrained(arguments.name)
     config.use_cache = False
-    classifies = any(it.endswith("ForImageClassification") for it in config.architectures or ())
-    loader = transformers.AutoModelForImageClassification if classifies else transformers.AutoModel
+    architecture = (config.architectures or [""])[0]
+    has_head = architecture.endswith(("Classification", "LMHeadModel"))
+    loader = getattr(transformers, architecture) if has_head else transformers.AutoModel
     model = loader.from_pretrained(arguments.name, config=config, attn_implementation=arguments.attention)
     batch, length = torch.export.Dim("batch", max=64), torch.export.Dim("length", max=512)
     if hasattr(config, "patch_size"):
@@ -39,7 +40,7 @@ def main():
     else:
         inputs = {"input_ids": torch.randint(100, (2, 16)), "attention_mask": torch.ones(2, 16, dtype=torch.int64)}
         inputs["attention_mask"][1, 9:], axes = 0, {0: batch, 1: length}
-    output = "logits" if classifies else "last_hidden_state"
+    output = "logits" if has_head else "last_hidden_state"
     if arguments.legacy:
         dynamic = {"dynamic_axes": {name: {axis: it.__name__ for axis, it in axes.items()} for name in inputs}}
     else:

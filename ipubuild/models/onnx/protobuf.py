@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError, Message  # type: ignore[import-untyped]
 
 from ipubuild.arrays import Array
 from ipubuild.errors import InputError
@@ -58,8 +57,10 @@ def _parse(path: Path) -> tuple[onnx.ModelProto, list[memoryview | None]]:
     try:
         model = onnx.ModelProto.FromString(_without_raw_data(memoryview(mapped(path)), _TO_RAW_DATA, raw))
         if not (model.graph.output and model.opset_import):
-            raise DecodeError("it has no outputs or no opset")
-    except DecodeError as error:
+            raise ValueError("it has no outputs or no opset")
+    except OSError:
+        raise
+    except Exception as error:  # The protobuf library has an error class of its own.
         raise InputError(f"{path}: this is cut off, or is no ONNX model ({error}); copy or export it again") from None
     # Packed integers have fewer bytes than elements, and would pass for damage.
     if quantizers := sorted({it.op_type for it in model.graph.node if _is_quantized(it.op_type)}):
@@ -104,7 +105,7 @@ def _fields(message: memoryview) -> Iterator[tuple[int, memoryview, memoryview |
         else:
             end = body + _FIXED_BYTES.get(kind, len(message))
         if end > len(message) or not number:
-            raise DecodeError("a field runs past the end")
+            raise ValueError("a field runs past the end")
         yield number, message[start:end], message[body:end] if kind == _SIZED else None
         start = end
 
@@ -115,7 +116,7 @@ def _varint(message: memoryview, start: int) -> tuple[int, int]:
         value |= (byte & 0x7F) << 7 * index
         if byte < 0x80:
             return value, start + index + 1
-    raise DecodeError("a number runs past the end")
+    raise ValueError("a number runs past the end")
 
 
 def _varint_bytes(value: int) -> bytes:
@@ -134,5 +135,5 @@ def _tensors_in(message: Any) -> Iterator[onnx.TensorProto]:
         return
     for field, value in message.ListFields():
         if field.message_type and field.name != "metadata_props":
-            for inner in [value] if isinstance(value, Message) else value:
+            for inner in [value] if hasattr(value, "ListFields") else value:
                 yield from _tensors_in(inner)

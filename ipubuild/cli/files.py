@@ -1,0 +1,34 @@
+"""The files that commands on packages read and write."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ipubuild.errors import InputError
+
+if TYPE_CHECKING:
+    from ipubuild.package.contents import Contents
+    from ipubuild.simulate.trial import Given
+
+
+def open_package(path: Path) -> tuple["Contents", str]:
+    """Its contents and its digest."""
+    from ipubuild.engine.encoding import digest
+    from ipubuild.package.container import read_package, unpack
+
+    data = read_package(path)
+    return unpack(data, str(path)), digest(data)
+
+
+def given_in(path: Path | None) -> "Given | None":
+    from ipubuild.simulate.npz import read_npz
+    from ipubuild.simulate.trial import Given
+
+    return Given(read_npz(path), str(path)) if path else None
+
+
+def refuse_overwriting(read: tuple[Path | None, ...], written: tuple[Path | None, ...]) -> None:
+    taken = {path.resolve() for path in read if path}
+    for path in filter(None, written):
+        if path.resolve() in taken:
+            raise InputError(f"{path}: this command would overwrite one of its own files; choose another name")
+        taken.add(path.resolve())

@@ -1,0 +1,94 @@
+"""`ipubuild validate`."""
+
+import json
+import re
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ipubuild.cli.failure import FAILED
+from ipubuild.cli.files import given_in, open_package, refuse_overwriting
+from ipubuild.cli.options import (
+    CacheOption,
+    InputsOption,
+    JsonOption,
+    PackageArgument,
+    ParamsOption,
+    SetOption,
+    settings_of,
+)
+from ipubuild.errors import InputError
+from ipubuild.layers import VALIDATION_LAYERS
+
+
+def validate(
+    package: PackageArgument,
+    inputs: InputsOption = None,
+    model: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The ONNX file that it was built from. Default: found by its digest."),
+    ] = None,
+    checkpoints: Annotated[
+        bool, typer.Option("--checkpoints", help="Also compare every operator's result, and name the first wrong one.")
+    ] = False,
+    outputs: Annotated[
+        Path | None, typer.Option(metavar="OUT.npz", help="Judge these outputs of a real device, and simulate nothing.")
+    ] = None,
+    backend: Annotated[str | None, typer.Option(metavar="NAME", help="The device that gave --outputs.")] = None,
+    cycles: Annotated[int | None, typer.Option(min=1, metavar="N", help="The cycles that the device measured.")] = None,
+    log: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Write the log here. With --outputs: validation-NAME.json beside the package."
+        ),
+    ] = None,
+    params: ParamsOption = None,
+    assignments: SetOption = None,
+    cache: CacheOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Check a package's rows, simulate it, and compare every output element with the reference.
+
+    That is onnxruntime for an imported model, and otherwise the graph in F32. The exit status is 1 if it fails.
+
+    Example: ipubuild validate artifacts/mlp/mlp.ipupkg
+    """
+    started = time.perf_counter()
+    from ipubuild.engine.run import Run
+    from ipubuild.report.artifacts import json_bytes, write_artifact
+    from ipubuild.report.progress import progress, step_counts
+    from ipubuild.report.validation import verdict_text
+    from ipubuild.settings.project import cache_folder
+    from ipubuild.simulate.trial import checked_outputs
+    from ipubuild.validating import DeviceRun, Validation
+
+    if outputs or backend is not None or cycles:
+        _require_device(outputs, backend, checkpoints)
+        log = log or package.parent / f"validation-{backend}.json"
+    refuse_overwriting((package, inputs, model, outputs), (log,))
+    settings, (contents, digest), answer = settings_of(params, assignments), open_package(package), given_in(outputs)
+    device = DeviceRun(backend, checked_outputs(contents, answer), cycles) if answer and backend else None
+    validation = Validation(contents, digest, given_in(inputs), settings, model, package.stem)
+    with Run(cache_folder(cache), "validate", settings.resolved()) as run, progress(run, VALIDATION_LAYERS):
+        found = validation.of_device(run, device) if device else validation.simulated(run, trace=checkpoints)
+        if log:
+            write_artifact(run, log, json_bytes(found))
+    timing = {"seconds": round(time.perf_counter() - started, 3), "steps": step_counts(run, VALIDATION_LAYERS)}
+    print(json.dumps(found | timing) if as_json else verdict_text(found) + f"\nWrote {log}" * bool(device))
+    if not found["passed"]:
+        raise typer.Exit(FAILED)
+
+
+def _require_device(outputs: Path | None, backend: str | None, checkpoints: bool) -> None:
+    if outputs is None or backend is None:
+        raise InputError(
+            "a device's run needs both --outputs and --backend; a simulated one takes neither, nor --cycles"
+        )
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}", backend):
+        raise InputError(f"--backend {backend}: this becomes part of a file's name; use letters, digits, ., - and _")
+    if "simulat" in backend.lower():
+        raise InputError(f"--backend {backend}: --outputs is for real devices; leave both out to simulate")
+    if checkpoints:
+        raise InputError("--checkpoints needs the simulator, since a device gives only its outputs; leave it out")
