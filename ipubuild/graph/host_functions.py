@@ -66,7 +66,7 @@ def _gather_elements(shape: Shape, arguments: Shape, x: Array, indices: Array) -
     return x[tuple(places)]
 
 
-def _gather_nd(shape: Shape, arguments: Shape, x: Array, indices: Array) -> Array:
+def _gather_nd(shape: Shape, arguments: Shape, x: Array, indices: Array) -> Any:
     """The argument is the number of leading axes that the two operands share."""
     shared, lengths = arguments[0], np.array(x.shape[arguments[0] :][: indices.shape[-1]])
     places = np.moveaxis(_checked(indices, -lengths, lengths), -1, 0)

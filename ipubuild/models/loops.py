@@ -1,7 +1,7 @@
 """Finding the loop: equal consecutive layers become one Repeat, whose weights are stacked.
 
-A layer is a run of operators that takes one value from the operator before it and hands one to the operator
-after it. Beside that it may read weights of its own, and values that all the layers share, such as a mask.
+A layer is a run of operators that takes one value from before it and hands on its last. Beside that it may read
+weights of its own, and values that all the layers share, such as a mask.
 """
 
 from collections.abc import Iterator
@@ -21,6 +21,8 @@ class _Run(NamedTuple):
     start: int
     period: int
     iterations: int
+    entering: int
+    """The node that the first layer takes."""
 
     @property
     def end(self) -> int:
@@ -38,7 +40,7 @@ def rolled(model: Model) -> Model:
         for index in operators[done : run.start]:
             new.copy(index)
         layers = np.reshape(operators[run.start : run.end], (run.iterations, run.period))
-        _roll(new, operators[run.start - 1], layers.tolist())
+        _roll(new, run.entering, layers.tolist())
         done = run.end
     for index in operators[done:]:
         new.copy(index)
@@ -51,7 +53,7 @@ def _roll(new: Rebuild, entering: int, layers: list[list[int]]) -> None:
 
     def operand(by_layer: tuple[int, ...]) -> int:
         first = nodes[by_layer[0]]
-        if by_layer[0] == entering:
+        if by_layer[1] == layers[0][-1]:
             return carry
         if first.op is not Op.WEIGHT or len(set(by_layer)) == 1:
             return new.of(by_layer[0])
@@ -92,33 +94,38 @@ class _Search:
     def _candidates(self) -> Iterator[_Run]:
         for period in range(1, len(self._nodes) // 2 + 1):
             differences = np.concatenate([[0], np.cumsum(self._kind[period:] != self._kind[:-period])])
-            following: dict[int, int] = {}  # By start: how many equal layers come after the one there.
+            runs: dict[int, _Run] = {}
             for start in np.flatnonzero(differences[period:] == differences[:-period])[::-1].tolist():
-                if start and self._is_layer(start, period) and self._repeats(start, period):
-                    following[start] = 1 + following.get(start + period, 0)
-                    yield _Run(start, period, min(following[start] + 1, MAX_ITERATIONS))
+                if self._is_layer(start, period) and (entering := self._entering(start, period)) is not None:
+                    rest = runs.get(start + period)
+                    more = rest.iterations if rest and self._position.get(rest.entering) == start + period - 1 else 1
+                    runs[start] = _Run(start, period, min(1 + more, MAX_ITERATIONS), entering)
+            yield from runs.values()
 
     def _is_layer(self, start: int, period: int) -> bool:
-        """It has a GEMM, and keeps its type. Nothing of it is read later but its result, nor that after the next."""
+        """It has a GEMM. Nothing of it is read later but its result, nor that after the next."""
         end, nodes = start + period, self._nodes
         closed = all((self._last_read[at : at + period - 1] < at + period).all() for at in (start, end))
         return (
-            nodes[start - 1].type == nodes[end - 1].type
-            and closed
+            closed
             and self._last_read[end - 1] < end + period
             and any(it.op in (Op.GEMM, Op.ATTENTION) for it in nodes[start:end])
         )
 
-    def _repeats(self, start: int, period: int) -> bool:
-        for first, second in zip(self._nodes[start : start + period], self._nodes[start + period :], strict=False):
+    def _entering(self, start: int, period: int) -> int | None:
+        """What a layer reads where the next reads its result, if that is all that they differ in but for weights."""
+        end, nodes, found = start + period, self._graph.nodes, set()
+        for first, second in zip(self._nodes[start:end], self._nodes[end : end + period], strict=True):
             if len(first.operands) != len(second.operands):
-                return False
+                return None
             for a, b in zip(first.operands, second.operands, strict=True):
-                if self._position.get(a, -1) >= start - 1:
+                if self._position.get(a, -1) >= start:
                     agree = self._position.get(b) == self._position[a] + period
+                elif self._position.get(b) == end - 1:
+                    found.add(a)
+                    agree = nodes[a].type == nodes[b].type
                 else:
-                    one, other = self._graph.nodes[a], self._graph.nodes[b]
-                    agree = a == b or (one.op is Op.WEIGHT and one == other)
+                    agree = a == b or (nodes[a].op is Op.WEIGHT and nodes[a] == nodes[b])
                 if not agree:
-                    return False
-        return True
+                    return None
+        return found.pop() if len(found) == 1 else None

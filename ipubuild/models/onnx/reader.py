@@ -21,9 +21,11 @@ from ipubuild.models.onnx.shapes import dtype_name, input_shapes
 from ipubuild.models.onnx.terms import OPAQUE, Origin, Term, UnsupportedError, constant, require
 
 FIRST_OPSET = 11
+_FOLDING_IR_VERSION = 10
 _STANDARD = ("", "ai.onnx")
 _FOLDED_WITHOUT_COPY = frozenset({"Identity", "Transpose", "Reshape", "Cast", "Shape", "Size"})
 _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
+_CONSTANT_TYPES = {"value_float": "float32", "value_floats": "float32", "value_int": "int64", "value_ints": "int64"}
 _UNKNOWN = "unknown"
 """The type of an opaque term whose shape is not known either."""
 
@@ -128,6 +130,8 @@ class _Reader:
         attributes = {it.name: _plain(helper.get_attribute_value(it)) for it in node.attribute}
         if kind == "Constant" and "value" in attributes:
             return [constant(tensor_values(attributes["value"], self.path))]
+        if kind == "Constant" and (plain := attributes.keys() & _CONSTANT_TYPES.keys()):
+            return [constant(np.array(attributes[it], _CONSTANT_TYPES[it])) for it in plain]
         if kind == "If" and operands[0] and operands[0].scalar is not None:
             branch = attributes["then_branch" if operands[0].scalar else "else_branch"]
             self.define({it.name: tensor_values(it, self.path) for it in branch.initializer})
@@ -155,7 +159,12 @@ class _Reader:
         ]
         wanted = list(filter(None, node.output))
         graph = helper.make_graph([node], "fold", inputs, list(map(helper.make_empty_tensor_value_info, wanted)))
-        model = helper.make_model(graph, opset_imports=self.model.opset_import, ir_version=self.model.ir_version)
+        opsets = list(self.model.opset_import)
+        if node.domain in _STANDARD and onnx.defs.has(node.op_type, self.opset):
+            # The oldest opset with this meaning: onnxruntime refuses any that is newer than itself.
+            since = onnx.defs.get_schema(node.op_type, self.opset).since_version
+            opsets = [helper.make_opsetid("", max(since, FIRST_OPSET))]
+        model = helper.make_model(graph, opset_imports=opsets, ir_version=_FOLDING_IR_VERSION)
         found = dict(zip(wanted, run_unoptimized(model.SerializeToString(), wanted, [given])[0], strict=True))
         require(all(isinstance(it, np.ndarray) for it in found.values()), "only tensors are supported")
         return [constant(found.get(name, 0.0)) for name in node.output]

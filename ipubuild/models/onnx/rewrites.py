@@ -43,14 +43,14 @@ def is_plain_slice(term: Term) -> bool:
     return set(term.arguments[term.rank :]) <= {1}
 
 
-def _extreme(term: Term, x: Term, limit: Term) -> Term | None:
+def _extreme(term: Term, x: Term, limit: Term) -> Term:
     """A sum with a limit far from the values would round them away."""
     sign, number = 1 if term.op == "maximum" else -1, limit.scalar
     if number is not None and sign * number <= -float(np.finfo(np.float16).max):
         return terms.broadcast(x, term.shape)
     if number is not None and sign * number >= 0:
         return limit + elementwise("relu", (x - limit) * sign) * sign
-    return None if term.suits_host else x + elementwise("relu", (limit - x) * sign) * sign
+    return x + elementwise("relu", (limit - x) * sign) * sign
 
 
 def _gathered(term: Term, x: Term, axis: int, indices: list[int]) -> Term | None:

@@ -150,11 +150,14 @@ def reshape(x: Term, shape: Sequence[int]) -> Term:
     shape = tuple(shape)
     fits = math.prod(shape) == x.size and min(shape, default=0) >= 0
     require(fits, f"{show_shape(x.shape)} cannot take the shape {show_shape(shape)}")
-    x = x.operands[0] if x.op == "reshape" else x
+    if x.shape == shape:
+        return x
+    if x.op == "reshape":
+        return reshape(x.operands[0], shape)
     # Exporters swap the last two axes between two reshapes that only join the others and part them again.
     if x.op == "transpose" and x.arguments == _last_two_swapped(x.rank) and shape[-2:] == x.shape[-2:]:
         return swap_last_two(reshape(x.operands[0], (*shape[:-2], shape[-1], shape[-2])))
-    return x if x.shape == shape else make("reshape", [x], shape)
+    return make("reshape", [x], shape)
 
 
 def transpose(x: Term, order: Sequence[int]) -> Term:
@@ -232,7 +235,8 @@ def in_order(roots: Iterable[Term], operands: Callable[[Term], Sequence[Term]]) 
         elif term not in seen:
             seen.add(term)
             pending.append((term, True))
-            pending += [(it, False) for it in sorted(operands(term)[::-1], key=lambda it: it.depth)]
+            deepest_first = sorted(operands(term), key=lambda it: -it.depth)
+            pending += [(it, False) for it in reversed(deepest_first)]
 
 
 def attribute(terms: Iterable[Term], origin: Origin | None) -> None:
