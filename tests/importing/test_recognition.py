@@ -61,6 +61,14 @@ def test_every_spelling_gives_the_same_kernels_in_one_loop(spelling):
     assert {it.epsilon for it in model.graph.nodes if it.op == "layer_norm"} == {float(np.float32(1e-12))}
 
 
+@pytest.mark.parametrize("view", [lambda g, x: g.Transpose(x), lambda g, x: g.Reshape(x, [4, 6])])
+def test_patterns_are_found_after_a_view(view):
+    g = Onnx()
+    x = view(g, g.input("x", [6, 4]))
+    g.save(gelu=GELUS["power"](g, x), norm=NORMS["apart"](g, x, g.weight(6), g.weight(6)))
+    assert {"gelu", "layer_norm"} <= ops(imported()).keys()
+
+
 def test_opset_11_has_its_own_softmax_and_attributes():
     g = Onnx(opset=11)
     x = g.input("x", [2, 3, 4])

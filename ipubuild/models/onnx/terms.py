@@ -162,9 +162,11 @@ def reshape(x: Term, shape: Sequence[int]) -> Term:
 
 def transpose(x: Term, order: Sequence[int]) -> Term:
     require(sorted(order) == list(range(x.rank)), f"the order {list(order)} does not name each axis once")
+    if list(order) == sorted(order):
+        return x  # The same term, not an equal one: patterns find their source by identity.
     if x.op == "transpose":
-        x, order = x.operands[0], [x.arguments[axis] for axis in order]
-    return x if list(order) == sorted(order) else make("transpose", [x], (x.shape[it] for it in order), "", order)
+        return transpose(x.operands[0], [x.arguments[axis] for axis in order])
+    return make("transpose", [x], (x.shape[it] for it in order), "", order)
 
 
 def _last_two_swapped(rank: int) -> Shape:

@@ -1,0 +1,88 @@
+"""Trained models from Hugging Face, each built from an empty cache. It prints the rows of docs/models.md."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.harness import ROOT
+
+pytestmark = pytest.mark.models
+
+MINILM, VIT = "Xenova/all-MiniLM-L6-v2", "google/vit-base-patch16-224"
+IMAGE = "pixel_values=1x3x224x224"
+
+
+def onnx_file(name):
+    if name == MINILM:
+        from huggingface_hub import hf_hub_download
+
+        return Path(hf_hub_download(name, "onnx/model.onnx"))
+    path = ROOT / "build/exported" / name / "model.onnx"
+    if not path.is_file():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        command = [os.environ["EXPORT_PYTHON"], Path(__file__).with_name("export.py"), name, path]
+        exported = subprocess.run(command, capture_output=True, text=True)
+        assert exported.returncode == 0, exported.stderr
+    return path
+
+
+def ipubuild(*arguments):
+    done = subprocess.run([sys.executable, "-m", "ipubuild", *map(str, arguments)], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def write_inputs(name, shape, path, seed):
+    """Rows are padded at the end, at the start or not at all. A picture is discs and stripes."""
+    random, lengths = np.random.default_rng(seed), [int(it) for it in shape.partition("=")[2].split("x")]
+    if shape == IMAGE:
+        y, x = np.mgrid[-1:1:224j, -1:1:224j]
+        picture = np.sin(random.normal(0, 9, (3, 1, 1)) * x + random.normal(0, 9, (3, 1, 1)) * y) / 4
+        for centre_x, centre_y, radius in random.uniform((-1, -1, 0.1), (1, 1, 0.5), (8, 3)):
+            picture[:, np.hypot(x - centre_x, y - centre_y) < radius] = random.uniform(-1, 1, (3, 1))
+        return np.savez(path, pixel_values=picture[None])
+    batch, length = lengths
+    mask = np.arange(length) < np.linspace(length, 1 + length // 8, batch)[:, None]
+    mask[2::3] = mask[2::3, ::-1]
+    types = {"token_type_ids": np.zeros(lengths, int)} if name == MINILM else {}
+    return np.savez(path, input_ids=random.integers(1000, 20000, lengths), attention_mask=mask, **types)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "precision"),
+    [
+        (MINILM, "input_ids=1x128", "f16"),
+        (MINILM, "input_ids=5x37", "f16"),
+        (MINILM, "input_ids=2x512", "f16"),
+        (VIT, IMAGE, "f16"),
+        (VIT, IMAGE, "fp8"),
+        ("facebook/dinov2-small", IMAGE, "f16"),
+        ("google-bert/bert-base-uncased", "input_ids=3x128", "f16"),
+        ("distilbert/distilgpt2", "input_ids=3x64", "f16"),
+    ],
+)
+def test_a_trained_model_agrees_with_onnxruntime(name, shape, precision):
+    model, package = onnx_file(name), "artifacts/model/model.ipupkg"
+    write_inputs(name, shape, "in.npz", 0)
+    if precision == "fp8":
+        write_inputs(name, shape, "sample.npz", 1)
+        calibrated = ipubuild("calibrate", model, "--shape", shape, "--inputs", "sample.npz", "--cache", "other")
+        Path("params.yaml").write_text(calibrated)
+    built = json.loads(ipubuild("build", model, "--shape", shape, "--json"))
+    log = json.loads(ipubuild("validate", package, "--inputs", "in.npz", "--set", "validate.calls=1", "--json"))
+    cosine = log["outputs"][0]["cosine"]
+    assert cosine >= (0.99 if precision == "fp8" else 0.999)
+    if (name, precision) == (VIT, "f16"):
+        import onnxruntime
+
+        ipubuild("run", package, "--inputs", "in.npz", "--outputs", "out.npz")
+        pixels = np.load("in.npz")["pixel_values"].astype(np.float32)
+        (wanted,) = onnxruntime.InferenceSession(model).run(None, {"pixel_values": pixels})
+        assert np.load("out.npz")["logits"].argmax() == wanted.argmax()
+    figures = f"{built['cycles']['total']:,} | {built['peak_tile_bytes']:,} | {built['seconds']:.0f} | {cosine:.4f}"
+    print(f"\n| `{name}` | {shape.partition('=')[2]} | {precision} | {figures} |")
