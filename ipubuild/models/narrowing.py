@@ -16,15 +16,19 @@ def tolerance_of(graph: Graph) -> Tolerance:
 
 
 def narrowed(model: Model, numerics: Numerics, keep: Collection[str]) -> Model:
-    """The model's precision holds for GEMMs with a weight, but for those in `keep`. Others change only by name."""
+    """The model's precision is for GEMMs with a weight. Others, and those in `keep`, change only by name.
+
+    So do those outside the loops, if there are any: an embedding and a head cost few cycles and much accuracy.
+    """
     graph, new = model.graph, _Narrowing(model)
     for index, node in enumerate(graph.nodes):
         name, loop = model.names.nodes[index], graph.loop_of(index)
         if loop and index == loop.first:
             new.draft.open(loop.iterations)
             new.conversions.clear()
-        weighted = name not in keep and any(graph.nodes[it].op in (Op.WEIGHT, Op.EACH) for it in node.operands)
-        if node.op is Op.GEMM and (weighted or name in numerics.precisions):
+        weighted = any(graph.nodes[it].op in (Op.WEIGHT, Op.EACH) for it in node.operands)
+        by_default = weighted and name not in keep and (loop or not graph.loops)
+        if node.op is Op.GEMM and (by_default or name in numerics.precisions):
             precision, scale = numerics.of(name)
             new.gemm(index, Precision(precision), scale or 0)
         elif node.op not in (Op.WEIGHT, Op.EACH):

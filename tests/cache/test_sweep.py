@@ -33,10 +33,10 @@ def test_points_are_ranked_share_steps_and_equal_single_builds(workspace):
 def test_a_sweep_that_was_stopped_resumes(workspace, monkeypatch):
     command, build = ("sweep", "mlp", "--set", "models.mlp.tokens=8,16", "--csv", "out.csv"), sweep._build
 
-    def stop_at_the_second(site, model, params, values):
+    def stop_at_the_second(site, choose, values):
         if values["models.mlp.tokens"] == "16":
             raise SystemExit(9)
-        return build(site, model, params, values)
+        return build(site, choose, values)
 
     with monkeypatch.context() as patch:
         patch.setattr(sweep, "_build", stop_at_the_second)

@@ -210,6 +210,19 @@ def test_layers_with_other_wiring_are_no_loop():
     assert iterations(imported()) == []
 
 
+def test_fp8_leaves_the_gemms_outside_the_layers_unless_they_are_named():
+    g = Onnx()
+    x = g.MatMul(g.input("x", [4, 8]), g.weight(8, WIDTH))
+    g.save(y=g.MatMul(block(g, block(g, x)), g.weight(WIDTH, 2)))
+
+    def precisions(*settings):
+        nodes = imported(None, "precision=fp8", *settings).graph.nodes
+        return [nodes[it.operands[1]].type.precision for it in nodes if it.op == "gemm"]
+
+    assert precisions() == ["f16", "fp8", "fp8", "f16"]
+    assert precisions("precisions={MatMul_0: fp8, MatMul_1: f16}") == ["fp8", "f16", "fp8", "f16"]
+
+
 def test_depth_changes_only_the_weights_and_the_count():
     graphs = []
     for layers in (2, 40):

@@ -88,6 +88,10 @@ def test_patches_cover_any_chain_of_views_exactly(seed):
         elif motion is Motion.BROADCAST:
             wanted = np.broadcast_to(wanted, (2, *(3 if it == 1 else it for it in wanted.shape)))
             move = views.broadcast(wanted.shape)
+        elif motion is Motion.PAD:
+            widths = [(rng.randrange(2), rng.randrange(2)) for _ in wanted.shape]
+            wanted = np.pad(wanted, widths, constant_values=-1)  # No patch covers the zeros.
+            move = Move(motion, wanted.shape, tuple(before for before, _ in widths))
         else:
             starts = tuple(rng.randrange(it // 2 + 1) for it in wanted.shape)
             wanted = wanted[tuple(slice(it, None) for it in starts)]
