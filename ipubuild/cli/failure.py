@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import NoReturn
 
 from ipubuild.errors import CheckError, InputError
+from ipubuild.report.text import printable_lines
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 128 + signal.SIGINT
 _GRACE_SECONDS = 1.0
@@ -64,5 +65,5 @@ def _abandon() -> NoReturn:
 
 
 def _stop(message: str, status: int) -> NoReturn:
-    print(f"error: {message}", file=sys.stderr)
+    print(f"error: {printable_lines(message)}", file=sys.stderr)
     sys.exit(status)

@@ -33,6 +33,7 @@ def run(
     from ipubuild.engine.files import write_atomically
     from ipubuild.engine.run import Run
     from ipubuild.package.assemble import sections_of
+    from ipubuild.report.text import printable
     from ipubuild.settings.project import cache_folder
     from ipubuild.simulate.device import Device
     from ipubuild.simulate.front import typed_outputs
@@ -54,7 +55,7 @@ def run(
         print(
             f"warning: {spoilt:,} output elements are not finite; `validate --checkpoints` finds where", file=sys.stderr
         )
-    print(f"Simulated one call, and wrote {', '.join(contents.names.outputs)} to {outputs}")
+    print(printable(f"Simulated one call, and wrote {', '.join(contents.names.outputs)} to {outputs}"))
 
 
 def export(
@@ -94,14 +95,18 @@ def inspect(
     cache: CacheOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Print a package's plans, layouts, phases and buffers.
+    """Print a package's host steps, plans, layouts, phases and buffers, and its validation logs.
 
     Example: ipubuild inspect artifacts/mlp/mlp.ipupkg --tile 0
     """
+    from ipubuild.report.evidence import evidence_text, logs_beside, read_evidence
     from ipubuild.report.inspection import inspection, inspection_text
 
-    contents, _ = open_package(package)
+    contents, digest = open_package(package)
     if tile is not None and not 0 <= tile < contents.host.tile_count:
         raise InputError(f"--tile {tile}: {package} has tiles 0 to {contents.host.tile_count - 1}; choose one of them")
-    found = inspection(contents, tile)
-    print(json.dumps(found) if as_json else inspection_text(found))
+    found, evidence = inspection(contents, tile), read_evidence(logs_beside(package), digest)
+    if as_json:
+        print(json.dumps(found | {"evidence": [it._asdict() for it in evidence]}))
+    else:
+        print(f"{inspection_text(found)}\n\n{evidence_text(evidence)}")

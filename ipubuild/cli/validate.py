@@ -19,6 +19,7 @@ from ipubuild.cli.options import (
     SetOption,
     settings_of,
 )
+from ipubuild.cli.tracking import track
 from ipubuild.errors import InputError
 from ipubuild.layers import VALIDATION_LAYERS
 
@@ -75,6 +76,8 @@ def validate(
         found = validation.of_device(run, device) if device else validation.simulated(run, trace=checkpoints)
         if log:
             write_artifact(run, log, json_bytes(found))
+    if device and log:
+        track(log)
     timing = {"seconds": round(time.perf_counter() - started, 3), "steps": step_counts(run, VALIDATION_LAYERS)}
     print(json.dumps(found | timing) if as_json else verdict_text(found) + f"\nWrote {log}" * bool(device))
     if not found["passed"]:

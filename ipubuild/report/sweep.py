@@ -1,12 +1,11 @@
 """A sweep's points, ranked, as a table and as CSV."""
 
-import csv
-import io
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from ipubuild.report.table import table
+from ipubuild.report.text import csv_bytes
 
 _COLUMNS = {
     "cycles": "modelled cycles",
@@ -44,10 +43,7 @@ def ranked(points: Iterable[Point]) -> list[dict[str, Any]]:
 
 def sweep_csv(rows: Sequence[dict[str, Any]]) -> bytes:
     flat = [{"rank": row["rank"], **row["values"], **{key: row[key] for key in row if key != "values"}} for row in rows]
-    writer = csv.DictWriter(text := io.StringIO(), list(flat[0]), lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(flat)
-    return text.getvalue().encode()
+    return csv_bytes(flat[0], ([row[key] for key in flat[0]] for row in flat))
 
 
 def sweep_text(rows: Sequence[dict[str, Any]]) -> str:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+from ipubuild.report.text import printable
+
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Numbers are grouped in thousands, and their columns are aligned to the right."""
@@ -23,4 +25,4 @@ def _cell(value: object) -> str:
         return f"{value:,.2f}"
     if isinstance(value, int):
         return f"{value:,}"
-    return "".join(it if it.isprintable() else ascii(it)[1:-1] for it in str(value))
+    return printable(str(value))

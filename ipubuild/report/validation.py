@@ -9,6 +9,7 @@ from ipubuild.graph.model import Tolerance
 from ipubuild.package.contents import Contents
 from ipubuild.package.metrics import metrics_of
 from ipubuild.report.table import table
+from ipubuild.report.text import printable
 
 FORMAT_VERSION = 1
 BACKEND = "simulator"
@@ -64,8 +65,8 @@ def verdict_text(log: dict[str, Any]) -> str:
     if log["clipped"]:
         parts.append(table(("operator", "values that FP8 clipped"), log["clipped"].items()))
     if log["checkpoints"]:
-        parts.append(_checkpoints_text(log["checkpoints"]))
-    return "\n\n".join([*parts, _verdict(log)])
+        parts.append(printable(_checkpoints_text(log["checkpoints"])))
+    return "\n\n".join([*parts, printable(_verdict(log))])
 
 
 def _checkpoints_text(trace: dict[str, Any]) -> str:

@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 
 PARAMS_NAME = "params.yaml"
+MODELS_NAME = "models"
+ARTIFACTS_NAME = "artifacts"
 
 
 def root() -> Path:
@@ -19,7 +21,7 @@ def params_file(chosen: Path | None) -> Path | None:
 
 
 def artifacts_folder(name: str) -> Path:
-    return root() / "artifacts" / name
+    return root() / ARTIFACTS_NAME / name
 
 
 def cache_folder(chosen: str | os.PathLike[str] | None) -> Path:

@@ -1,0 +1,86 @@
+"""`ipubuild profile`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ipubuild.cli.files import open_package
+from ipubuild.cli.options import CacheOption
+from ipubuild.errors import InputError
+
+if TYPE_CHECKING:
+    from ipubuild.report.profile.summary import Profile
+
+_FILE_NAME = "profile.html"
+
+
+def profile(
+    package: Annotated[
+        Path, typer.Argument(metavar="PACKAGE", help="A package, or the name of a model that is built in artifacts/.")
+    ],
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: profile.html beside the package.")] = None,
+    against: Annotated[
+        Path | None, typer.Option(metavar="OTHER", help="Also show what moved since this package.")
+    ] = None,
+    logs: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--log", metavar="FILE", help="A validation log to show. Default: validation*.json beside the package."
+        ),
+    ] = None,
+    cache: CacheOption = None,
+) -> None:
+    """Write a package's timeline, operators, exchanges, memory and evidence as one offline HTML file.
+
+    Example: ipubuild profile artifacts/mlp/mlp.ipupkg --against old/mlp.ipupkg
+    """
+    from ipubuild.engine.files import write_atomically
+    from ipubuild.report.evidence import logs_beside, read_evidence
+    from ipubuild.report.profile.page import profile_page
+    from ipubuild.report.text import printable
+
+    package, against = _located(Path(package)), against and _located(against)
+    out = out or package.parent / _FILE_NAME
+    for log in logs or ():
+        if not log.is_file():
+            raise InputError(f"{log}: there is no such log; write one with `ipubuild validate {package} --log {log}`")
+    logs = logs_beside(package) if logs is None else logs
+    if out.resolve() in {it.resolve() for it in (package, against, *logs, *logs_beside(package)) if it}:
+        raise InputError(f"{out}: the profile would overwrite a package or its log; give --out another name")
+    this, other = _profile_of(package), _profile_of(against) if against else None
+    write_atomically(out, profile_page(this, read_evidence(logs, this.digest), other))
+    print(printable(f"Wrote {out}"))
+
+
+def profile_stage(package: Path, log: Path) -> None:
+    """It shows only the log that DVC knows it to depend on."""
+    from ipubuild.engine.files import write_atomically
+    from ipubuild.report.evidence import read_evidence
+    from ipubuild.report.profile.page import profile_page
+    from ipubuild.report.profile.plots import plot_tables
+
+    this = _profile_of(package)
+    files = {_FILE_NAME: profile_page(this, read_evidence([log], this.digest)), **plot_tables(this)}
+    for name, data in files.items():
+        write_atomically(package.with_name(name), data)
+
+
+def _located(package: Path) -> Path:
+    """A bare word that names no file is a model."""
+    from ipubuild.package.container import SUFFIX
+    from ipubuild.settings.project import artifacts_folder
+
+    if package.is_file() or package.suffix or package.name != str(package):
+        return package
+    path = artifacts_folder(package.name) / f"{package.name}{SUFFIX}"
+    if not path.is_file():
+        raise InputError(f"{package}: there is no such file, and no {path}; run `ipubuild build {package}` first")
+    return path
+
+
+def _profile_of(path: Path) -> "Profile":
+    from ipubuild.report.profile.summary import Profile
+
+    contents, digest = open_package(path)
+    return Profile.of(path.stem, digest, contents)

@@ -1,0 +1,26 @@
+"""Markdown tables."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from ipubuild.report.text import printable
+
+_FIGURE = re.compile(r"[-+]?\d[\d,.]*( ?(%|s|ms|[KMG]iB))?")
+
+
+class Markup(str):
+    """A cell that is Markdown already. Any other is shown as the text that it is."""
+
+
+def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """Columns of figures are aligned to the right."""
+    body = list(rows)
+    rule = ["---:" if any(_FIGURE.fullmatch(row[it]) for row in body) else "---" for it in range(len(header))]
+    lines = [f"| {' | '.join(map(escaped, row))} |" for row in (header, *body)]
+    return "\n".join([lines[0], f"|{'|'.join(rule)}|", *lines[1:]])
+
+
+def escaped(text: str) -> str:
+    if isinstance(text, Markup):
+        return text
+    return re.sub(r"([\\`*_\[\]<>|&~!])", r"\\\1", printable(text))
