@@ -9,11 +9,12 @@ READY := $(VENV)/ready
 S3_VENV := build/s3-server
 # PyTorch is needed only to export the models that test-models builds.
 EXPORT_VENV := build/exporter
+ALLOW_NO_GIT := @test -e .git || $(BIN)/dvc config --local core.no_scm true
 
-.PHONY: all env test lint test-slow test-s3 test-cluster test-browser test-models soak bench bench-cache lock
+.PHONY: all env test lint test-slow test-s3 test-cluster test-browser test-models soak bench bench-cache figures pipeline lock
 
 all: $(READY)
-	@test -e .git || $(BIN)/dvc config --local core.no_scm true
+	$(ALLOW_NO_GIT)
 	$(BIN)/dvc repro
 
 env: $(READY)
@@ -68,11 +69,25 @@ soak: $(READY)
 bench-cache: $(READY)
 	$(BIN)/python -m tests.cache.measure $(FIGURES)
 
+# KEEP=1 makes the new archive the one that git keeps and the docs show.
+ARCHIVES := artifacts/archives
+ARCHIVE := bench-$(shell date -u +%Y%m%d-%H%M%S)
 bench: $(READY)
-	$(BIN)/ipubuild bench build
-	$(BIN)/ipubuild bench expansion
-	$(BIN)/ipubuild bench estimates
-	$(BIN)/ipubuild bench placement
+	$(ALLOW_NO_GIT)
+	$(BIN)/ipubuild archive create $(ARCHIVE) --recipe benchmarks/recipe.yaml \
+		$(if $(SNAPSHOTS),--snapshots "$(SNAPSHOTS)") $(if $(filter 1,$(KEEP)),--no-dvc)
+	-$(BIN)/ipubuild archive compare benchmarks $(ARCHIVE)
+ifeq ($(KEEP),1)
+	rm -rf $(ARCHIVES)/benchmarks
+	mv $(ARCHIVES)/$(ARCHIVE) $(ARCHIVES)/benchmarks
+	$(MAKE) figures
+endif
+
+figures: $(READY)
+	$(BIN)/python -m benchmarks.pages
+
+pipeline: $(READY)
+	$(BIN)/python -m ipubuild.scaffold.files
 
 lock:
 	$(PYTHON) -m venv --clear build/lock

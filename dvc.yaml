@@ -1,3 +1,4 @@
+# `make pipeline` writes this file and stages/ from ipubuild/scaffold/.
 # Outputs persist, so that a stage that fails leaves the previous ones in place.
 stages:
   fingerprint:
@@ -11,6 +12,7 @@ stages:
       - artifacts/_fingerprints/place.json: {persist: true}
       - artifacts/_fingerprints/package.json: {persist: true}
       - artifacts/_fingerprints/validate.json: {persist: true}
+      - artifacts/_fingerprints/profile.json: {persist: true}
 
   plan:
     foreach: ${models}
@@ -67,3 +69,18 @@ stages:
         - validate
       outs:
         - artifacts/${key}/validation.json: {persist: true}
+
+  profile:
+    foreach: ${models}
+    do:
+      cmd: python -m stages.profile ${key}
+      deps:
+        - stages/profile.py
+        - artifacts/_fingerprints/profile.json
+        - artifacts/${key}/${key}.ipupkg
+        - artifacts/${key}/validation.json
+      outs:
+        - artifacts/${key}/profile.html: {persist: true}
+      plots:
+        - artifacts/${key}/operators.csv: {persist: true, template: bar_horizontal, x: modelled_cycles, y: operator}
+        - artifacts/${key}/exchanges.csv: {persist: true, template: scatter, x: lower_bound, y: horizon}

@@ -3,9 +3,9 @@
 import importlib.util
 import sys
 
-for _library in ("msgpack", "numba", "pydantic", "typer", "xxhash"):
+for _library in ("ipubuild", "msgpack", "numba", "pydantic", "typer", "xxhash"):
     if importlib.util.find_spec(_library) is None:
         sys.exit(
             f"error: the stages run on {sys.executable}, which has no {_library}; "
-            "run `make`, or activate the environment with `source .venv/bin/activate`"
+            "activate the environment in which ipubuild is installed, as with `source .venv/bin/activate`"
         )

@@ -25,6 +25,7 @@ def bench(
     limit: Annotated[
         int | None, typer.Option(min=0, metavar="N", help="Finalists (4; 0 for all), plans (40) or problems (100).")
     ] = None,
+    quick: Annotated[bool, typer.Option("--quick", help="For `build`: no warm-up and no validation.")] = False,
     params: ParamsOption = None,
     assignments: SetOption = None,
     cache: CacheOption = None,
@@ -49,7 +50,7 @@ def bench(
     count = limit or _DEFAULT_LIMITS.get(benchmark, 0)
     summary: dict[str, Any] = {}
     if benchmark is Benchmark.BUILD:
-        rows = list(commands.time_commands(model, settings))
+        rows = list(commands.time_commands(model, settings, quick=quick))
     elif benchmark is Benchmark.PLACEMENT:
         rows = list(placement.solve_problems(count))
     else:

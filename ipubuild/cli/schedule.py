@@ -51,7 +51,10 @@ def schedule(
     ] = None,
     cache: CacheOption = None,
 ) -> None:
-    """Schedule, encode and check the phases of snapshots. Never answers from the cache."""
+    """Schedule, encode and check the phases of snapshots. Never answers from the cache.
+
+    Example: ipubuild schedule phases.json --effort best --explain
+    """
     if generate is not None:
         _generate(snapshots, generate)
     paths = _snapshot_files(snapshots)

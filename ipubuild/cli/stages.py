@@ -7,13 +7,14 @@ from typing import Any
 
 import typer
 
-from ipubuild import pipeline, planning, validating
+from ipubuild import installation, pipeline, planning, validating
 from ipubuild.cli.build import build, start_build
 from ipubuild.cli.failure import reported
 from ipubuild.cli.options import settings_of
+from ipubuild.cli.profile import profile_stage
 from ipubuild.cli.validate import validate
 from ipubuild.engine import sources
-from ipubuild.engine.encoding import Ref, refer
+from ipubuild.engine.encoding import Ref, digest, refer
 from ipubuild.engine.files import write_atomically
 from ipubuild.engine.fingerprint import Fingerprint, fingerprint_of_module
 from ipubuild.engine.run import Run
@@ -22,10 +23,12 @@ from ipubuild.errors import InputError
 from ipubuild.graph.model import ModelRefs
 from ipubuild.layers import VALIDATION_LAYERS, Layer
 from ipubuild.models import catalog
+from ipubuild.models.files import files_of
 from ipubuild.package.container import SUFFIX
 from ipubuild.report.artifacts import json_bytes, write_artifact
 from ipubuild.report.progress import step_table
 from ipubuild.settings import project
+from ipubuild.settings.params import Settings
 
 _LAYERS = list(Layer)
 STAGE_LAYERS: dict[str, Sequence[str]] = {
@@ -33,7 +36,9 @@ STAGE_LAYERS: dict[str, Sequence[str]] = {
     "place": _LAYERS[_LAYERS.index(Layer.EXPAND) : _LAYERS.index(Layer.SCHEDULE)],
     "package": _LAYERS[_LAYERS.index(Layer.SCHEDULE) :],
     "validate": VALIDATION_LAYERS,
+    "profile": (),
 }
+_PROFILING = "ipubuild.cli.profile"
 
 
 @reported()
@@ -41,6 +46,8 @@ def fingerprint_stage() -> None:
     """Write down the code that each later stage depends on, so that DVC reruns only those that an edit touches."""
     for stage in STAGE_LAYERS:
         write_atomically(_fingerprint_path(stage), json_bytes(_fingerprint(stage)))
+    if not project.root().samefile(sources.PACKAGE_ROOT):
+        write_atomically(_fingerprint_path(installation.RECORD_NAME), installation.record())
     _require_unedited()
 
 
@@ -64,6 +71,8 @@ def model_stage(stage: str) -> None:
             validate(folder / f"{name}{SUFFIX}", log=folder / "validation.json")
         except typer.Exit as failure:
             sys.exit(failure.exit_code)
+    elif stage == "profile":
+        profile_stage(folder / f"{name}{SUFFIX}", folder / "validation.json")
     else:
         _build_until(STAGE_LAYERS[stage][-1], name, folder / f"{stage}.json")
     _require_unedited()
@@ -71,6 +80,7 @@ def model_stage(stage: str) -> None:
 
 def _build_until(last: str, name: str, path: Path) -> None:
     settings = settings_of(None, None)
+    _require_watched(name, settings)
     with Run(project.cache_folder(None), f"build {name}", settings.resolved(), project.default_jobs()) as run:
         state = start_build(run, name, settings)
         next(layer for layer in state.layers() if layer == last)
@@ -81,6 +91,18 @@ def _build_until(last: str, name: str, path: Path) -> None:
         ]
         write_artifact(run, path, json_bytes(_digests({"model": _model_refs(state.model), "finalists": finalists})))
     print(step_table(run, _LAYERS))
+
+
+def _require_watched(name: str, settings: Settings) -> None:
+    """DVC would not notice a change to a file elsewhere, and would call a stale package up to date."""
+    folder = project.root() / project.MODELS_NAME
+    watched = {it.resolve() for it in folder.rglob("*")}
+    for path in files_of(settings.model(name)):
+        if path.resolve() not in watched:
+            raise InputError(
+                f"{settings.place('models', name)}: {path} is outside {folder}/, where DVC would miss its changes; "
+                "move it there, or link to it from there"
+            )
 
 
 def _model_refs(model: ModelRefs) -> list[Any]:
@@ -94,13 +116,16 @@ def _digests(value: Any) -> Any:
 
 
 def _fingerprint(stage: str) -> Fingerprint:
-    """The code of the stage's own steps, and of everything that wires steps together."""
+    """The code of the stage's own steps, and of everything that wires steps together. A profile has no steps."""
     steps = [
         it
         for it in (*vars(pipeline).values(), *vars(planning).values(), *vars(validating).values(), *catalog.all_steps())
         if isinstance(it, Step)
     ]
-    parts = dict(fingerprint_of_module(__name__, without=[it.function.__module__ for it in steps]))
+    if stage == "profile":
+        assets = {name: digest(it) for name, it in installation.source_files().items() if "/profile/assets/" in name}
+        return fingerprint_of_module(_PROFILING) | assets
+    parts = dict(fingerprint_of_module(__name__, without=[_PROFILING, *(it.function.__module__ for it in steps)]))
     for step in steps:
         if step.layer in STAGE_LAYERS[stage]:
             parts |= step.fingerprint

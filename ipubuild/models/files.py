@@ -11,13 +11,21 @@ from ipubuild.models.extra import require_extra
 from ipubuild.settings.schema import ModelSettings, OnnxSettings, VitSettings
 
 
+def local_source(settings: ModelSettings) -> tuple[str, Path] | None:
+    """The setting that names a file or a folder, and its value."""
+    if isinstance(settings, OnnxSettings):
+        return "file", Path(settings.file)
+    if isinstance(settings, VitSettings) and settings.weights and is_local(settings.weights):
+        return "weights", Path(settings.weights)
+    return None
+
+
 def files_of(settings: ModelSettings) -> list[Path]:
     """The user's own files. Downloads are not among them."""
-    if isinstance(settings, OnnxSettings):
-        return [Path(it.path) for it in onnx_files(Path(settings.file))]
-    if isinstance(settings, VitSettings) and settings.weights and is_local(settings.weights):
-        return checkpoint_files(Path(settings.weights))
-    return []
+    if (source := local_source(settings)) is None:
+        return []
+    key, path = source
+    return [Path(it.path) for it in onnx_files(path)] if key == "file" else checkpoint_files(path)
 
 
 def onnx_files(path: Path) -> tuple[HashedFile, ...]:

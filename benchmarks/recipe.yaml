@@ -1,0 +1,47 @@
+# What `make bench` measures. docs/archives.md describes the keys, and pages.py turns the results into tables.
+# Profiles are left out, because the archive is kept in git.
+builds:
+  mlp: {model: mlp, profile: false}
+  mlp-one-copy: {model: mlp, profile: false, set: {search.weight_copies: 1}}
+  mlp-fp8: {model: mlp, profile: false, set: {models.mlp.precision: fp8}}
+  mlp-fp8-blocks:
+    model: mlp
+    profile: false
+    set: &three-blocks {models.mlp.precision: fp8, models.mlp.batch: 2, models.mlp.blocks: 3}
+  attention: {model: attention, profile: false}
+  attention-blocked: {model: attention, profile: false, set: &blocked {search.attention: blocked}}
+  attention-materialized: {model: attention, profile: false, set: &materialized {search.attention: materialized}}
+  vit: {model: vit, profile: false, set: {validate.calls: 1}}
+  vit-batch-2: {model: vit, profile: false, set: {models.vit.batch: 2, validate.calls: 1}}
+  long-blocked: &shape
+    model: attention
+    profile: false
+    validate: false
+    may_not_fit: true
+    set: {models.attention.tokens: 4096, <<: *blocked}
+  long-materialized:
+    <<: *shape
+    set: {models.attention.tokens: 4096, <<: *materialized}
+  short-blocked:
+    <<: *shape
+    set: {models.attention.tokens: 64, models.attention.tiles: 64, <<: *blocked}
+  short-materialized:
+    <<: *shape
+    set: {models.attention.tokens: 64, models.attention.tiles: 64, <<: *materialized}
+
+benchmarks:
+  rebuild-mlp: {bench: build, model: mlp}
+  rebuild-vit: {bench: build, model: vit, quick: true}
+  expand-mlp: {bench: expansion, model: mlp}
+  expand-blocked: {bench: expansion, model: attention, set: *blocked}
+  expand-materialized: {bench: expansion, model: attention, set: *materialized}
+  expand-blocks: {bench: expansion, model: mlp, set: *three-blocks}
+  estimates: {bench: estimates, model: mlp}
+  placement: {bench: placement}
+
+schedules:
+  fast: {snapshots: &siglip mlp-b1_t1472_e957082.*, effort: fast, warmup: 1}
+  default: {snapshots: "*", warmup: 1}
+  best: {snapshots: *siglip, effort: best}
+  generated-small: {generate: 120000}
+  generated-large: {generate: 1200000}
