@@ -124,6 +124,8 @@ class Simulator:
 
     def __init__(self, package: Package, weights: Mapping[str, ArrayLike]) -> None:
         self._contents = contents = package._contents
+        if contents.front and weights:
+            raise InputError("start(): an imported model's weights cannot be replaced; build the other file")
         tensors = Tensors(contents.weights, self._named(weights, Op.WEIGHT, "start()"))
         with package._run("start") as run:
             moves = run.load(pipeline.played(run, sections_of(contents), package._where))

@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 from ipubuild.cli.main import app
 
 ROOT = Path(__file__).parents[1]
+_GIT_USER = {f"GIT_{role}_{key}": "test" for role in ("AUTHOR", "COMMITTER") for key in ("NAME", "EMAIL")}
 
 SMALL_PARAMS = """\
 models:
@@ -66,8 +67,8 @@ class Workspace:
         folder.mkdir(exist_ok=True)
         (folder / "params.yaml").write_text(SMALL_PARAMS)
 
-    def run(self, *arguments):
-        result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    def run(self, *arguments, typed=None):
+        result = CliRunner().invoke(app, list(map(str, arguments)), typed, catch_exceptions=False)
         return Outcome(result.exit_code, result.stdout, result.stderr)
 
     def build(self, *arguments):
@@ -82,27 +83,33 @@ class Checkout(Workspace):
 
     def __init__(self, folder):
         super().__init__(folder)
-        self.environment = {}
+        self.environment = {"PYTHONPATH": "."}
         for name in ("ipubuild", "stages", "models"):
             shutil.copytree(ROOT / name, folder / name)
         for name in ("dvc.yaml", "requirements.lock", ".dvcignore", ".gitignore", ".dvc/config", ".dvc/.gitignore"):
             (folder / name).parent.mkdir(exist_ok=True)
             shutil.copy(ROOT / name, folder / name)
 
-    def start(self, *arguments):
-        """Start Python with these arguments."""
+    def start(self, *arguments, program=sys.executable):
+        """Start Python, or another program, with these arguments."""
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         return subprocess.Popen(
-            [sys.executable, *map(str, arguments)],
+            [program, *map(str, arguments)],
             cwd=self.folder,
-            env={**os.environ, "PATH": path, **self.environment},
+            env={**os.environ, "PATH": path, **_GIT_USER, **self.environment},
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
         )
 
-    def python(self, *arguments):
-        process = self.start(*arguments)
+    def shell(self, script):
+        """What a script prints. Every one of its commands must succeed."""
+        outcome = self.python("-ec", script, program="bash")
+        assert outcome.status == 0, outcome
+        return outcome.out
+
+    def python(self, *arguments, **options):
+        process = self.start(*arguments, **options)
         out, err = process.communicate()
         return Outcome(process.returncode, out, err)
 

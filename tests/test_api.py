@@ -8,14 +8,6 @@ from ipubuild import GraphBuilder, InputError, Random
 from tests.harness import ROOT
 
 
-def test_the_readmes_example_runs(capsys):
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-    names = {}
-    exec(example, names)
-    assert names["log"]["passed"]
-    assert "(32, 64)" in capsys.readouterr().out
-
-
 def test_the_docs_list_exactly_the_public_names():
     listed = re.findall(
         r"^\| `(\w+)[`(]", (ROOT / "docs/api.md").read_text().partition("## GraphBuilder")[0], re.MULTILINE

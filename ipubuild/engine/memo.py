@@ -1,4 +1,4 @@
-"""The per-user folder of things derived from source code: syntax digests, bytecode and machine code.
+"""The per-user folder of things derived from files: their digests, bytecode and machine code.
 
 It is separate from the step cache because machine code is pickle, which must never be shared. An entry is
 its content's xxh3-128 followed by the content. Any entry, or the whole folder, can be deleted at any time.

@@ -1,6 +1,7 @@
 """Small ONNX files, spelt in the ways that exporters spell them."""
 
 import math
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -157,3 +158,12 @@ def padded_inputs():
     """No padding, padding after, padding before, and nothing but padding."""
     mask = np.array([[1] * 6, [1, 1, 1, 0, 0, 0], [0, 0, 1, 1, 1, 1], [0] * 6])
     return {"input_ids": np.random.default_rng(0).integers(WORDS, size=mask.shape), "attention_mask": mask}
+
+
+def save_encoder(path="model.onnx", seed=0, prefix="", **spelling):
+    g = Onnx(seed=seed, prefix=prefix)
+    model = g.model(hidden=encoder(g, **spelling))
+    for node in model.graph.node:
+        node.doc_string = f"{prefix} line 1"
+    Path(f"{path}.data").unlink(missing_ok=True)
+    onnx.save(model, path, save_as_external_data=True, location=f"{Path(path).name}.data", size_threshold=200)

@@ -10,20 +10,12 @@ import pytest
 
 import ipubuild
 from ipubuild.models import digests
+from tests.harness import Workspace
 from tests.importing import node_cases
-from tests.importing.graphs import WIDTH, WORDS, Onnx, encoder, padded_inputs
+from tests.importing.graphs import WIDTH, WORDS, Onnx, padded_inputs, save_encoder
 
 PACKAGE = "artifacts/model/model.ipupkg"
 SMALL = "--set", "models.model.tiles=8", "--set", "search.finalists=1"
-
-
-def save_encoder(path="model.onnx", seed=0, prefix="", **spelling):
-    g = Onnx(seed=seed, prefix=prefix)
-    model = g.model(hidden=encoder(g, **spelling))
-    for node in model.graph.node:
-        node.doc_string = f"{prefix} line 1"
-    Path(f"{path}.data").unlink(missing_ok=True)
-    onnx.save(model, path, save_as_external_data=True, location=f"{Path(path).name}.data", size_threshold=200)
 
 
 def build(workspace, *arguments):
@@ -119,8 +111,6 @@ def test_bad_inputs_are_named(workspace, built, change, words):
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
-    from tests.harness import Workspace
-
     workspace = Workspace(tmp_path_factory.mktemp("onnx"))
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(workspace.folder)

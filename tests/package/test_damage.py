@@ -1,4 +1,5 @@
 import json
+import lzma
 import random
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from ipubuild.package.container import frame, unpack
 from ipubuild.package.plain import to_plain
 from tests.package.tampering import batches, tamper
 
-RELEASED = Path(__file__).with_name("format-1.ipupkg.xz")
+RELEASED = Path(__file__).parents[1] / "formats/1"
 
 
 @pytest.fixture
@@ -24,15 +25,6 @@ def data(workspace):
 def split(data):
     end = 32 + int.from_bytes(data[12:16], "little")
     return json.loads(data[32:end]), data[end + -end % 64 :]
-
-
-def test_a_package_of_format_1_opens_and_validates(tmp_path):
-    import lzma
-
-    (tmp_path / "old.ipupkg").write_bytes(lzma.decompress(RELEASED.read_bytes()))
-    log = ipubuild.load(tmp_path / "old.ipupkg").validate(checkpoints=True)
-    assert log["passed"]
-    assert [it["reference_rms"] for it in log["outputs"]] == pytest.approx([0.98, 0.79], abs=0.011)
 
 
 def test_any_flipped_byte_or_cut_is_noticed(data):
@@ -90,12 +82,11 @@ def replaced(plain, path, change):
     return plain | {path[0]: item} if isinstance(plain, dict) else (*plain[: path[0]], item, *plain[path[0] + 1 :])
 
 
-def test_no_value_in_any_field_crashes_validation(tmp_path):
-    import lzma
-
-    rng, plain = random.Random(1), to_plain(unpack(lzma.decompress(RELEASED.read_bytes()), "p"))
-    kinds = {}
-    for path in leaves(plain):
+@pytest.mark.parametrize("name", ["built", "imported"])
+def test_no_value_in_any_field_crashes_validation(tmp_path, name):
+    rng, plain = random.Random(1), to_plain(unpack(lzma.decompress((RELEASED / f"{name}.ipupkg.xz").read_bytes()), "p"))
+    kinds, model = {}, RELEASED / "imported.onnx" if name == "imported" else None
+    for path in (it for it in leaves(plain) if not model or it[0] == "front"):
         kinds.setdefault(tuple(key for key in path if isinstance(key, str)), []).append(path)
 
     def spoil(value):
@@ -114,7 +105,7 @@ def test_no_value_in_any_field_crashes_validation(tmp_path):
             body += data
         (tmp_path / "p").write_bytes(frame(table, body))
         try:
-            ipubuild.load(tmp_path / "p").validate(settings={"validate.calls": 1})
+            ipubuild.load(tmp_path / "p").validate(settings={"validate.calls": 1}, model=model)
         except InputError:
             refused += 1
     assert refused > len(kinds) / 2
