@@ -103,8 +103,8 @@ class Checkout(Workspace):
         )
 
     def shell(self, script):
-        """What a script prints. Every one of its commands must succeed."""
-        outcome = self.python("-ec", script, program="bash")
+        """What a script prints. Every one of its commands must succeed, which -e does not ask of one before &&."""
+        outcome = self.python("-ec", script.replace(" && ", "; "), program="bash")
         assert outcome.status == 0, outcome
         return outcome.out
 

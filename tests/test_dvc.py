@@ -102,7 +102,7 @@ def test_experiments_share_the_step_cache(committed, command):
 def test_a_queued_experiment_runs_the_code_that_was_queued(committed):
     before = cycles(committed)
     committed.append(SCHEDULER, DELAYING_EDIT)
-    committed.environment = {}
+    committed.environment = {"PYTHONPATH": ""}
     committed.shell("dvc exp run --queue -n slower && git checkout ipubuild && dvc exp run --run-all")
     committed.shell("dvc exp apply slower")
     assert cycles(committed) > before

@@ -61,10 +61,11 @@ def test_an_installed_compiler_builds_a_new_project(checkout, tmp_path, source, 
         shutil.copy(ROOT / name, checkout.folder)
     checkout.shell("git init -q && git add -A && git commit -qm first && pip wheel -q --no-deps -w ../wheels .")
     wanted = next(tmp_path.glob("wheels/*.whl")) if source == "wheel" else f"git+{checkout.folder.as_uri()}"
-    checkout.environment = {}
+    checkout.environment = {"PYTHONPATH": ""}
     printed = checkout.shell(f"""
         cd .. && python -m venv env && . env/bin/activate
         pip install -q --constraint '{ROOT}/requirements.lock' '{wanted}'
+        test -x env/bin/ipubuild
         rm -rf '{checkout.folder}'
         ipubuild init 'my project' {options} && cd 'my project'
         dvc repro && dvc status

@@ -33,8 +33,7 @@ def test_the_shell_examples_run_in_a_small_project(checkout, page):
     np.savez(checkout.folder / "in.npz", input_ids=np.arange(128)[None] % 9)
     checkout.replace("params.yaml", "search:\n", "search:\n  pairing: true\n")
     checkout.shell("git init -q && dvc repro && git add -A && git commit -qm first")
-    # Bash's -e overlooks a failure that && follows.
-    checkout.shell("".join(examples(page, "sh")).replace(" && ", "; "))
+    checkout.shell("".join(examples(page, "sh")))
 
 
 @pages_with("python")

@@ -9,6 +9,7 @@ from ipubuild.engine import memo
 from ipubuild.errors import InputError
 from ipubuild.graph.front import Front
 from ipubuild.models.digests import HashedFile, joint_digest
+from ipubuild.models.extra import require_extra
 from ipubuild.models.files import onnx_files
 from ipubuild.settings.schema import ModelSettings, OnnxSettings
 
@@ -24,6 +25,7 @@ def original_files(front: Front | None, chosen: Path | None, models: Iterable[Mo
     """`chosen`, else one in the parameters, else the one that was last built; with the digest that `front` has."""
     if front is None:
         raise InputError(f"{chosen}: the package was not imported from an ONNX file; validate it without one")
+    require_extra("validating an imported model", "onnx", "onnxruntime")
     source = front.source
     if chosen:
         if (found := joint_digest(files := onnx_files(chosen))) != source:

@@ -67,7 +67,7 @@ def test_a_store_gives_its_history_and_its_artifacts(old):
     runs = old.run("log", "--json").json["runs"]
     assert [it["outcome"] for it in runs] == ["ok"] * 4
     assert old.run("verify").status == 0
-    (build,) = (it["id"] for it in runs if it["command"] == "build tiny")
+    (build,) = (it["run"] for it in runs if it["command"] == "build tiny")
     assert old.run("replay", build, "--out", "replayed").status == 0
     assert next(Path("replayed").rglob("tiny.ipupkg")).read_bytes() == Path("tiny.ipupkg").read_bytes()
     assert old.run("build", "tiny").status == 0

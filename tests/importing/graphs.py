@@ -106,9 +106,12 @@ def _added(lowest):
     return attend
 
 
-def _selected(g, q, k, v, mask):
-    causal = g.Where(_CAUSAL, _scores(g, q, k), LOWEST)
-    return g.MatMul(g.Softmax(g.Where(g.Equal(mask, 0), LOWEST, causal), axis=3), v)
+def _selected(lowest):
+    def attend(g, q, k, v, mask):
+        causal = g.Where(_CAUSAL, _scores(g, q, k), lowest)
+        return g.MatMul(g.Softmax(g.Where(g.Equal(mask, 0), lowest, causal), axis=3), v)
+
+    return attend
 
 
 def _guarded(g, q, k, v, mask):
@@ -127,7 +130,8 @@ ATTENTIONS = {
     "plain": lambda g, q, k, v, mask: g.MatMul(g.Softmax(_scores(g, q, k), axis=3), v),
     "lowest added": _added(LOWEST),
     "-10000 added": _added(-1e4),
-    "selected": _selected,
+    "lowest selected": _selected(LOWEST),
+    "-10000 selected": _selected(-1e4),
     "guarded": _guarded,
     "node": _attention_node,
     "causal node": lambda g, q, k, v, mask: g.Attention(q, k, v, is_causal=1),

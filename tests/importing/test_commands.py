@@ -10,6 +10,7 @@ import pytest
 
 import ipubuild
 from ipubuild.models import digests
+from ipubuild.models.onnx.protobuf import open_model
 from tests.harness import Workspace
 from tests.importing import node_cases
 from tests.importing.graphs import WIDTH, WORDS, Onnx, padded_inputs, save_encoder
@@ -178,6 +179,8 @@ DAMAGE = {
     "lies outside the model's folder": lambda: _data_at(str(Path("model.onnx.data").absolute())),
     "No such file": Path("model.onnx").unlink,
     "quantized to integers (QuantizeLinear)": lambda: _one_node("QuantizeLinear", 0.1),
+    "it cannot take these 1 inputs": lambda: _one_node("Add"),
+    "its indices must be integers": lambda: _one_node("Gather", 0.5),
     "it has opset 9": lambda: _one_node("Tanh", opset=9),
     "weight w0[0, 0] is 100000.0, which f16 cannot hold": lambda: _one_node("MatMul", np.full((6, 6), 1e5, "f")),
     "is -inf, which f16 cannot hold": lambda: _one_node("Add", -np.inf),
@@ -208,6 +211,22 @@ def test_a_bad_file_is_refused_with_its_cause(workspace, words):
 def test_a_bad_shape_is_refused_with_its_remedy(workspace, options, words):
     save_encoder(layers=1)
     assert words in workspace.run("build", "model.onnx", *options).refusal
+
+
+def test_an_absurd_length_is_refused_before_its_mask_is_made(workspace):
+    g = Onnx()
+    x = g.input("x", ["length", 1])
+    square = g.Concat(length := g.Shape(x, end=1), length, axis=0)
+    g.save(y=g.Add(x, g.ConstantOfShape(square)))
+    assert "1000000x1000000 values do not fit" in workspace.run("build", "model.onnx", "--shape", "x=1000000x1").refusal
+
+
+def test_an_external_file_is_mapped_once_for_all_its_tensors(workspace):
+    save_encoder(layers=8)
+    before = len(list(Path("/proc/self/fd").iterdir()))
+    _, tensors = open_model(Path("model.onnx"))
+    assert len(list(Path("/proc/self/fd").iterdir())) <= before + 2
+    assert not any(it.flags.owndata for it in tensors.values())
 
 
 def test_without_the_extra_the_message_has_the_install_command(workspace, monkeypatch):

@@ -1,5 +1,6 @@
 """What the importer makes of a file. Its graph runs here in the F32 reference, so nothing is compiled."""
 
+import random
 from collections import Counter
 
 import numpy as np
@@ -116,6 +117,7 @@ OTHERS = {
     "far limits": lambda g, x: g.Clip(g.Tanh(x), LOWEST, 30000.0),
     "shape arithmetic": lambda g, x: g.Reshape(x, g.Concat(g.Mul(g.Shape(x, end=1), 5), [-1], axis=0)),
     "masked weights": lambda g, x: g.Softmax(g.Add(g.Tanh(x), np.where(np.tri(5, 6, -1), 0, LOWEST).astype("f"))),
+    "masked inputs": lambda g, x: g.Softmax(g.Add(np.where(np.tri(5, 6, -1), 0, LOWEST).astype("f"), x)),
     "patches": lambda g, x: g.Conv(g.Reshape(x, [1, 2, 5, 6]), g.weight(4, 2, 2, 3), g.weight(4), strides=[2, 3]),
     "gemm": lambda g, x: g.Gemm(g.Flatten(x), g.weight(3, 30), g.weight(3), transB=1, alpha=0.5, beta=2.0),
 }
@@ -126,6 +128,49 @@ def test_other_operators_agree_with_onnxruntime(name):
     g = Onnx()
     g.save(y=OTHERS[name](g, g.input("x", [2, 5, 6])))
     assert {it.function for it in imported().front.steps} == {"input"}
+
+
+def random_node(g, rng, x, value):
+    """Adds a node that suits the shape of `value`."""
+    shape, rank = value.shape, value.ndim
+    axis, other = rng.randrange(-rank, rank), tuple(rng.choice([1, n]) for n in shape[rng.randrange(rank) :])
+    length = shape[axis]
+    return rng.choice(
+        [
+            lambda: getattr(g, rng.choice(["Add", "Sub", "Mul", "Max", "Min"]))(
+                *rng.sample([x, rng.choice([g.weight(*other, deviation=1), 0.7, -2.0, g.Tanh(x)])], 2)
+            ),
+            lambda: getattr(g, rng.choice(["Gelu", "Relu", "Erf", "Sigmoid", "Abs", "Neg"]))(x),
+            lambda: g.Div(x, rng.choice([3.0, g.Sqrt(g.Add(g.Pow(x, 2), 1.0))])),
+            lambda: g.Softmax(x, axis=axis),
+            lambda: g.Where(g.weight(*other) > 0, *rng.sample([x, rng.choice([0.0, 1.5, g.Tanh(x)])], 2)),
+            lambda: g.Transpose(x, perm=rng.sample(range(rank), rank)),
+            lambda: g.Flatten(x, axis=axis),
+            lambda: g.Unsqueeze(x, [axis]),
+            lambda: g.Concat(x, g.Tanh(x), axis=axis),
+            lambda: g.Slice(
+                x, [rng.randrange(-length, length)], *rng.choice([([99], [axis], [2]), ([-99], [axis], [-1])])
+            ),
+            lambda: g.Gather(x, [rng.randrange(-length, length) for _ in range(3)], axis=axis),
+            lambda: g.Sub(x, g.ReduceMean(x, [axis])),
+            lambda: g.ReduceSum(g.Unsqueeze(x, [0]), [axis % rank + 1], keepdims=0),
+            lambda: g.MatMul(x, g.weight(shape[-1], rng.randint(1, 5))),
+            lambda: g.MatMul(g.weight(3, shape[-2:][0]), x),
+            lambda: g.LayerNormalization(x, g.weight(*shape[axis:], mean=1), axis=axis, epsilon=0.1),
+        ]
+    )()
+
+
+@pytest.mark.parametrize("seed", [*range(25), *(pytest.param(it, marks=pytest.mark.slow) for it in range(25, 600))])
+def test_a_random_graph_agrees_with_onnxruntime(seed):
+    g, rng = Onnx(seed=seed), random.Random(seed)
+    value = inputs = g.weight(*(rng.randint(1, 5) for _ in range(rng.randint(1, 3))), deviation=1)
+    x = g.input("x", inputs.shape)
+    for _ in range(rng.randint(1, 7)):
+        x = random_node(g, rng, x, value)
+        (value,) = onnxruntime.InferenceSession(g.model(y=x).SerializeToString()).run(None, {"x": inputs})
+    g.save(y=x)
+    imported({"x": inputs})
 
 
 def test_f32_keeps_the_erf_form_and_every_digit():

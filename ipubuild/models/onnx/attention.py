@@ -17,6 +17,8 @@ from ipubuild.target.precision import MASKED
 
 _HIDING = -1e4
 """A selection that puts this or less in a score's place is taken for a mask."""
+_REPLACING = -1e12
+"""The least that such a mask is taken to be, so that the score is lost in a sum with it, as the selection loses it."""
 
 
 class _Weights(NamedTuple):
@@ -64,7 +66,7 @@ def as_masked_softmax(term: Term) -> Term | None:
     scores = weights.scores * weights.factor
     for mask in weights.mask(1):
         scores = scores * terms.cast(elementwise("less", MASKED, mask, dtype="bool"), terms.FLOAT) + mask
-    if weights.scores.op == INPUT and weights.bias is None:
+    if scores.op == INPUT:
         scores = make("shift_rows", [scores], scores.shape)  # F16 would lose the differences between large inputs.
     return reshape(weights.finished(make("row_softmax", [scores], scores.shape)), term.shape)
 
@@ -93,9 +95,10 @@ def _weights(term: Term) -> _Weights | None:
 
 def _link(term: Term) -> int | None:
     """Which operand holds the scores, if the term is a link of the chain."""
-    if term.suits_host:
+    if term.is_mask or not term.operands:
         return None
-    position = next((n for n, it in enumerate(term.operands) if not it.suits_host), 0)
+    ranks = [(it.suits_host, it.is_mask, it.shape != term.shape) for it in term.operands]
+    position = ranks.index(min(ranks))
     scores, others = term.operands[position], term.operands[:position] + term.operands[position + 1 :]
     if term.op == "reshape":
         return position if scores.shape[-2:] == term.shape[-2:] else None
@@ -119,6 +122,8 @@ def _replayed(link: Term, position: int, bias: Term | None) -> Term | None:
     if bias is not None and link.op == "reshape":
         return reshape(terms.broadcast(bias, link.operands[0].shape), link.shape)
     operands = [*link.operands[:position], bias or terms.filled((), 0), *link.operands[position + 1 :]]
+    if link.op == "where" and (fill := operands[3 - position].value) is not None:
+        operands[3 - position] = terms.constant(np.minimum(fill, _REPLACING, dtype=np.float32))
     return operands[1 - position] if bias is None and link.op == "add" else elementwise(link.op, *operands)
 
 

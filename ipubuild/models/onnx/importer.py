@@ -56,7 +56,6 @@ def expect_from_onnxruntime(
     files: tuple[HashedFile, ...], outputs: tuple[str, ...], calls: tuple[dict[str, Array], ...]
 ) -> tuple[tuple[Array, ...], ...]:
     """What the original file gives, by call."""
-    require_extra("validating an imported model", "onnxruntime")
     from ipubuild.models.onnx.runtime import RuntimeRefusalError, run_unoptimized
 
     with unchanged(files):

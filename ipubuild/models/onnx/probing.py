@@ -61,8 +61,8 @@ def _pieces(term: Term) -> Iterator[_Piece]:
     while edge and len(inner) < _LONGEST_SPELLING:
         edge.remove(last := max(edge, key=lambda it: it.depth))
         rows = all(it.size == 1 or it.shape[-1:] == (it.size,) for it in last.operands if it.value is not None)
-        widens = last.op in ("broadcast", "sum") and last.operands[0].shape[-1:] != term.shape[-1:]
-        if last.op not in _ARITHMETIC or not last.is_float or not rows or (widens and last.op == "sum"):
+        of_rows = last.op != "sum" or last.operands[0].shape[-1:] == term.shape[-1:]
+        if not (last.op in _ARITHMETIC and last.is_float and rows and of_rows):
             return
         inner.insert(0, last)
         edge += [it for it in dict.fromkeys(last.operands) if it.value is None and it not in edge]

@@ -4,8 +4,9 @@ The protobuf library copies all that it parses. So the initializers' bytes are f
 message's fields, and they become arrays that map the file.
 """
 
+import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 import onnx
 
 from ipubuild.arrays import Array
+from ipubuild.engine.encoding import Bytes
 from ipubuild.errors import InputError
 from ipubuild.models.digests import mapped
 
@@ -26,20 +28,23 @@ def open_model(path: Path) -> tuple[onnx.ModelProto, dict[str, Array]]:
     """The model, and the values of its initializers."""
     model, raw = _parse(path)
     tensors = zip(model.graph.initializer, raw, strict=True)
-    return model, {it.name: tensor_values(it, path, data) for it, data in tensors}
+    once = functools.cache(mapped)  # Each mapping holds a file descriptor.
+    return model, {it.name: tensor_values(it, path, data, once) for it, data in tensors}
 
 
 def external_locations(path: Path) -> list[str]:
     return sorted({_external(it).get("location", "") for it in _tensors_in(_parse(path)[0]) if _external(it)})
 
 
-def tensor_values(tensor: onnx.TensorProto, path: Path, raw: memoryview | None = None) -> Array:
+def tensor_values(
+    tensor: onnx.TensorProto, path: Path, raw: memoryview | None = None, mapping: Callable[[Path], Bytes] = mapped
+) -> Array:
     try:
         dtype = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type))
         size_bytes = math.prod(tensor.dims) * dtype.itemsize
         if external := _external(tensor):
             path, offset = path.parent / external["location"], int(external.get("offset", 0))
-            raw = memoryview(mapped(path))[offset:][: int(external.get("length", size_bytes))]
+            raw = memoryview(mapping(path))[offset:][: int(external.get("length", size_bytes))]
         if raw is None:
             return onnx.numpy_helper.to_array(tensor)
         if len(raw) != size_bytes:
@@ -58,6 +63,9 @@ def _parse(path: Path) -> tuple[onnx.ModelProto, list[memoryview | None]]:
         model = onnx.ModelProto.FromString(_without_raw_data(memoryview(mapped(path)), _TO_RAW_DATA, raw))
         if not (model.graph.output and model.opset_import):
             raise ValueError("it has no outputs or no opset")
+        texts = [text for it in model.graph.node for text in (it.op_type, it.name, *it.input, *it.output)]
+        if not all(isinstance(it, str) for it in texts):
+            raise ValueError("a name is not UTF-8")
     except OSError:
         raise
     except Exception as error:  # The protobuf library has an error class of its own.

@@ -2,6 +2,8 @@
 
 import contextlib
 import inspect
+import itertools
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +14,7 @@ from onnx import helper
 
 from ipubuild.errors import InputError, suggestion
 from ipubuild.graph.front import INPUT
+from ipubuild.graph.rules import MAX_RANK
 from ipubuild.graph.views import Shape
 from ipubuild.models.onnx import terms
 from ipubuild.models.onnx.operators import OPERATORS, Site
@@ -26,6 +29,7 @@ _STANDARD = ("", "ai.onnx")
 _FOLDED_WITHOUT_COPY = frozenset({"Identity", "Transpose", "Reshape", "Cast", "Shape", "Size"})
 _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
 _CONSTANT_TYPES = {"value_float": "float32", "value_floats": "float32", "value_int": "int64", "value_ints": "int64"}
+_NO_SUCH_OPERATOR = "no such operator is supported"
 _UNKNOWN = "unknown"
 """The type of an opaque term whose shape is not known either."""
 
@@ -69,6 +73,7 @@ def _flat_and_sorted(model: onnx.ModelProto) -> onnx.ModelProto:
     """With the file's own functions written out, and each node after those that it reads."""
     from onnxscript import ir
 
+    logging.getLogger("onnx_ir").setLevel(logging.ERROR)  # What it warns of is refused below, in one message.
     try:
         graph = ir.from_proto(model)
         ir.passes.common.InlinePass()(graph)
@@ -111,7 +116,7 @@ class _Reader:
             results, reason = list[Term](), None
             if any(it and it.dtype == _UNKNOWN for it in operands):
                 folds = all(it.value is not None or it in self._would_fold for it in operands if it)
-                reason = None if folds or kind in OPERATORS else "no such operator is supported"
+                reason = None if folds or kind in OPERATORS else _NO_SUCH_OPERATOR
                 results = self._opaque(node, operands, reason)
                 self._would_fold.update(results if folds or kind in ("Shape", "Size") else ())
             else:
@@ -119,7 +124,7 @@ class _Reader:
                     results = self._translate(node, kind, operands)
                 except UnsupportedError as error:
                     results = self._opaque(node, operands, str(error))
-                except (ValueError, IndexError, KeyError, TypeError, AttributeError, ZeroDivisionError) as error:
+                except (ValueError, IndexError, KeyError, TypeError, AttributeError, ArithmeticError) as error:
                     results = self._opaque(node, operands, f"its inputs and attributes do not go together: {error}")
             if len(results) < len(node.output):
                 results += self._opaque(node, operands, "only its main outputs are supported")[len(results) :]
@@ -137,7 +142,7 @@ class _Reader:
             self.define({it.name: tensor_values(it, self.path) for it in branch.initializer})
             self.walk(branch.node)
             return [self.term(it.name) for it in branch.output]
-        failure = "no such operator is supported"
+        failure = _NO_SUCH_OPERATOR
         if all(it.value is not None for it in operands if it) and not kind.startswith(_RANDOM):
             try:
                 if kind not in _FOLDED_WITHOUT_COPY:
@@ -145,12 +150,15 @@ class _Reader:
             except RuntimeRefusalError as error:
                 failure = f"onnxruntime cannot fold it: {error}"
         require(kind in OPERATORS, failure)
+        _require_inputs(node, operands, self.opset)
         unknown = sorted(attributes.keys() - inspect.signature(OPERATORS[kind]).parameters.keys())
         require(not unknown, f"the attribute {' and '.join(unknown)} is not supported")
         results = OPERATORS[kind](Site(self.opset, len(node.output)), *operands, **attributes)
         return [results] if isinstance(results, Term) else list(results)
 
     def _folded(self, node: onnx.NodeProto, operands: list[Term | None]) -> list[Term]:
+        for result in self._inferred(node, operands).values():
+            terms.require_foldable(tuple(it.dim_value for it in result.tensor_type.shape.dim), operands)
         pairs = zip(node.input, operands, strict=True)
         given = {name: np.array(it.value, order="C") for name, it in pairs if it and it.value is not None}
         inputs = [
@@ -192,12 +200,21 @@ class _Reader:
             data = {
                 name: onnx.numpy_helper.from_array(it.value)
                 for name, it in given.items()
-                if it.value is not None and it.rank <= 1
+                if it.value is not None and it.rank <= 1 and it.size <= MAX_RANK * 2
             }
             schema = onnx.defs.get_schema(node.op_type, self.opset, node.domain)
             return onnx.shape_inference.infer_node_outputs(schema, node, types, data)
         except Exception:  # Whatever the cause, the shapes are only missed.
             return {}
+
+
+def _require_inputs(node: onnx.NodeProto, operands: list[Term | None], opset: int) -> None:
+    """Some exporters use an operator, such as LayerNormalization, before the opset that defines it."""
+    at = opset if onnx.defs.has(node.op_type, opset) else onnx.defs.onnx_opset_version()
+    schema, optional = onnx.defs.get_schema(node.op_type, at), onnx.defs.OpSchema.FormalParameterOption.Optional
+    absent = [formal for formal, it in itertools.zip_longest(schema.inputs, operands) if it is None]
+    whole = len(operands) <= schema.max_input and all(it and it.option == optional for it in absent)
+    require(whole, f"it cannot take these {len(operands)} inputs, so the file is damaged")
 
 
 def _plain(attribute: Any) -> Any:

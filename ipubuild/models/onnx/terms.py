@@ -19,6 +19,8 @@ FLOAT = "float32"
 OPAQUE = "opaque"
 """The result of a node that was refused, or that follows one."""
 VIEWS = frozenset({"reshape", "transpose", "broadcast", "slice"})
+_LARGEST_FOLD = 2**28
+_CHECK_SHAPES = "check that the inputs' shapes are ones that the model takes"
 
 
 class UnsupportedError(Exception):
@@ -51,7 +53,9 @@ class Term:
     def __post_init__(self) -> None:
         self.depth = 1 + max((it.depth for it in self.operands), default=0)
         source, known = self.op in (INPUT, CONSTANT), self.op in FUNCTIONS and self.number in (0, 1)
-        brings_numbers = self.is_float and self.op in (INPUT, "look_up")
+        brings_numbers = self.is_float and (
+            self.op == INPUT or (self.op in INDEXING and self.operands[0].op == CONSTANT)
+        )
         self.is_mask = (source or known) and not brings_numbers and all(it.is_mask for it in self.operands)
         adds_up = self.op in ("sum", "running_sum")
         self.suits_host = (
@@ -111,16 +115,24 @@ def make(
     op: str, operands: Sequence[Term], shape: Iterable[int], dtype: str = "", arguments: Iterable[int] = ()
 ) -> Term:
     term = Term(op, tuple(operands), tuple(map(int, shape)), dtype or operands[0].dtype, tuple(map(int, arguments)))
+    require(op not in INDEXING or "int" in operands[1].dtype, "its indices must be integers")
     values = [it.value for it in operands if it.value is not None]
     if op not in FUNCTIONS or len(values) < len(operands):
         return term
+    require_foldable(term.shape, operands)
     try:
         value = evaluate(op, values, term.shape, term.arguments)
     except IndexRangeError as error:
-        raise UnsupportedError(f"its index {error}") from None
+        raise UnsupportedError(f"its index {error}, or {_CHECK_SHAPES}") from None
     # The name of a weight is of more use than that of the node which transposed it.
     keeps = op in VIEWS | INDEXING
     return constant(value if keeps else value.astype(term.dtype), operands[0].origin if keeps else None)
+
+
+def require_foldable(shape: Shape, operands: Iterable[Term | None]) -> None:
+    """A mask for an absurd length would exhaust this machine's memory before it was found not to fit the chip."""
+    room = max([_LARGEST_FOLD, *(it.size for it in operands if it)])
+    require(math.prod(shape) <= room, f"its {show_shape(shape)} values do not fit the chip; {_CHECK_SHAPES}")
 
 
 def elementwise(op: str, *operands: Term | float, dtype: str = "") -> Term:
@@ -143,13 +155,14 @@ def common_shape(*shapes: Shape) -> Shape:
     try:
         return np.broadcast_shapes(*shapes)
     except ValueError:
-        raise UnsupportedError(f"the shapes {' and '.join(map(show_shape, shapes))} do not broadcast") from None
+        listed = " and ".join(map(show_shape, shapes))
+        raise UnsupportedError(f"the shapes {listed} do not broadcast; {_CHECK_SHAPES}") from None
 
 
 def reshape(x: Term, shape: Sequence[int]) -> Term:
     shape = tuple(shape)
     fits = math.prod(shape) == x.size and min(shape, default=0) >= 0
-    require(fits, f"{show_shape(x.shape)} cannot take the shape {show_shape(shape)}")
+    require(fits, f"{show_shape(x.shape)} cannot take the shape {show_shape(shape)}; {_CHECK_SHAPES}")
     if x.shape == shape:
         return x
     if x.op == "reshape":
