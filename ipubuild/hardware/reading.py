@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ipubuild.bounded import read_bounded
 from ipubuild.errors import InputError
 from ipubuild.hardware.measurement import MAX_CYCLES
 from ipubuild.settings.params import Override, Settings
@@ -29,13 +30,7 @@ class Subject(NamedTuple):
 
 def read_text(path: Path) -> str:
     """UTF-8, UTF-16 or Windows-1252, with any line ends."""
-    try:
-        with path.open("rb") as file:
-            data = file.read(_MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}; give a log or a CSV file") from None
-    if len(data) > _MAX_BYTES:
-        raise InputError(f"{path}: the file is over {_MAX_BYTES >> 20} MiB; cut it down to the runs that matter")
+    data = read_bounded(path, _MAX_BYTES, "give a log or a CSV file, with the runs that matter")
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         text = data.decode("utf-16", "replace")
     else:

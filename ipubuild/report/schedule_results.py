@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from ipubuild.bounded import read_bounded
 from ipubuild.errors import InputError
 
 Figures = dict[str, float]
@@ -48,13 +49,7 @@ def read_results(path: Path) -> Results:
 
 
 def _lines(path: Path) -> Iterator[tuple[str, str]]:
-    try:
-        with path.open("rb") as file:
-            data = file.read(_MAX_RESULTS_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}; {_REMEDY}") from None
-    if len(data) > _MAX_RESULTS_BYTES:
-        raise InputError(f"{path}: more than {_MAX_RESULTS_BYTES >> 20} MiB; {_REMEDY}")
+    data = read_bounded(path, _MAX_RESULTS_BYTES, _REMEDY)
     for number, line in enumerate(data.decode(json.detect_encoding(data), "replace").splitlines(), 1):
         yield f"{path}:{number}", " ".join(line.split())
 

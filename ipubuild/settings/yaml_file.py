@@ -12,6 +12,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.scalarbool import ScalarBoolean
 
+from ipubuild.bounded import read_bounded
 from ipubuild.errors import InputError
 
 _MAX_BYTES = 8 << 20
@@ -54,13 +55,7 @@ def parse_value(text: str, where: str) -> Any:
 
 
 def _text(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            data = file.read(_MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}; check the path") from None
-    if len(data) > _MAX_BYTES:
-        raise InputError(f"{path}: the file is over {_MAX_BYTES >> 20} MiB; check that it is the right one")
+    data = read_bounded(path, _MAX_BYTES, "check the path")
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         return data.decode("utf-16" if wide else "utf-8-sig")
