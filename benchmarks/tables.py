@@ -83,8 +83,9 @@ def strategies(archive: Archive) -> str:
 
 
 def rebuilds(archive: Archive) -> str:
+    outcome = "layers that ran", "package"
     rows = [
-        (model, case, _seconds(it.median("seconds")), _mib(it.median("peak MiB")), *it.figures.values())
+        (model, case, _seconds(it.median("seconds")), _mib(it.median("peak MiB")), *map(it.figures.get, outcome))
         for model in ("mlp", "vit")
         for case, it in _under(archive, f"rebuild-{model}").items()
     ]

@@ -45,8 +45,8 @@ def of_benchmark(name: str, command: str, found: dict[str, Any]) -> dict[str, Me
     measurements = {name: Measurement(commands=[command], figures=summary)}
     for number, row in enumerate(found["rows"]):
         timings = {key: [round(it, 3)] for key, it in row.items() if isinstance(it, float) or key.endswith("MiB")}
-        figures = {key: it for key, it in row.items() if key not in timings}
-        measurements[f"{name}/{figures.pop('case', number)}"] = Measurement(figures=figures, timings=timings)
+        figures = {key: it for key, it in row.items() if key not in (*timings, "case")}
+        measurements[f"{name}/{row.get('case', number)}"] = Measurement(figures=figures, timings=timings)
     return measurements
 
 

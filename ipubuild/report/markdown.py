@@ -15,7 +15,7 @@ class Markup(str):
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     """Columns of figures are aligned to the right."""
     body = list(rows)
-    rule = ["---:" if any(_FIGURE.fullmatch(row[it]) for row in body) else "---" for it in range(len(header))]
+    rule = ["---:" if any(map(_FIGURE.fullmatch, cells)) else "---" for _, *cells in zip(header, *body, strict=True)]
     lines = [f"| {' | '.join(map(escaped, row))} |" for row in (header, *body)]
     return "\n".join([lines[0], f"|{'|'.join(rule)}|", *lines[1:]])
 
