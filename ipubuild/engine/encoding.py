@@ -9,6 +9,7 @@ order, so equal values give equal bytes. Arrays lie outside the tree so that dec
 
 import dataclasses
 import enum
+import functools
 import importlib
 import math
 import sys
@@ -176,7 +177,11 @@ class _Reader(NamedTuple):
 
 
 def _ordered(keys: Iterable[Any]) -> list[Any]:
-    return sorted(keys, key=lambda key: msgpack.packb(_Writer().tree(key)))
+    return sorted(keys, key=lambda key: _packed_text(key) if type(key) is str else msgpack.packb(_Writer().tree(key)))
+
+
+_packed_text = functools.lru_cache(maxsize=4096)(msgpack.packb)
+"""The same few keys are in every event of the log."""
 
 
 def _fields(kind: type) -> list[str] | None:

@@ -1,13 +1,15 @@
 """Writing what a run produced, and noting it in the event log."""
 
+import contextlib
 import json
-import mmap
 from pathlib import Path
 from typing import Any
 
-from ipubuild.engine.encoding import digest, refer
+from ipubuild.engine.encoding import refer
 from ipubuild.engine.files import write_atomically
 from ipubuild.engine.run import Run
+from ipubuild.errors import InputError
+from ipubuild.models.digests import hashed
 from ipubuild.package.assemble import Assembled
 from ipubuild.package.container import SUFFIX
 from ipubuild.settings.plan_file import plan_text
@@ -19,7 +21,7 @@ def json_bytes(value: Any) -> bytes:
 
 def write_artifact(run: Run, path: Path, data: bytes) -> None:
     """An unchanged file is left alone. The store keeps a copy, which the log names."""
-    if not _holds(path, digest(data)):
+    if not (path.is_file() and path.read_bytes() == data):
         write_atomically(path, data)
     run.record("artifact", path=str(path), object=run.store.put(refer(data))[0])
 
@@ -38,7 +40,6 @@ def write_package(run: Run, package: Assembled, folder: Path, name: str) -> Path
 
 
 def _holds(path: Path, wanted: str) -> bool:
-    if not path.is_file() or not path.stat().st_size:
-        return False
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        return digest(data) == wanted
+    with contextlib.suppress(InputError):
+        return path.is_file() and hashed(path).digest == wanted
+    return False
