@@ -8,6 +8,7 @@ import numpy as np
 
 from ipubuild.arrays import Array
 from ipubuild.engine.step import step
+from ipubuild.errors import InputError
 from ipubuild.graph.nodes import VIEW_OPS, Graph, Op
 from ipubuild.graph.reference import Reference
 from ipubuild.package.contents import Weights
@@ -21,10 +22,14 @@ class Range(NamedTuple):
     left: float
     right: float
 
-    @property
-    def scale(self) -> int:
-        """The smallest at which neither is clipped. Both operands share it."""
-        return max(math.ceil(math.log2(max(*self, 2.0**-100) / FP8_LARGEST)), FP8_SCALES[0])
+    def scale_with(self, margin: int, gemm: str) -> int:
+        """The smallest at which neither is clipped, plus `margin`. Both operands share it."""
+        if not all(it <= FP8_LARGEST * 2.0 ** FP8_SCALES[-1] for it in self):
+            raise InputError(f"{gemm}: its operands reach {max(self):g}, which no FP8 scale covers; check the samples")
+        scale = max(math.ceil(math.log2(max(*self, 2.0**-100) / FP8_LARGEST)), FP8_SCALES[0]) + margin
+        if scale not in FP8_SCALES:
+            raise InputError(f"--margin {margin}: {gemm} would pass the largest scale, {FP8_SCALES[-1]}; give less")
+        return scale
 
 
 @step(layer="validate")

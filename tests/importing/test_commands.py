@@ -1,6 +1,7 @@
 """Building, running and validating ONNX files, as users do."""
 
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -231,7 +232,7 @@ def test_an_external_file_is_mapped_once_for_all_its_tensors(workspace):
 
 def test_without_the_extra_the_message_has_the_install_command(workspace, monkeypatch):
     save_encoder(seed=WIDTH)
-    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
+    monkeypatch.setitem(sys.modules, "onnxscript", None)
     assert "pip install" in build(workspace).refusal
 
 

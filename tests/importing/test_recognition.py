@@ -179,6 +179,12 @@ def test_f32_keeps_the_erf_form_and_every_digit():
     assert "erf" in ops(imported(None, "precision=f32", tolerance=1e-5))
 
 
+def test_a_long_mean_keeps_its_digits():
+    g = Onnx()
+    g.save(y=g.mean(g.input("x", [1, 3_000_000])))
+    imported({"x": np.ones((1, 3_000_000), np.float32)}, tolerance=0.002)
+
+
 def test_a_tiny_epsilon_does_not_become_zero():
     g = Onnx()
     x = g.input("x", [2, 4])

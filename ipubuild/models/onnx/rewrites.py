@@ -1,25 +1,20 @@
 """Primitives that have no kernel, in terms of those that have one."""
 
 import itertools
-import math
-
-import numpy as np
 
 from ipubuild.models.onnx import terms
 from ipubuild.models.onnx.terms import FLOAT, Term, concat, elementwise, part, reshape
+from ipubuild.target.precision import F16_LARGEST
 
 _MOST_PARTS = 16
 """Each part of a gather costs an add."""
+_SMALLEST_WEIGHT = 2.0**-14
 
 
 def rewritten(term: Term) -> Term | None:
     match term.op, term.operands:
         case "sum", (x,):
-            rows = reshape(x, (x.size // x.shape[-1], x.shape[-1]))
-            return reshape(
-                terms.make("reduce", [rows, terms.filled((x.shape[-1], 1), term.number)], (*rows.shape[:1], 1)),
-                term.shape,
-            )
+            return _summed(term, x)
         case "divide", (x, y) if y.scalar:
             return reshape(x * (1 / y.scalar), term.shape)
         case (("maximum" | "minimum"), (x, y)):
@@ -43,10 +38,18 @@ def is_plain_slice(term: Term) -> bool:
     return set(term.arguments[term.rank :]) <= {1}
 
 
+def _summed(term: Term, x: Term) -> Term:
+    """A product with a column. The factor of a long mean is applied in two parts, so that F16 holds each."""
+    width, weight = x.shape[-1], max(term.number, _SMALLEST_WEIGHT)
+    rows = reshape(x, (x.size // width, width))
+    sums = terms.make("reduce", [rows, terms.filled((width, 1), weight)], (x.size // width, 1))
+    return reshape(sums * (term.number / weight), term.shape)
+
+
 def _extreme(term: Term, x: Term, limit: Term) -> Term:
     """A sum with a limit far from the values would round them away."""
     sign, number = 1 if term.op == "maximum" else -1, limit.scalar
-    if number is not None and sign * number <= -float(np.finfo(np.float16).max):
+    if number is not None and sign * number <= -F16_LARGEST:
         return terms.broadcast(x, term.shape)
     if number is not None and sign * number >= 0:
         return limit + elementwise("relu", (x - limit) * sign) * sign
@@ -68,7 +71,7 @@ def _strided(term: Term, x: Term) -> Term | None:
     axis = next(it for it in range(x.rank) if term.arguments[x.rank + it] != 1)
     start, step, count = term.arguments[axis], term.arguments[x.rank + axis], term.shape[axis]
     first = min(start, x.shape[axis] - count * step)
-    if step < 0 or first < 0 or not math.prod(term.shape):
+    if step < 0 or first < 0:
         return _gathered(term, x, axis, list(range(start, start + count * step, step)))
     groups = reshape(part(x, axis, range(first, first + count * step)), terms.with_length(x.shape, axis, count, step))
     return reshape(part(groups, axis + 1, range(start - first, start - first + 1)), term.shape)
