@@ -1,8 +1,12 @@
 import os
+import signal
 
 import pytest
 
 from tests.harness import Checkout, Workspace
+
+# A suite that was started in the background ignores Ctrl-C, and so would the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -53,7 +53,7 @@ class Outcome(NamedTuple):
     def refusal(self):
         """The one message of a command that refused its input."""
         assert self.status == 2, self
-        assert "Traceback" not in self.err
+        assert "Traceback" not in self.err, self.err
         assert self.err.count("error: ") == 1
         return self.err.rpartition("error: ")[2].strip()
 
