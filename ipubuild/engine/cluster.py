@@ -107,7 +107,8 @@ class Cluster:
         import distributed
 
         # Or a scheduler that dies gets a traceback of Dask's beside our own message.
-        logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
+        for name in ("distributed", "distributed.client"):
+            logging.getLogger(name).setLevel(logging.CRITICAL)
         scheduler = self._address
         if self._local_workers:
             self._started.enter_context(dask.config.set(_LOCAL_SETTINGS))
