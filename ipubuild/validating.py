@@ -54,7 +54,8 @@ class Validation:
         """Check and simulate the package. Returns the log, to which `trace` adds checkpoints."""
         package, label, findings = self._sections, self._label, Findings()
         trial = trial_of(self._contents, self._given, self._how.calls)
-        supplied = tuple(map(refer, trial.supplied))
+        # What the user gave serves every call, and may hold all the weights.
+        supplied = (refer(trial.supplied[0]),) * self._how.calls if self._given else tuple(map(refer, trial.supplied))
         try:
             program = package["host"], package["calls"], played(run, package, label), self._weights
         except CheckError as error:

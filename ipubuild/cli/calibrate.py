@@ -56,6 +56,7 @@ def calibrate(
 def _measure(name: str, settings: "Settings", inputs: list[Path] | None, cache: Path | None) -> dict[str, "Range"]:
     """By GEMM, over all samples."""
     from ipubuild import pipeline
+    from ipubuild.engine.encoding import refer
     from ipubuild.engine.run import Run
     from ipubuild.models.calibration import Range, measure_ranges
     from ipubuild.package.contents import Weights
@@ -69,6 +70,7 @@ def _measure(name: str, settings: "Settings", inputs: list[Path] | None, cache: 
         weights = Weights(chosen.seed, {node: run.load(it) for node, it in refs.data})
         model = Uncompiled(run.load(refs.graph), run.load(refs.names), weights, run.load(refs.front))
         samples = (trial_of(model, given_in(path), 1).supplied[0] for path in inputs or (None,))
-        found = [run.load(run.call(measure_ranges, refs.graph, weights, it, label=name)) for it in samples]
+        stored = refer(weights)
+        found = [run.load(run.call(measure_ranges, refs.graph, stored, it, label=name)) for it in samples]
     by_node = {node: zip(*(it[node] for it in found), strict=True) for node in found[0]}
     return {model.names.nodes[node]: Range(*map(max, sides)) for node, sides in by_node.items()}

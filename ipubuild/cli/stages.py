@@ -117,14 +117,14 @@ def _digests(value: Any) -> Any:
 
 def _fingerprint(stage: str) -> Fingerprint:
     """The code of the stage's own steps, and of everything that wires steps together. A profile has no steps."""
+    if stage == "profile":
+        assets = {name: digest(it) for name, it in installation.source_files().items() if "/profile/assets/" in name}
+        return fingerprint_of_module(_PROFILING) | assets
     steps = [
         it
         for it in (*vars(pipeline).values(), *vars(planning).values(), *vars(validating).values(), *catalog.all_steps())
         if isinstance(it, Step)
     ]
-    if stage == "profile":
-        assets = {name: digest(it) for name, it in installation.source_files().items() if "/profile/assets/" in name}
-        return fingerprint_of_module(_PROFILING) | assets
     parts = dict(fingerprint_of_module(__name__, without=[_PROFILING, *(it.function.__module__ for it in steps)]))
     for step in steps:
         if step.layer in STAGE_LAYERS[stage]:

@@ -40,9 +40,9 @@ def trial_of(model: Contents | Uncompiled, given: Given | None, calls: int) -> T
         supplied = by_node(arrays, model.graph, model.names, where)
         return Trial(({model.names.nodes[node]: it for node, it in supplied.items()},) * calls, (supplied,) * calls)
     if given:
-        named = (checked_inputs(model.front, arrays, where),) * calls
-    else:
-        named = tuple(sample_inputs(model.front, model.weights.seed, call) for call in range(calls))
+        inputs = checked_inputs(model.front, arrays, where)
+        return Trial((inputs,) * calls, (device_inputs(model.front, model.graph, inputs, where),) * calls)
+    named = tuple(sample_inputs(model.front, model.weights.seed, call) for call in range(calls))
     return Trial(named, tuple(device_inputs(model.front, model.graph, it, where) for it in named))
 
 

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from ipubuild.errors import InputError
-from ipubuild.graph.front import INPUT
 from ipubuild.graph.nodes import BINARY_OPS, UNARY_OPS
 from ipubuild.models.onnx.attention import as_attention, as_masked_softmax
 from ipubuild.models.onnx.probing import as_gelu, as_layer_norm
@@ -68,7 +67,7 @@ def _why_not(term: Term) -> str | None:
         return None
     if not term.size:
         return "it is empty, and the chip holds no empty tensors"
-    if is_computed(term) or term.op == INPUT or term.suits_host or _follows_opaque(term):
+    if is_computed(term) or term.suits_host or _follows_opaque(term):
         return None
     return "it can only work on inputs and masks, on the host, and here it needs a value that the chip computes"
 
