@@ -46,7 +46,7 @@ test-s3: $(READY) $(S3_VENV)/ready
 	MOTO_SERVER="$(CURDIR)/$(S3_VENV)/bin/moto_server" $(BIN)/pytest -m s3
 
 test-cluster: $(READY)
-	$(BIN)/pytest -m 'slow or not slow' tests/cache/test_cluster.py
+	$(BIN)/pytest -m 'slow or not slow' tests/engine/test_cluster.py
 
 test-browser: $(READY)
 	@command -v chromium >/dev/null || { echo 'Install Chromium first; on Debian: sudo apt-get install chromium'; exit 1; }
@@ -64,10 +64,10 @@ test-models: $(READY) $(EXPORT_VENV)/ready
 FAULTS ?= 1000
 SEED ?= 0
 soak: $(READY)
-	$(BIN)/python -m tests.cache.soak $(FAULTS) $(SEED)
+	$(BIN)/python -m tests.engine.soak $(FAULTS) $(SEED)
 
 bench-cache: $(READY)
-	$(BIN)/python -m tests.cache.measure $(FIGURES)
+	$(BIN)/python -m tests.engine.measure $(FIGURES)
 
 # KEEP=1 makes the new archive the one that git keeps and the docs show.
 ARCHIVES := artifacts/archives
@@ -87,7 +87,7 @@ figures: $(READY)
 	$(BIN)/python -m benchmarks.pages
 
 pipeline: $(READY)
-	$(BIN)/python -m ipubuild.scaffold.files
+	$(BIN)/python -m ipubuild.driver.scaffold.files
 
 lock:
 	$(PYTHON) -m venv --clear build/lock

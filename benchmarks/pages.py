@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from benchmarks.tables import TABLES
-from ipubuild.archive.contents import Archive, open_archive
-from ipubuild.engine.files import write_atomically
+from ipubuild.engine.store.files import write_atomically
+from ipubuild.tools.archive.contents import Archive, open_archive
 
 ROOT = Path(__file__).parents[1]
 KEPT = ROOT / "artifacts/archives/benchmarks"

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from benchmarks import peer
-from ipubuild.archive.contents import Archive, Measurement
-from ipubuild.report.markdown import Markup, markdown_table
+from ipubuild.support.markdown import Markup, markdown_table
+from ipubuild.tools.archive.contents import Archive, Measurement
 
 _MODELS = {
     "mlp": "MLP, F16",

@@ -6,18 +6,18 @@ The names in `__all__` are the public API. They load on first use, so that impor
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from ipubuild.engine.sources import pin_imports
+from ipubuild.engine.code.sources import pin_imports
 
 if TYPE_CHECKING:  # Fingerprints read these too, to find the code behind a name.
-    from ipubuild.api import Package, Simulator, compile, load
+    from ipubuild.driver.api import Package, Simulator, compile, load
     from ipubuild.engine.encoding import Ref
     from ipubuild.engine.run import Run
     from ipubuild.engine.step import step
-    from ipubuild.errors import CheckError, InputError
-    from ipubuild.graph.builder import GraphBuilder
-    from ipubuild.graph.data import Random
-    from ipubuild.graph.draft import Value
-    from ipubuild.graph.model import Model, Tolerance
+    from ipubuild.frontend.builder import GraphBuilder
+    from ipubuild.frontend.draft import Value
+    from ipubuild.ir.data import Random
+    from ipubuild.ir.model import Model, Tolerance
+    from ipubuild.support.errors import CheckError, InputError
 
 __all__ = [
     "CheckError",
@@ -36,7 +36,7 @@ __all__ = [
     "step",
 ]
 
-_HOMES = ("errors", "engine.step", "engine.run", "graph.builder", "api")
+_HOMES = ("support.errors", "engine.step", "engine.run", "frontend.builder", "driver.api")
 
 pin_imports()
 

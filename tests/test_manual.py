@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from benchmarks import pages
-from ipubuild.archive.contents import open_archive
 from ipubuild.cli.main import app
-from ipubuild.models.onnx.operators import OPERATORS
+from ipubuild.frontend.onnx.operators import OPERATORS
+from ipubuild.tools.archive.contents import open_archive
+from tests.frontend.graphs import Onnx
 from tests.harness import ROOT
-from tests.importing.graphs import Onnx
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 

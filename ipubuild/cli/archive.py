@@ -11,12 +11,12 @@ import typer
 from ipubuild.cli.failure import FAILED, reported
 from ipubuild.cli.options import CacheOption, JsonOption, ParamsOption, SetOption, settings_of
 from ipubuild.cli.tracking import track
-from ipubuild.errors import CheckError, InputError
+from ipubuild.support.errors import CheckError, InputError
 
 if TYPE_CHECKING:
-    from ipubuild.archive.comparison import Change
-    from ipubuild.archive.recipe import Recipe
-    from ipubuild.settings.params import Settings
+    from ipubuild.driver.settings.params import Settings
+    from ipubuild.tools.archive.comparison import Change
+    from ipubuild.tools.archive.recipe import Recipe
 
 archive_app = typer.Typer(
     help="Keep measurements with all that is needed to make them again.",
@@ -57,9 +57,9 @@ def create(
 
     The exit status is 1 if a validation fails. Example: ipubuild archive create before mlp attention
     """
-    from ipubuild.archive.contents import open_archive
-    from ipubuild.archive.create import create_archive
-    from ipubuild.archive.recipe import read_recipe
+    from ipubuild.tools.archive.contents import open_archive
+    from ipubuild.tools.archive.create import create_archive
+    from ipubuild.tools.archive.recipe import read_recipe
 
     if recipe and (models or samples):
         raise InputError(f"{recipe}: a recipe names its own models and samples; leave them off the command line")
@@ -80,8 +80,8 @@ def verify(archive: ArchiveArgument, cache: CacheOption = None, as_json: JsonOpt
 
     The exit status is 1 if any is changed, missing or added. Example: ipubuild archive verify before
     """
-    from ipubuild.archive import contents, manifest, source
-    from ipubuild.report.table import table
+    from ipubuild.support.table import table
+    from ipubuild.tools.archive import contents, manifest, source
 
     folder = _folder(archive)
     if not (faults := manifest.faults(folder)):
@@ -111,12 +111,12 @@ def reproduce(
 
     The exit status is 1 unless every result is identical. Example: ipubuild archive reproduce before
     """
-    from ipubuild.archive import contents
-    from ipubuild.archive.comparison import Limits, Verdict, compare, other_conditions
-    from ipubuild.archive.inputs import find_again
-    from ipubuild.archive.provenance import provenance_here
-    from ipubuild.archive.scratch import measured
-    from ipubuild.archive.text import comparison_text
+    from ipubuild.tools.archive import contents
+    from ipubuild.tools.archive.comparison import Limits, Verdict, compare, other_conditions
+    from ipubuild.tools.archive.inputs import find_again
+    from ipubuild.tools.archive.provenance import provenance_here
+    from ipubuild.tools.archive.scratch import measured
+    from ipubuild.tools.archive.text import comparison_text
 
     kept = contents.open_archive(_folder(archive))
     inputs = find_again(kept.provenance.inputs, snapshots)
@@ -168,10 +168,10 @@ def compare(
     """
     import math
 
-    from ipubuild.archive import comparison
-    from ipubuild.archive.contents import open_archive
-    from ipubuild.archive.text import comparison_text
-    from ipubuild.report.units import counted
+    from ipubuild.support.units import counted
+    from ipubuild.tools.archive import comparison
+    from ipubuild.tools.archive.contents import open_archive
+    from ipubuild.tools.archive.text import comparison_text
 
     if math.isnan(tolerance) or math.isnan(max_slowdown or 0):
         raise InputError("nan is no limit; give --tolerance and --max-slowdown a percentage, such as 2.5")
@@ -189,7 +189,7 @@ def compare(
 
 
 def _plain_recipe(settings: "Settings", models: list[str] | None, samples: int | None, snapshots: bool) -> "Recipe":
-    from ipubuild.archive.recipe import Build, Recipe, Schedule
+    from ipubuild.tools.archive.recipe import Build, Recipe, Schedule
 
     in_file = settings.file.data.get("models") if settings.file else None
     names, count = models or list(in_file or ()), samples or _DEFAULT_SAMPLES
@@ -204,8 +204,8 @@ def _plain_recipe(settings: "Settings", models: list[str] | None, samples: int |
 
 
 def _folder(archive: str) -> Path:
-    from ipubuild.archive.create import NAME, folder_of, pointer_of
-    from ipubuild.errors import suggestion
+    from ipubuild.support.errors import suggestion
+    from ipubuild.tools.archive.create import NAME, folder_of, pointer_of
 
     places = [folder_of(archive)] * bool(NAME.fullmatch(archive)) + [Path(archive)] * bool(archive)
     for place in places:

@@ -39,11 +39,11 @@ def bench(
 
     Example: ipubuild bench expansion mlp --limit 0
     """
-    from ipubuild.bench import commands, estimates, expansion, placement
+    from ipubuild.driver.settings import project
+    from ipubuild.driver.settings.request import Request
     from ipubuild.engine.run import Run
-    from ipubuild.report.table import table
-    from ipubuild.settings import project
-    from ipubuild.settings.request import Request
+    from ipubuild.support.table import table
+    from ipubuild.tools.bench import commands, estimates, expansion, placement
 
     settings = settings_of(params, assignments)
     request = Request(model, settings.model(model).tiles, settings.model(model).seed, settings)

@@ -21,12 +21,12 @@ from ipubuild.cli.options import (
     ShapeOption,
     model_and_settings,
 )
-from ipubuild.layers import Layer
+from ipubuild.driver.layers import Layer
 
 if TYPE_CHECKING:
+    from ipubuild.driver.pipeline import Build, Candidate
+    from ipubuild.driver.settings.params import Settings
     from ipubuild.engine.run import Run
-    from ipubuild.pipeline import Build, Candidate
-    from ipubuild.settings.params import Settings
 
 
 def build(
@@ -59,10 +59,10 @@ def build(
     """
     started = time.perf_counter()
     from ipubuild.cli.site import site_of
-    from ipubuild.errors import InputError
-    from ipubuild.report.artifacts import write_package
-    from ipubuild.report.progress import progress, step_counts
-    from ipubuild.settings import project
+    from ipubuild.driver.artifacts import write_package
+    from ipubuild.driver.settings import project
+    from ipubuild.support.errors import InputError
+    from ipubuild.tools.reports.progress import progress, step_counts
 
     (model, settings), layers = model_and_settings(model, params, assignments, shapes), list(Layer)
     # No package is written unchecked, so stopping at `package` means the same as not stopping.
@@ -90,8 +90,8 @@ def build(
 
 
 def start_build(run: "Run", model: str, settings: "Settings", plan: Path | None = None) -> "Build":
-    from ipubuild import pipeline
-    from ipubuild.settings.request import Request
+    from ipubuild.driver import pipeline
+    from ipubuild.driver.settings.request import Request
 
     chosen = settings.model(model)
     request = Request(model, chosen.tiles, chosen.seed, settings, plan)
@@ -106,13 +106,13 @@ def _plan_parameter(plan: Path | None) -> dict[str, str]:
 
 
 def _audit(state: "Build", layer: str) -> None:
-    from ipubuild.audit import audit
+    from ipubuild.driver.audit import audit
 
     audit(state, layer)
 
 
 def _capture(state: "Build", candidate: "Candidate", path: Path) -> None:
-    from ipubuild.exchange.snapshot import snapshot_json, write_json
+    from ipubuild.tools.schedule.snapshot import snapshot_json, write_json
 
     write_json(path, snapshot_json([state.run.load(it) for it in candidate.phases], state.request.tiles))
 
@@ -128,8 +128,8 @@ def _summary(state: "Build") -> dict[str, Any]:
 
 
 def _text(state: "Build", summary: dict[str, Any], last: str) -> str:
-    from ipubuild.report.inspection import figures_text
-    from ipubuild.report.progress import step_table
+    from ipubuild.tools.reports.inspection import figures_text
+    from ipubuild.tools.reports.progress import step_table
 
     outcome = f"{figures_text(summary)}\nWrote {summary['package']}" if state.package else f"Stopped after {last}"
     text = f"{step_table(state.run, list(Layer))}\n\n{outcome} in {summary['seconds']:.2f} s"

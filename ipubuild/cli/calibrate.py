@@ -18,8 +18,8 @@ from ipubuild.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from ipubuild.models.calibration import Range
-    from ipubuild.settings.params import Settings
+    from ipubuild.driver.settings.params import Settings
+    from ipubuild.frontend.calibration import Range
 
 
 def calibrate(
@@ -41,8 +41,8 @@ def calibrate(
 
     Example: ipubuild calibrate vit --inputs first.npz --inputs second.npz
     """
-    from ipubuild.report.calibration import calibration_json, calibration_yaml
-    from ipubuild.settings.choice import is_path
+    from ipubuild.driver.settings.choice import is_path
+    from ipubuild.tools.reports.calibration import calibration_json, calibration_yaml
 
     name, settings = model_and_settings(model, params, assignments, shapes)
     ranges = _measure(name, settings, inputs, cache)
@@ -55,13 +55,13 @@ def calibrate(
 
 def _measure(name: str, settings: "Settings", inputs: list[Path] | None, cache: Path | None) -> dict[str, "Range"]:
     """By GEMM, over all samples."""
-    from ipubuild import pipeline
+    from ipubuild.driver import pipeline
+    from ipubuild.driver.settings.project import cache_folder
     from ipubuild.engine.encoding import refer
     from ipubuild.engine.run import Run
-    from ipubuild.models.calibration import Range, measure_ranges
-    from ipubuild.package.contents import Weights
-    from ipubuild.settings.project import cache_folder
-    from ipubuild.simulate.trial import Uncompiled, trial_of
+    from ipubuild.frontend.calibration import Range, measure_ranges
+    from ipubuild.ir.package.contents import Weights
+    from ipubuild.verify.simulate.trial import Uncompiled, trial_of
 
     # In F16, so that no present scale clips the values that are measured.
     chosen = settings.model(name).model_copy(update={"precision": "f16", "precisions": {}})

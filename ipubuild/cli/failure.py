@@ -9,8 +9,8 @@ import time
 from collections.abc import Iterator
 from typing import NoReturn
 
-from ipubuild.errors import CheckError, InputError
-from ipubuild.report.text import printable_lines
+from ipubuild.support.errors import CheckError, InputError
+from ipubuild.support.text import printable_lines
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 128 + signal.SIGINT
 _GRACE_SECONDS = 1.0

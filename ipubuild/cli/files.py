@@ -3,25 +3,25 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ipubuild.errors import InputError
+from ipubuild.support.errors import InputError
 
 if TYPE_CHECKING:
-    from ipubuild.package.contents import Contents
-    from ipubuild.simulate.trial import Given
+    from ipubuild.ir.package.contents import Contents
+    from ipubuild.verify.simulate.trial import Given
 
 
 def open_package(path: Path) -> tuple["Contents", str]:
     """Its contents and its digest."""
     from ipubuild.engine.encoding import digest
-    from ipubuild.package.container import read_package, unpack
+    from ipubuild.ir.package.container import read_package, unpack
 
     data = read_package(path)
     return unpack(data, str(path)), digest(data)
 
 
 def given_in(path: Path | None) -> "Given | None":
-    from ipubuild.simulate.npz import read_npz
-    from ipubuild.simulate.trial import Given
+    from ipubuild.verify.simulate.npz import read_npz
+    from ipubuild.verify.simulate.trial import Given
 
     return Given(read_npz(path), str(path)) if path else None
 

@@ -10,14 +10,14 @@ import typer
 from ipubuild.cli.failure import reported
 from ipubuild.cli.options import CacheOption, JobsOption, JsonOption, ParamsOption, SetOption, settings_of
 from ipubuild.cli.tracking import track
-from ipubuild.errors import InputError
+from ipubuild.support.errors import InputError
 
 if TYPE_CHECKING:
     from ipubuild.cli.site import Site
-    from ipubuild.hardware.measurement import Measurement
-    from ipubuild.hardware.reading import Subject
-    from ipubuild.report.hardware import Modelled
-    from ipubuild.settings.params import Override
+    from ipubuild.driver.settings.params import Override
+    from ipubuild.tools.hardware.measurement import Measurement
+    from ipubuild.tools.hardware.reading import Subject
+    from ipubuild.tools.reports.hardware import Modelled
 
 hardware_app = typer.Typer(
     help="Keep cycle counts that were measured on an IPU, and set modelled cycles against them.\n\n"
@@ -54,12 +54,12 @@ def import_measurements(
 
     Example: ipubuild hardware import run.log --model mlp --plan 'up=4x92x4/4x1 down=4x24x15/15x1 std'
     """
-    from ipubuild.hardware.forcing import obstacle
-    from ipubuild.hardware.measurement import Effect, keep
-    from ipubuild.hardware.reading import Subject
-    from ipubuild.report.table import table
-    from ipubuild.report.text import printable
-    from ipubuild.report.units import counted
+    from ipubuild.support.table import table
+    from ipubuild.support.text import printable
+    from ipubuild.support.units import counted
+    from ipubuild.tools.hardware.forcing import obstacle
+    from ipubuild.tools.hardware.measurement import Effect, keep
+    from ipubuild.tools.hardware.reading import Subject
 
     if profile and len(files) > 1:
         raise InputError(f"--profile {profile}: it is of one run, but there are {len(files)} files; give only its log")
@@ -96,10 +96,10 @@ def report(
     Example: ipubuild hardware report mlp --set schedule.effort=best
     """
     from ipubuild.cli.site import site_of
-    from ipubuild.errors import suggestion
-    from ipubuild.hardware.measurement import kept
-    from ipubuild.report.hardware import comparison, comparison_text
-    from ipubuild.report.text import printable
+    from ipubuild.support.errors import suggestion
+    from ipubuild.support.text import printable
+    from ipubuild.tools.hardware.measurement import kept
+    from ipubuild.tools.reports.hardware import comparison, comparison_text
 
     folder, overrides = _folder(folder), _tuning(assignments or [])
     if not (everything := kept(folder)):
@@ -121,15 +121,15 @@ def report(
 
 
 def _folder(chosen: Path | None) -> Path:
-    from ipubuild.settings.project import artifacts_folder
+    from ipubuild.driver.settings.project import artifacts_folder
 
     return chosen or artifacts_folder("hardware")
 
 
 def _read(path: Path, subject: "Subject", profile: Path | None) -> list["Measurement"]:
-    from ipubuild.hardware.peer_log import SPAN_KEY, is_peer_log, read_peer_log
-    from ipubuild.hardware.reading import read_text
-    from ipubuild.hardware.sheet import is_sheet, read_sheet
+    from ipubuild.tools.hardware.peer_log import SPAN_KEY, is_peer_log, read_peer_log
+    from ipubuild.tools.hardware.reading import read_text
+    from ipubuild.tools.hardware.sheet import is_sheet, read_sheet
 
     text = read_text(path)
     if is_peer_log(text):
@@ -148,7 +148,7 @@ def _read(path: Path, subject: "Subject", profile: Path | None) -> list["Measure
 
 def _tuning(assignments: list[str]) -> list["Override"]:
     """How to build may be changed, but not what was measured."""
-    from ipubuild.settings.params import load_settings, parse_overrides
+    from ipubuild.driver.settings.params import load_settings, parse_overrides
 
     overrides = parse_overrides(assignments)
     load_settings(None, overrides)
@@ -160,10 +160,10 @@ def _tuning(assignments: list[str]) -> list["Override"]:
 
 def _build(site: "Site", measurement: "Measurement", overrides: list["Override"]) -> "Modelled":
     from ipubuild.cli.build import start_build
-    from ipubuild.engine.store import Store
-    from ipubuild.graph.nodes import Op
-    from ipubuild.hardware.forcing import forced_settings
-    from ipubuild.report.hardware import Modelled
+    from ipubuild.engine.store.objects import Store
+    from ipubuild.ir.graph import Op
+    from ipubuild.tools.hardware.forcing import forced_settings
+    from ipubuild.tools.reports.hardware import Modelled
 
     Store(site.cache)  # An unusable cache is no fault of any one measurement.
     try:

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ipubuild.cli.options import RUN_HELP, CacheOption, JsonOption, RemoteOption, RunArgument, history_of
-from ipubuild.errors import InputError
+from ipubuild.support.errors import InputError
 
 if TYPE_CHECKING:
-    from ipubuild.engine.history import History, PastRun
-    from ipubuild.engine.remote import Remote
+    from ipubuild.engine.history.runs import History, PastRun
+    from ipubuild.engine.remote.shared_cache import Remote
 
 
 def log(
@@ -27,9 +27,9 @@ def log(
 
     Examples: ipubuild log last --trace trace.json; ipubuild log --diff last~1 last
     """
-    from ipubuild.engine.files import write_atomically
-    from ipubuild.report.run_difference import difference, difference_text
-    from ipubuild.report.runs import chrome_trace, details_text, run_details, run_summary, runs_text
+    from ipubuild.engine.store.files import write_atomically
+    from ipubuild.tools.reports.run_difference import difference, difference_text
+    from ipubuild.tools.reports.runs import chrome_trace, details_text, run_details, run_summary, runs_text
 
     if diff and (run or trace):
         raise InputError("--diff takes its two runs and nothing else; leave out RUN and --trace")
@@ -58,7 +58,7 @@ def explain(
 
     Example: ipubuild explain last~1
     """
-    from ipubuild.report.explanation import explanation, explanation_text
+    from ipubuild.tools.reports.explanation import explanation, explanation_text
 
     history = history_of(cache)
     found = explanation(history, history.find(run))
@@ -76,8 +76,8 @@ def replay(
 
     Example: ipubuild replay last~1 --out before
     """
-    from ipubuild.engine.files import write_atomically
-    from ipubuild.engine.remote import Remote
+    from ipubuild.engine.remote.shared_cache import Remote
+    from ipubuild.engine.store.files import write_atomically
 
     history = history_of(cache)
     past = history.find(run)
@@ -91,7 +91,7 @@ def replay(
 def _artifacts(history: "History", run: "PastRun", remote: "Remote | None") -> dict[Path, bytes]:
     """By their paths below the folder that held them all, so that no logged path leads out of `--out`."""
     from ipubuild.engine.encoding import decode
-    from ipubuild.engine.store import MissingObjectError
+    from ipubuild.engine.store.objects import MissingObjectError
 
     objects = {Path(os.path.normpath(f"/{event['path']}")): event["object"] for event in run.of_kind("artifact")}
     if not objects:

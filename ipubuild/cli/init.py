@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from ipubuild.cli.options import CacheOption
-from ipubuild.errors import InputError
+from ipubuild.support.errors import InputError
 
 
 def init(
@@ -21,8 +21,8 @@ def init(
 
     Example: ipubuild init my-project
     """
-    from ipubuild.scaffold.files import project_files
-    from ipubuild.tools import git
+    from ipubuild.driver.programs import git
+    from ipubuild.driver.scaffold.files import project_files
 
     with_git = not no_git and shutil.which("git") is not None
     files = project_files(git=with_git)

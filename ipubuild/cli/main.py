@@ -43,7 +43,7 @@ app.add_typer(hardware_app, name="hardware")
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        from ipubuild import installation
+        from ipubuild.driver import installation
 
         print(f"ipubuild {installation.version()} (source {installation.source_digest()[:12]})")
         raise typer.Exit
@@ -56,8 +56,8 @@ def _before_a_command(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    from ipubuild import installation
-    from ipubuild.settings import project
+    from ipubuild.driver import installation
+    from ipubuild.driver.settings import project
 
     if installation.differs_from(lock := project.root() / "dvc.lock"):
         print(

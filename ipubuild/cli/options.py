@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from ipubuild.engine.history import History
-    from ipubuild.settings.params import Settings
+    from ipubuild.driver.settings.params import Settings
+    from ipubuild.engine.history.runs import History
 
 CacheOption = Annotated[
     Path | None,
@@ -58,15 +58,15 @@ RunArgument = Annotated[str, typer.Argument(metavar="RUN", help=RUN_HELP)]
 
 
 def history_of(cache: Path | None) -> "History":
-    from ipubuild.engine.history import History
-    from ipubuild.settings.project import cache_folder
+    from ipubuild.driver.settings.project import cache_folder
+    from ipubuild.engine.history.runs import History
 
     return History(cache_folder(cache))
 
 
 def settings_of(params: Path | None, assignments: list[str] | None) -> "Settings":
-    from ipubuild.settings.params import load_settings, parse_overrides
-    from ipubuild.settings.project import params_file
+    from ipubuild.driver.settings.params import load_settings, parse_overrides
+    from ipubuild.driver.settings.project import params_file
 
     return load_settings(params_file(params), parse_overrides(assignments or []))
 
@@ -74,7 +74,7 @@ def settings_of(params: Path | None, assignments: list[str] | None) -> "Settings
 def model_and_settings(
     model: str, params: Path | None, assignments: list[str] | None, shapes: list[str] | None
 ) -> tuple[str, "Settings"]:
-    from ipubuild.settings.choice import choose_model
-    from ipubuild.settings.project import params_file
+    from ipubuild.driver.settings.choice import choose_model
+    from ipubuild.driver.settings.project import params_file
 
     return choose_model(model, params_file(params), assignments or [], shapes or [])

@@ -14,7 +14,7 @@ from ipubuild.cli.options import (
     JsonOption,
     PackageArgument,
 )
-from ipubuild.errors import CheckError, InputError
+from ipubuild.support.errors import CheckError, InputError
 
 
 def run(
@@ -29,17 +29,17 @@ def run(
     """
     import numpy as np
 
-    from ipubuild import pipeline
-    from ipubuild.engine.files import write_atomically
+    from ipubuild.backend.packing import sections_of
+    from ipubuild.driver import pipeline
+    from ipubuild.driver.settings.project import cache_folder
     from ipubuild.engine.run import Run
-    from ipubuild.package.assemble import sections_of
-    from ipubuild.report.text import printable
-    from ipubuild.settings.project import cache_folder
-    from ipubuild.simulate.device import Device
-    from ipubuild.simulate.front import typed_outputs
-    from ipubuild.simulate.npz import npz_bytes
-    from ipubuild.simulate.tensors import Tensors
-    from ipubuild.simulate.trial import trial_of
+    from ipubuild.engine.store.files import write_atomically
+    from ipubuild.support.text import printable
+    from ipubuild.verify.simulate.device import Device
+    from ipubuild.verify.simulate.front import typed_outputs
+    from ipubuild.verify.simulate.npz import npz_bytes
+    from ipubuild.verify.simulate.tensors import Tensors
+    from ipubuild.verify.simulate.trial import trial_of
 
     refuse_overwriting((package, inputs), (outputs,))
     contents, _ = open_package(package)
@@ -71,9 +71,9 @@ def export(
 
     Example: ipubuild export artifacts/mlp/mlp.ipupkg --snapshot phases.json --rows rows.json
     """
-    from ipubuild.engine.files import write_atomically
-    from ipubuild.exchange.snapshot import rows_json, snapshot_json, write_json
-    from ipubuild.report.calls import calls_csv
+    from ipubuild.engine.store.files import write_atomically
+    from ipubuild.tools.reports.calls import calls_csv
+    from ipubuild.tools.schedule.snapshot import rows_json, snapshot_json, write_json
 
     if not (snapshot or rows or calls):
         raise InputError("there is nothing to export; give --snapshot, --rows or --calls a file")
@@ -99,8 +99,8 @@ def inspect(
 
     Example: ipubuild inspect artifacts/mlp/mlp.ipupkg --tile 0
     """
-    from ipubuild.report.evidence import evidence_text, logs_beside, read_evidence
-    from ipubuild.report.inspection import inspection, inspection_text
+    from ipubuild.tools.reports.evidence import evidence_text, logs_beside, read_evidence
+    from ipubuild.tools.reports.inspection import inspection, inspection_text
 
     contents, digest = open_package(package)
     if tile is not None and not 0 <= tile < contents.host.tile_count:

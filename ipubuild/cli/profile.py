@@ -7,10 +7,10 @@ import typer
 
 from ipubuild.cli.files import open_package
 from ipubuild.cli.options import CacheOption
-from ipubuild.errors import InputError
+from ipubuild.support.errors import InputError
 
 if TYPE_CHECKING:
-    from ipubuild.report.profile.summary import Profile
+    from ipubuild.tools.profile.summary import Profile
 
 _FILE_NAME = "profile.html"
 
@@ -35,10 +35,10 @@ def profile(
 
     Example: ipubuild profile artifacts/mlp/mlp.ipupkg --against old/mlp.ipupkg
     """
-    from ipubuild.engine.files import write_atomically
-    from ipubuild.report.evidence import logs_beside, read_evidence
-    from ipubuild.report.profile.page import profile_page
-    from ipubuild.report.text import printable
+    from ipubuild.engine.store.files import write_atomically
+    from ipubuild.support.text import printable
+    from ipubuild.tools.profile.page import profile_page
+    from ipubuild.tools.reports.evidence import logs_beside, read_evidence
 
     package, against = _located(Path(package)), against and _located(against)
     out = out or package.parent / _FILE_NAME
@@ -55,10 +55,10 @@ def profile(
 
 def profile_stage(package: Path, log: Path) -> None:
     """It shows only the log that DVC knows it to depend on."""
-    from ipubuild.engine.files import write_atomically
-    from ipubuild.report.evidence import read_evidence
-    from ipubuild.report.profile.page import profile_page
-    from ipubuild.report.profile.plots import plot_tables
+    from ipubuild.engine.store.files import write_atomically
+    from ipubuild.tools.profile.page import profile_page
+    from ipubuild.tools.profile.plots import plot_tables
+    from ipubuild.tools.reports.evidence import read_evidence
 
     this = _profile_of(package)
     files = {_FILE_NAME: profile_page(this, read_evidence([log], this.digest)), **plot_tables(this)}
@@ -68,8 +68,8 @@ def profile_stage(package: Path, log: Path) -> None:
 
 def _located(package: Path) -> Path:
     """A bare word that names no file is a model."""
-    from ipubuild.package.container import SUFFIX
-    from ipubuild.settings.project import artifacts_folder
+    from ipubuild.driver.settings.project import artifacts_folder
+    from ipubuild.ir.package.container import SUFFIX
 
     if package.is_file() or package.suffix or package.name != str(package):
         return package
@@ -80,7 +80,7 @@ def _located(package: Path) -> Path:
 
 
 def _profile_of(path: Path) -> "Profile":
-    from ipubuild.report.profile.summary import Profile
+    from ipubuild.tools.profile.summary import Profile
 
     contents, digest = open_package(path)
     return Profile.of(path.stem, digest, contents)

@@ -9,12 +9,12 @@ from typing import Annotated
 
 import typer
 
+from ipubuild.backend.schedule.effort import Effort
 from ipubuild.cli.options import CacheOption
-from ipubuild.engine.files import write_atomically
-from ipubuild.errors import CheckError, InputError
-from ipubuild.exchange.effort import Effort
-from ipubuild.report.schedule_comparison import compare
-from ipubuild.report.schedule_results import Figures, Results, phase_line, read_results, snapshot_key
+from ipubuild.engine.store.files import write_atomically
+from ipubuild.support.errors import CheckError, InputError
+from ipubuild.tools.schedule.comparison import compare
+from ipubuild.tools.schedule.results import Figures, Results, phase_line, read_results, snapshot_key
 
 
 @dataclass(frozen=True)
@@ -78,8 +78,8 @@ def schedule(
 
 
 def _generate(paths: list[Path], count: int) -> None:
-    from ipubuild.exchange.snapshot import snapshot_json, write_json
-    from ipubuild.exchange.synthetic import MOST_TRANSFERS, scattered_phase
+    from ipubuild.tools.schedule.snapshot import snapshot_json, write_json
+    from ipubuild.tools.schedule.synthetic import MOST_TRANSFERS, scattered_phase
 
     if count > MOST_TRANSFERS:
         raise InputError(f"--generate {count} would not fit in a snapshot; use at most {MOST_TRANSFERS}")
@@ -111,10 +111,10 @@ def _refuse_overwriting(snapshots: list[Path], outputs: dict[str, Path | None]) 
 
 
 def _replay_snapshot(path: Path, request: _Request, report: Callable[[str], None]) -> dict[int, Figures]:
-    from ipubuild.exchange import scheduler
-    from ipubuild.exchange.snapshot import read_snapshot, rows_json, write_json
-    from ipubuild.report.schedule_explanation import explain
-    from ipubuild.report.schedule_replay import replay, warm_up
+    from ipubuild.backend.schedule import scheduler
+    from ipubuild.tools.schedule.explanation import explain
+    from ipubuild.tools.schedule.replay import replay, warm_up
+    from ipubuild.tools.schedule.snapshot import read_snapshot, rows_json, write_json
 
     snapshot = read_snapshot(path)
     numbers = [number for number in snapshot.phases if request.phase in (None, number)]

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ipubuild.engine.cluster import TASKS_IN_FLIGHT, Cluster
-from ipubuild.engine.remote import Remote
+from ipubuild.driver.settings import project
+from ipubuild.engine.remote.cluster import TASKS_IN_FLIGHT, Cluster
+from ipubuild.engine.remote.shared_cache import Remote
 from ipubuild.engine.run import Run
-from ipubuild.settings import project
 
 
 @dataclass(frozen=True)

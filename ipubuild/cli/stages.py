@@ -7,28 +7,28 @@ from typing import Any
 
 import typer
 
-from ipubuild import installation, pipeline, planning, validating
 from ipubuild.cli.build import build, start_build
 from ipubuild.cli.failure import reported
 from ipubuild.cli.options import settings_of
 from ipubuild.cli.profile import profile_stage
 from ipubuild.cli.validate import validate
-from ipubuild.engine import sources
+from ipubuild.driver import installation, pipeline, planning, validating
+from ipubuild.driver.artifacts import json_bytes, write_artifact
+from ipubuild.driver.layers import VALIDATION_LAYERS, Layer
+from ipubuild.driver.settings import project
+from ipubuild.driver.settings.params import Settings
+from ipubuild.engine.code import sources
+from ipubuild.engine.code.fingerprint import Fingerprint, fingerprint_of_module
 from ipubuild.engine.encoding import Ref, digest, refer
-from ipubuild.engine.files import write_atomically
-from ipubuild.engine.fingerprint import Fingerprint, fingerprint_of_module
 from ipubuild.engine.run import Run
 from ipubuild.engine.step import Step
-from ipubuild.errors import InputError
-from ipubuild.graph.model import ModelRefs
-from ipubuild.layers import VALIDATION_LAYERS, Layer
-from ipubuild.models import catalog
-from ipubuild.models.files import files_of
-from ipubuild.package.container import SUFFIX
-from ipubuild.report.artifacts import json_bytes, write_artifact
-from ipubuild.report.progress import step_table
-from ipubuild.settings import project
-from ipubuild.settings.params import Settings
+from ipubuild.engine.store.files import write_atomically
+from ipubuild.frontend import catalog
+from ipubuild.frontend.files import files_of
+from ipubuild.ir.model import ModelRefs
+from ipubuild.ir.package.container import SUFFIX
+from ipubuild.support.errors import InputError
+from ipubuild.tools.reports.progress import step_table
 
 _LAYERS = list(Layer)
 STAGE_LAYERS: dict[str, Sequence[str]] = {

@@ -24,12 +24,12 @@ from ipubuild.cli.options import (
     ShapeOption,
     model_and_settings,
 )
-from ipubuild.errors import CheckError, InputError
+from ipubuild.support.errors import CheckError, InputError
 
 if TYPE_CHECKING:
     from ipubuild.cli.site import Site
-    from ipubuild.report.sweep import Point
-    from ipubuild.settings.params import Settings
+    from ipubuild.driver.settings.params import Settings
+    from ipubuild.tools.reports.sweep import Point
 
 _Choose = Callable[[dict[str, str]], tuple[str, "Settings"]]
 _MAX_POINTS = 100_000
@@ -57,11 +57,11 @@ def sweep(
     Example: ipubuild sweep mlp --set diagnostics.gemm.down=3x18x27,4x24x15 --set search.pairing=true,false
     """
     from ipubuild.cli.site import site_of
-    from ipubuild.engine.files import write_atomically
+    from ipubuild.driver.settings.project import artifacts_folder
     from ipubuild.engine.run import in_parallel
-    from ipubuild.engine.store import Store
-    from ipubuild.report.sweep import ranked, sweep_csv, sweep_text
-    from ipubuild.settings.project import artifacts_folder
+    from ipubuild.engine.store.files import write_atomically
+    from ipubuild.engine.store.objects import Store
+    from ipubuild.tools.reports.sweep import ranked, sweep_csv, sweep_text
 
     combinations = _combinations(assignments)
 
@@ -137,8 +137,8 @@ def _name_at_a_valid_point(choose: _Choose, combinations: list[dict[str, str]]) 
 
 def _build(site: "Site", choose: _Choose, values: dict[str, str]) -> "Point":
     from ipubuild.cli.build import start_build
-    from ipubuild.engine.worker import ClusterError
-    from ipubuild.report.sweep import Point
+    from ipubuild.engine.remote.worker import ClusterError
+    from ipubuild.tools.reports.sweep import Point
 
     point, started, run = Point(values), time.perf_counter(), None
     try:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 def track(path: Path) -> bool:
     """Whether DVC now has it. It is left alone outside artifacts/, and in a project without DVC."""
-    from ipubuild.settings import project
-    from ipubuild.tools import dvc
+    from ipubuild.driver.programs import dvc
+    from ipubuild.driver.settings import project
 
     root = project.root().resolve()
     has_dvc = any((it / ".dvc").is_dir() for it in (root, *root.parents))

@@ -25,9 +25,9 @@ def collect_garbage(
 
     Example: ipubuild gc --max-size 5GB --dry-run
     """
-    from ipubuild.engine.collect import collect
-    from ipubuild.report.units import counted, parse_age, parse_size, size_text
-    from ipubuild.settings.project import cache_folder
+    from ipubuild.driver.settings.project import cache_folder
+    from ipubuild.engine.store.collect import collect
+    from ipubuild.support.units import counted, parse_age, parse_size, size_text
 
     max_bytes = None if max_size is None else parse_size(max_size, "--max-size")
     max_age_seconds = None if older_than is None else parse_age(older_than, "--older-than")
@@ -51,7 +51,7 @@ def show(context: typer.Context, cache: CacheOption = None, as_json: JsonOption 
 
     Example: ipubuild cache --json
     """
-    from ipubuild.report.usage import usage, usage_text
+    from ipubuild.tools.reports.usage import usage, usage_text
 
     context.obj = cache
     if context.invoked_subcommand is None:
@@ -80,7 +80,7 @@ def unpin(context: typer.Context, run: RunArgument, cache: CacheOption = None, a
 
 
 def _mark(kind: str, name: str, cache: Path | None, as_json: bool) -> None:
-    from ipubuild.engine.journal import Journal
+    from ipubuild.engine.history.journal import Journal
 
     history = history_of(cache)
     run = history.find(name)

@@ -20,8 +20,8 @@ from ipubuild.cli.options import (
     settings_of,
 )
 from ipubuild.cli.tracking import track
-from ipubuild.errors import InputError
-from ipubuild.layers import VALIDATION_LAYERS
+from ipubuild.driver.layers import VALIDATION_LAYERS
+from ipubuild.support.errors import InputError
 
 
 def validate(
@@ -57,13 +57,13 @@ def validate(
     Example: ipubuild validate artifacts/mlp/mlp.ipupkg
     """
     started = time.perf_counter()
+    from ipubuild.driver.artifacts import json_bytes, write_artifact
+    from ipubuild.driver.settings.project import cache_folder
+    from ipubuild.driver.validating import DeviceRun, Validation
     from ipubuild.engine.run import Run
-    from ipubuild.report.artifacts import json_bytes, write_artifact
-    from ipubuild.report.progress import progress, step_counts
-    from ipubuild.report.validation import verdict_text
-    from ipubuild.settings.project import cache_folder
-    from ipubuild.simulate.trial import checked_outputs
-    from ipubuild.validating import DeviceRun, Validation
+    from ipubuild.tools.reports.progress import progress, step_counts
+    from ipubuild.tools.reports.validation import verdict_text
+    from ipubuild.verify.simulate.trial import checked_outputs
 
     if outputs or backend is not None or cycles:
         _require_device(outputs, backend, checkpoints)

@@ -10,10 +10,10 @@ import typer
 
 from ipubuild.cli.failure import FAILED
 from ipubuild.cli.options import CacheOption, JsonOption, ReadOnlyOption, RemoteOption, history_of
-from ipubuild.errors import InputError
+from ipubuild.support.errors import InputError
 
 if TYPE_CHECKING:
-    from ipubuild.engine.verify import Damage, Reruns
+    from ipubuild.engine.store.verify import Damage, Reruns
 
 
 def verify(
@@ -33,9 +33,9 @@ def verify(
 
     The exit status is 1 if it finds a new fault. Example: ipubuild verify --rerun last
     """
-    from ipubuild.engine.journal import Journal
-    from ipubuild.engine.remote import Remote
-    from ipubuild.engine.verify import Reruns, find_damage, rerun
+    from ipubuild.engine.history.journal import Journal
+    from ipubuild.engine.remote.shared_cache import Remote
+    from ipubuild.engine.store.verify import Reruns, find_damage, rerun
 
     if (run or modules) and not again:
         raise InputError("RUN and --import choose the steps to execute again; add --rerun, or leave them out")
@@ -65,7 +65,7 @@ def _load(module: str) -> None:
 
 
 def _text(runs: int, damage: "Damage", reruns: "Reruns | None") -> str:
-    from ipubuild.report.units import counted
+    from ipubuild.support.units import counted
 
     lines = [f"object {name} was damaged, and is set aside" for name in damage.damaged_objects]
     lines += [f"object {name} is missing" for name in damage.missing_objects]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 from ipubuild.engine.encoding import Bytes, DecodeError, Ref, decode, digest, encode, refer
 from ipubuild.engine.step import Step
-from ipubuild.engine.store import DIGEST
+from ipubuild.engine.store.objects import DIGEST
 
 Inputs = dict[str, tuple[str, ...]]
 """By parameter: the argument's digest, then those of the objects that were read through it."""

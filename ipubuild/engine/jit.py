@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from typing import Any, TypeVar, cast, overload
 
-from ipubuild.engine.fingerprint import fingerprint_of_module
+from ipubuild.engine.code.fingerprint import fingerprint_of_module
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -29,7 +29,7 @@ class _Compiled:
     def dispatcher(self) -> Any:
         if self._loaded is None:
             with _loading:
-                from ipubuild.engine.numba_cache import cached_dispatcher
+                from ipubuild.engine.code.numba_cache import cached_dispatcher
 
                 self._loaded = self._loaded or cached_dispatcher(self.py_func, self.targetoptions, self._fingerprint)
         return self._loaded

@@ -14,15 +14,15 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 from ipubuild.engine.action import Call, Inputs, Record
 from ipubuild.engine.encoding import Bytes, DecodeError, Ref, decode
-from ipubuild.engine.journal import Journal
-from ipubuild.engine.remote import Remote
+from ipubuild.engine.history.journal import Journal
+from ipubuild.engine.remote.shared_cache import Remote
+from ipubuild.engine.remote.worker import Done
 from ipubuild.engine.step import Step
-from ipubuild.engine.store import MissingObjectError, Store
-from ipubuild.engine.worker import Done
-from ipubuild.errors import CheckError
+from ipubuild.engine.store.objects import MissingObjectError, Store
+from ipubuild.support.errors import CheckError
 
 if TYPE_CHECKING:
-    from ipubuild.engine.cluster import Cluster
+    from ipubuild.engine.remote.cluster import Cluster
 
 T = TypeVar("T")
 R = TypeVar("R")

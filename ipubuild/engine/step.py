@@ -9,9 +9,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Generic, ParamSpec, TypeVar
 
-from ipubuild.engine import sources
+from ipubuild.engine.code import sources
+from ipubuild.engine.code.fingerprint import Fingerprint, digest_of, fingerprint_of_module
 from ipubuild.engine.encoding import Ref, refer
-from ipubuild.engine.fingerprint import Fingerprint, digest_of, fingerprint_of_module
 
 P = ParamSpec("P")
 R = TypeVar("R")

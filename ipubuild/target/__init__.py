@@ -1,1 +1,1 @@
-"""The IPU21: topology, memory, kernel prices and constraints."""
+"""The IPU21: its memory map, its exchange fabric and its number formats."""

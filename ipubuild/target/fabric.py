@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ipubuild.arrays import Bools
+from ipubuild.support.arrays import Bools
 from ipubuild.target import topology
 
 MAX_ITEMS = 4148

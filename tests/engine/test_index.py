@@ -3,8 +3,9 @@ import shutil
 from pathlib import Path
 
 from ipubuild import Run
-from ipubuild.engine import index, log
-from tests.cache import toy
+from ipubuild.engine.history import log
+from ipubuild.engine.store import index
+from tests.engine import toy
 
 
 def test_no_damage_to_the_index_loses_a_step_or_lifts_a_revocation():
@@ -48,5 +49,5 @@ def test_a_no_op_build_reads_no_log_and_lists_no_objects(monkeypatch):
     toy.build()
     for module, name in ((index, "read_events"), (index, "run_ids"), (log, "read_segment")):
         monkeypatch.delattr(module, name)
-    monkeypatch.delattr("ipubuild.engine.store.Store.objects")
+    monkeypatch.delattr("ipubuild.engine.store.objects.Store.objects")
     assert toy.ran(toy.build()) == set()

@@ -66,11 +66,18 @@ def test_the_code_behind_a_public_name_is_part_of_the_key():
     def covered(statement):
         write(after=statement)
         names = python("-c", "import experiment; print(*experiment.compute.fingerprint)").split()
-        return {"ipubuild/graph/builder.py", "ipubuild/exchange/scheduler.py", "ipubuild/engine/run.py"} & set(names)
+        return {
+            "ipubuild/frontend/builder.py",
+            "ipubuild/backend/schedule/scheduler.py",
+            "ipubuild/engine/run.py",
+        } & set(names)
 
     assert covered("") == set()
-    assert covered("from ipubuild import GraphBuilder") == {"ipubuild/graph/builder.py"}
-    assert covered("import ipubuild.errors") == {"ipubuild/graph/builder.py", "ipubuild/exchange/scheduler.py"}
+    assert covered("from ipubuild import GraphBuilder") == {"ipubuild/frontend/builder.py"}
+    assert covered("import ipubuild.support.errors") == {
+        "ipubuild/frontend/builder.py",
+        "ipubuild/backend/schedule/scheduler.py",
+    }
 
 
 def test_a_helper_saved_after_it_was_imported_is_refused():

@@ -5,14 +5,14 @@ import threading
 import numpy as np
 import pytest
 
+from ipubuild.driver.artifacts import write_artifact
 from ipubuild.engine.action import Record
 from ipubuild.engine.encoding import Ref, decode, refer
-from ipubuild.engine.log import read_events, run_ids, segment_path
+from ipubuild.engine.history.log import read_events, run_ids, segment_path
 from ipubuild.engine.run import Run
 from ipubuild.engine.step import step
-from ipubuild.engine.store import marker
-from ipubuild.errors import CheckError, InputError
-from ipubuild.report.artifacts import write_artifact
+from ipubuild.engine.store.objects import marker
+from ipubuild.support.errors import CheckError, InputError
 
 _counter = itertools.count()
 

@@ -8,12 +8,12 @@ from pathlib import Path
 import pytest
 
 import ipubuild
-from ipubuild.archive import manifest
-from ipubuild.engine import store
-from ipubuild.hardware import measurement
-from ipubuild.package import container
-from ipubuild.report import validation
-from ipubuild.settings import plan_file
+from ipubuild.driver.settings import plan_file
+from ipubuild.engine.store import objects as store
+from ipubuild.ir.package import container
+from ipubuild.tools.archive import manifest
+from ipubuild.tools.hardware import measurement
+from ipubuild.tools.reports import validation
 from tests.harness import ROOT
 
 VERSIONS = sorted(it.name for it in Path(__file__).parent.glob("[0-9]*"))

@@ -8,8 +8,8 @@ import tarfile
 import tempfile
 from pathlib import Path
 
+from tests.frontend.graphs import Onnx, encoder
 from tests.harness import Workspace
-from tests.importing.graphs import Onnx, encoder
 
 PARAMS = """\
 models:

@@ -1,0 +1,1 @@
+"""From a linked program to a package: addresses, schedules, machine code and cycles."""

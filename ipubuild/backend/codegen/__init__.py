@@ -1,0 +1,1 @@
+"""Machine code for a placed and scheduled program."""

@@ -1,0 +1,1 @@
+"""When each transfer of an exchange starts."""

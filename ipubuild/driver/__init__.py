@@ -1,0 +1,1 @@
+"""Settings, and the wiring that calls each layer's steps in turn."""

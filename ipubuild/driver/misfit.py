@@ -1,0 +1,62 @@
+"""Why a model does not fit, in words."""
+
+from collections import Counter
+
+from ipubuild.backend.place.placement import LongRows, Misfit, Stuck
+from ipubuild.ir.buffers import ROW_LOOKAHEAD_BYTES, Crowding
+from ipubuild.ir.graph import Names
+from ipubuild.planner.search.programs import Overflow
+from ipubuild.target import memory
+
+_REMEDY = "Use more tiles, a smaller batch or a narrower precision"
+_LISTED_BUFFERS = 6
+
+
+def explain_impossible(model: str, crowding: Crowding, names: Names) -> str:
+    return (
+        f"{model} does not fit: even with its tensors spread evenly, tile {crowding.tile} needs "
+        f"{_bytes(crowding, names)}. {_REMEDY}"
+    )
+
+
+def explain_misfit(model: str, misfit: Misfit | Overflow, names: Names, *, restricted: bool) -> str:
+    remedy = _REMEDY + ", or leave more decisions to the search" * restricted
+    match misfit:
+        case Overflow(crowding, node, row_bytes, _, exhausted):
+            during = "" if node is None else f", in {names.nodes[node]}"
+            reason = f"at moment {crowding.moment}{during}, tile {crowding.tile} needs {_bytes(crowding, names)}"
+            if row_bytes + ROW_LOOKAHEAD_BYTES > memory.MAX_ROW_BYTES:
+                reason = f"{_long_rows(row_bytes)}. Its memory is fullest where, {reason}"
+            effort = " before it ran out of budget" * exhausted
+            return f"{model} does not fit in any plan that the search found{effort}. In the leanest, {reason}. {remedy}"
+        case LongRows(size_bytes=size_bytes):
+            reason = _long_rows(size_bytes)
+        case Crowding():
+            reason = f"at moment {misfit.moment}, tile {misfit.tile} needs {_bytes(misfit, names)}"
+        case Stuck(tile, node, label, size_bytes, hole_bytes):
+            return (
+                f"{model} could not be placed, though it may fit: the search ran out of budget on tile {tile}, where "
+                f"{names.nodes[node]} ({label}) wants {size_bytes:,} bytes and the largest hole has {hole_bytes:,}. "
+                + remedy
+            )
+    return f"{model} does not fit: {reason}. {remedy}"
+
+
+def _long_rows(size_bytes: int) -> str:
+    return f"a tile's exchange rows need an estimated {size_bytes:,} bytes and can have {memory.MAX_ROW_BYTES:,}"
+
+
+def _bytes(crowding: Crowding, names: Names) -> str:
+    by_role: Counter[str] = Counter()
+    for _, _, role, size_bytes in crowding.live:
+        by_role[role] += size_bytes
+    if crowding.reserved_bytes:
+        by_role.update(rows=crowding.reserved_bytes - memory.CODE_BYTES, code=memory.CODE_BYTES)
+    roles = ", ".join(f"{role} {size_bytes:,}" for role, size_bytes in by_role.most_common() if size_bytes)
+    largest = sorted(crowding.live, key=lambda it: -it[3])
+    live = [f"{names.nodes[node]} ({label}) {size:,}" for node, label, _, size in largest[:_LISTED_BUFFERS]]
+    if rest := largest[_LISTED_BUFFERS:]:
+        live.append(f"{len(rest)} more of {sum(it[3] for it in rest):,} in all")
+    kind = " of interleaved memory" * crowding.interleaved_only
+    need = f"{crowding.needed_bytes:,} bytes{kind} ({roles})"
+    return f"{need} and has {crowding.capacity_bytes:,}. Live: {', '.join(live)}"

@@ -1,0 +1,71 @@
+"""What a build is asked to do, with the names in the user's settings resolved against the graph."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ipubuild.driver.settings.params import Settings
+from ipubuild.driver.settings.plan_file import read_plan
+from ipubuild.engine.encoding import decode
+from ipubuild.frontend.catalog import recipe
+from ipubuild.ir.graph import Graph, Names, Op
+from ipubuild.planner.domain import IllegalPlanError, Restrictions, SearchDomain, signatures
+from ipubuild.planner.notation import parse_forced
+from ipubuild.support.errors import InputError, suggestion
+
+
+@dataclass(frozen=True)
+class Request:
+    name: str
+    """For messages and for labels in the event log. It reaches no key."""
+    tiles: int
+    seed: int
+    settings: Settings
+    plan_file: Path | None = None
+    finalists: int | None = None
+    """In place of `search.finalists`. 0 means every program that the search priced."""
+
+    @property
+    def domain(self) -> SearchDomain:
+        search = self.settings.params.search
+        return SearchDomain(self.tiles, search.weight_copies, search.pairing, search.attention)
+
+    def restrictions(self, graph: Graph, names: Names) -> tuple[Restrictions, dict[int, str]]:
+        """The user's own decisions, and where each operator's were given. Diagnostics overrule a plan file."""
+        fixed, places = read_plan(self.plan_file, graph, names) if self.plan_file else (Restrictions(), {})
+        diagnostics = self.settings.params.diagnostics
+        gemms = {names.nodes[node]: node for node, it in signatures(graph).items() if it.op is Op.GEMM}
+        if model := self.settings.models.get(self.name):
+            for setting, name in ((key, name) for key in ("precisions", "scales") for name in getattr(model, key)):
+                self._require_gemm(name, gemms, ("models", self.name, setting, name))
+        forced = {}
+        for name, text in diagnostics.gemm.items():
+            if name in gemms or not self._is_for_another_model(name):
+                place = self._require_gemm(name, gemms, ("diagnostics", "gemm", name))
+                forced[gemms[name]], places[gemms[name]] = parse_forced(text), place
+        strategies = {use: it for use, it in fixed.strategies.items() if use[0] not in forced}
+        return Restrictions(fixed.pins | forced, strategies, diagnostics.materialize, strict=not forced), places
+
+    def _require_gemm(self, name: str, gemms: dict[str, int], keys: tuple[str, ...]) -> str:
+        place = self.settings.place(*keys)
+        if name not in gemms:
+            raise InputError(f"{place}: {self.name} has no GEMM named {name}; {suggestion(name, gemms)}")
+        return place
+
+    def _is_for_another_model(self, name: str) -> bool:
+        """A file's diagnostics serve all its models, while `--set` speaks of the one being built."""
+        file = self.settings.file
+        if not file or not self.settings.place("diagnostics", "gemm", name).startswith(str(file.path)):
+            return False
+        others = [self.settings.models[it] for it in file.data.get("models") or () if it != self.name]
+        if any(it.kind == "onnx" for it in others):
+            return True  # Importing it only to learn its names could take a minute.
+        random = (it.model_copy(update={"weights": None}) for it in others)
+        models = (step(*arguments) for step, arguments in map(recipe, random))
+        return any(name in decode(it.names.held.data).nodes for it in models if it.names.held)
+
+
+def refusal(error: IllegalPlanError, node: int | None, names: Names, places: dict[int, str]) -> InputError:
+    """Say where the decision was made that a step refused."""
+    if node is None:
+        return error
+    return InputError(f"{places[node] + ': ' if node in places else ''}{names.nodes[node]}: {error}")

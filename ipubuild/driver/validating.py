@@ -1,0 +1,93 @@
+"""Validation's wiring: outputs from the simulator or from a device, set against a reference."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ipubuild.backend.packing import sections_of
+from ipubuild.driver.pipeline import played
+from ipubuild.driver.settings.params import Settings
+from ipubuild.engine.encoding import Ref, refer
+from ipubuild.engine.run import Run
+from ipubuild.ir.package.contents import Contents
+from ipubuild.support.arrays import Array
+from ipubuild.support.errors import CheckError
+from ipubuild.tools.reports.validation import Findings, validation_log
+from ipubuild.verify.checkpoints import checkpoints
+from ipubuild.verify.simulate.device import simulate
+from ipubuild.verify.simulate.front import typed_outputs
+from ipubuild.verify.simulate.trial import Given, trial_of
+from ipubuild.verify.verdict import Outputs, compare, expect
+
+
+class DeviceRun(NamedTuple):
+    """One call that happened elsewhere."""
+
+    backend: str
+    outputs: tuple[Array, ...]
+    cycles: int | None
+
+
+class Validation:
+    def __init__(
+        self,
+        contents: Contents,
+        digest: str,
+        given: Given | None,
+        settings: Settings,
+        original: Path | None,
+        label: str,
+    ) -> None:
+        """`original` is the ONNX file of an imported model, unless it is to be looked for."""
+        self._contents, self._digest, self._given, self._label = contents, digest, given, label
+        self._how = settings.params.validation
+        self._tolerance = contents.tolerance._replace(**self._how.model_dump(exclude={"calls"}, exclude_none=True))
+        self._sections: Mapping[str, Ref[Any]] = sections_of(contents)
+        self._weights = refer(contents.weights)
+        self._files = None
+        if contents.front or original:
+            from ipubuild.frontend.original import original_files
+
+            self._files = original_files(contents.front, original, settings.models.values())
+
+    def simulated(self, run: Run, *, trace: bool = False) -> dict[str, Any]:
+        """Check and simulate the package. Returns the log, to which `trace` adds checkpoints."""
+        package, label, findings = self._sections, self._label, Findings()
+        trial = trial_of(self._contents, self._given, self._how.calls)
+        # What the user gave serves every call, and may hold all the weights.
+        supplied = (refer(trial.supplied[0]),) * self._how.calls if self._given else tuple(map(refer, trial.supplied))
+        try:
+            program = package["host"], package["calls"], played(run, package, label), self._weights
+        except CheckError as error:
+            findings.broken_rule = str(error)
+        else:
+            expected = self._expected(run, trial.named, supplied)
+            outputs, findings.clipped = run.load(run.call(simulate, *program, supplied, label=label))
+            typed = tuple(typed_outputs(self._contents.front, it) for it in outputs)
+            findings.verdicts = compare(self._contents.names, typed, expected, self._tolerance)
+            if trace:
+                traced = run.call(checkpoints, package["graph"], package["probes"], *program, supplied[0], label=label)
+                findings.checkpoints = run.load(traced)
+        return self._logged(run, trial.named[0], findings)
+
+    def of_device(self, run: Run, device: DeviceRun) -> dict[str, Any]:
+        trial = trial_of(self._contents, self._given, 1)
+        expected = self._expected(run, trial.named, tuple(map(refer, trial.supplied)))
+        verdicts = compare(self._contents.names, (device.outputs,), expected, self._tolerance)
+        for verdict, output in zip(verdicts, device.outputs, strict=True):
+            verdict["digest"] = refer(output).digest
+        return self._logged(run, trial.named[0], Findings(device.backend, device.cycles, verdicts=verdicts))
+
+    def _expected(self, run: Run, named: tuple[dict[str, Array], ...], supplied: tuple[Ref[Any], ...]) -> Outputs:
+        if not self._files:
+            return run.load(run.call(expect, self._sections["graph"], self._weights, supplied, label=self._label))
+        from ipubuild.frontend.onnx.importer import expect_from_onnxruntime
+
+        outputs = self._contents.names.outputs
+        return run.load(run.call(expect_from_onnxruntime, self._files, outputs, named, label=self._label))
+
+    def _logged(self, run: Run, named: dict[str, Array], findings: Findings) -> dict[str, Any]:
+        log = validation_log(self._contents, self._digest, named if self._given else {}, self._tolerance, findings)
+        stored = run.store.put(refer(log))[0]
+        run.record("validation", package=self._digest, backend=log["backend"], passed=log["passed"], object=stored)
+        return log

@@ -1,0 +1,1 @@
+"""What code a step depends on: sources, fingerprints and compiled machine code."""

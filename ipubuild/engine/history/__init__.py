@@ -1,0 +1,1 @@
+"""The event log, and the questions that it answers about past runs."""

@@ -1,0 +1,1 @@
+"""Other machines: shared caches and clusters."""

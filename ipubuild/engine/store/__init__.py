@@ -1,0 +1,1 @@
+"""The local cache: objects, the key index, and their upkeep."""

@@ -1,1 +1,0 @@
-"""Exchange phases: scheduling, row encoding and the row checker."""

@@ -1,1 +1,0 @@
-"""From execution stages to one program of per-tile work."""

@@ -1,0 +1,85 @@
+"""Which files a model is read from."""
+
+import contextlib
+import json
+from pathlib import Path
+
+from ipubuild.driver.settings.schema import ModelSettings, OnnxSettings, VitSettings
+from ipubuild.engine.code import memo
+from ipubuild.frontend.digests import HashedFile, hashed
+from ipubuild.frontend.extra import require_extra
+from ipubuild.support.errors import InputError
+
+
+def local_source(settings: ModelSettings) -> tuple[str, Path] | None:
+    """The setting that names a file or a folder, and its value."""
+    if isinstance(settings, OnnxSettings):
+        return "file", Path(settings.file)
+    if isinstance(settings, VitSettings) and settings.weights and is_local(settings.weights):
+        return "weights", Path(settings.weights)
+    return None
+
+
+def files_of(settings: ModelSettings) -> list[Path]:
+    """The user's own files. Downloads are not among them."""
+    if (source := local_source(settings)) is None:
+        return []
+    key, path = source
+    return [Path(it.path) for it in onnx_files(path)] if key == "file" else checkpoint_files(path)
+
+
+def onnx_files(path: Path) -> tuple[HashedFile, ...]:
+    """The model, then its external data. Only a file that is new is parsed to find that."""
+    model = hashed(path)
+    if (listed := memo.recall(f"external/{model.digest}")) is None:
+        require_extra(f"{path}: reading ONNX", "onnx")
+        from ipubuild.frontend.onnx.protobuf import external_locations
+
+        memo.remember(f"external/{model.digest}", listed := json.dumps(external_locations(path)).encode())
+    return model, *(hashed(_external(path, it)) for it in json.loads(listed))
+
+
+def _external(model: Path, location: str) -> Path:
+    path = model.parent / location
+    # Hugging Face's cache links both the model and its data into one other folder.
+    folders = model.parent.resolve(), model.resolve().parent
+    if "\0" in location or not any(map(path.resolve().is_relative_to, folders)):
+        raise InputError(
+            f"{model}: its external data {location!r} lies outside the model's folder; "
+            "save the model again with its data beside it"
+        )
+    if not path.is_file():
+        raise InputError(f"{model}: its external data {location!r} is missing; put that file beside the model")
+    return path
+
+
+def is_local(weights: str) -> bool:
+    """Whether `weights` is a path, and not a Hugging Face name."""
+    return Path(weights).exists() or weights.endswith(".safetensors") or weights.startswith((".", "/"))
+
+
+def downloaded(name: str) -> Path:
+    """The folder of a Hugging Face model. One that is in the library's cache is not looked up again."""
+    require_extra(f"{name}: a Hugging Face name", "huggingface_hub")
+    from huggingface_hub import snapshot_download
+
+    wanted = ["*.safetensors", "config.json"]
+    with contextlib.suppress(Exception):
+        folder = Path(snapshot_download(name, allow_patterns=wanted, local_files_only=True))
+        if any(folder.glob("*.safetensors")):
+            return folder
+    try:
+        return Path(snapshot_download(name, allow_patterns=wanted))
+    except Exception as error:  # The library, its HTTP client and the system each have their own.
+        cause = next(iter(str(error).splitlines()), type(error).__name__)
+        raise InputError(
+            f"weights {name} is no file, and cannot be downloaded from Hugging Face ({cause}); check the name"
+        ) from None
+
+
+def checkpoint_files(path: Path) -> list[Path]:
+    """A safetensors file, or those of a folder; and the configuration beside them, if there is one."""
+    folder, tensors = (path, sorted(path.glob("*.safetensors"))) if path.is_dir() else (path.parent, [path])
+    if not tensors:
+        raise InputError(f"{path}: this folder has no .safetensors file; give a checkpoint's file or folder")
+    return [*tensors, *folder.glob("config.json")]

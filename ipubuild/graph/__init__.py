@@ -1,1 +1,0 @@
-"""What is computed: operators, the graph builder and a numpy reference."""

@@ -1,0 +1,1 @@
+"""The records that cross from one layer to the next. Nothing here makes a decision."""

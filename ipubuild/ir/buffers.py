@@ -1,0 +1,101 @@
+"""A program's buffers, and how full they make each tile."""
+
+import enum
+from typing import NamedTuple
+
+import numpy as np
+
+from ipubuild.support.arrays import Array, Ints, round_up
+from ipubuild.target import memory
+
+ROW_LOOKAHEAD_BYTES = 64
+"""Instruction fetch reads this far past a row."""
+
+
+class Role(enum.StrEnum):
+    WEIGHT = "weights"
+    CACHED = "cached values"
+    INPUT = "inputs"
+    ACTIVATION = "activations"
+
+    @property
+    def persistent(self) -> bool:
+        """Whether it must survive from one call to the next."""
+        return self in (Role.WEIGHT, Role.CACHED)
+
+
+class Buffer(NamedTuple):
+    """A moment is one task of a compute phase, or one whole exchange."""
+
+    node: int
+    label: str
+    role: Role
+    size_bytes: Ints
+    """By tile."""
+    alignment: int
+    interleaved: bool
+    """Whether it must lie in interleaved memory. Any other buffer may lie there too."""
+    first: int
+    last: int
+    """The moments between which it is live, both included."""
+    stride_bytes: Ints | None = None
+    """By tile, if each iteration of a Repeat has its own part: how far apart the parts lie."""
+
+
+class Crowding(NamedTuple):
+    """One tile at one moment. If it needs more than there is, no placement can exist."""
+
+    tile: int
+    moment: int
+    live: tuple[tuple[int, str, Role, int], ...]
+    """Each live buffer's node, label, role and bytes."""
+    reserved_bytes: int
+    """For rows and code."""
+    capacity_bytes: int
+    interleaved_only: bool
+
+    @property
+    def needed_bytes(self) -> int:
+        return self.reserved_bytes + sum(size for *_, size in self.live)
+
+    @property
+    def excess_bytes(self) -> int:
+        return self.needed_bytes - self.capacity_bytes
+
+
+def row_room(row_bytes: Ints) -> Ints:
+    """Rows take whole elements, since nothing that is exchanged may share one with them."""
+    return np.asarray(round_up(row_bytes + ROW_LOOKAHEAD_BYTES, memory.STANDARD_ELEMENT_BYTES) * (row_bytes > 0))
+
+
+def live_bytes(buffers: list[Buffer] | tuple[Buffer, ...], tile_count: int) -> Array:
+    """By moment and tile."""
+    change = np.zeros((max((it.last for it in buffers), default=0) + 2, tile_count), np.int64)
+    for buffer in buffers:
+        change[buffer.first] += buffer.size_bytes
+        change[buffer.last + 1] -= buffer.size_bytes
+    return change[:-1].cumsum(axis=0)
+
+
+def crowdings(buffers: tuple[Buffer, ...], row_room_bytes: Ints) -> tuple[Crowding, Crowding]:
+    """Where memory as a whole is fullest, and where interleaved memory is."""
+    # No buffer straddles the two kinds, so one that is larger than standard memory has to be interleaved too.
+    standard_bytes = memory.CODE_START - memory.DATA_START - row_room_bytes
+    interleaved = tuple(
+        it if it.interleaved else it._replace(size_bytes=it.size_bytes * (it.size_bytes > standard_bytes))
+        for it in buffers
+    )
+    return (
+        _fullest(buffers, row_room_bytes + memory.CODE_BYTES, memory.TILE_BUDGET_BYTES, interleaved_only=False),
+        _fullest(interleaved, 0 * row_room_bytes, memory.INTERLEAVED_BYTES, interleaved_only=True),
+    )
+
+
+def _fullest(buffers: tuple[Buffer, ...], reserved: Ints, capacity: int, *, interleaved_only: bool) -> Crowding:
+    moment, tile = divmod(int((live_bytes(buffers, len(reserved)) + reserved).argmax()), len(reserved))
+    live = tuple(
+        (it.node, it.label, it.role, int(it.size_bytes[tile]))
+        for it in buffers
+        if it.first <= moment <= it.last and it.size_bytes[tile]
+    )
+    return Crowding(tile, moment, live, int(reserved[tile]), capacity, interleaved_only)

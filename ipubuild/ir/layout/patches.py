@@ -1,0 +1,114 @@
+"""The one form that every view takes: boxes of the viewed tensor, each a shifted box of the stored one."""
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ipubuild.ir.views import Motion, Move, Shape, View
+from ipubuild.support.arrays import Ints, ragged
+
+
+class Patches(NamedTuple):
+    """Disjoint boxes that cover the view, but for the zeros of a pad. The arrays are by box and axis."""
+
+    origin: Ints
+    extent: Ints
+    base_origin: Ints
+    base_axes: tuple[int | None, ...]
+    """The stored axis that moves with each viewed axis. With None, the same elements repeat."""
+
+    def take(self, rows: Ints) -> "Patches":
+        origin, extent, base_origin = (it.take(rows, axis=0) for it in self[:3])
+        return Patches(origin, extent, base_origin, self.base_axes)
+
+    def narrow(self, axis: int, skip: Ints, length: Ints | int) -> None:
+        """Shorten each box along one axis, in place."""
+        self.origin[:, axis] += skip
+        self.extent[:, axis] = length
+        if (base_axis := self.base_axes[axis]) is not None:
+            self.base_origin[:, base_axis] += skip
+
+
+@functools.lru_cache(maxsize=256)
+def patches_of(view: View) -> Patches:
+    if not view.moves:
+        origin = np.zeros((1, len(view.base)), np.int64)
+        return Patches(origin, origin + view.base, origin, tuple(range(len(view.base))))
+    before, move = View(view.base, view.moves[:-1]), view.moves[-1]
+    patches = patches_of(before)
+    match move.motion:
+        case Motion.TRANSPOSE:
+            order = list(move.arguments)
+            axes = tuple(patches.base_axes[axis] for axis in order)
+            return Patches(patches.origin[:, order], patches.extent[:, order], patches.base_origin, axes)
+        case Motion.SLICE:
+            return _slice(patches, move)
+        case Motion.BROADCAST:
+            return _broadcast(patches, before.shape, move.shape)
+        case Motion.PAD:
+            return patches._replace(origin=patches.origin + move.arguments)
+        case Motion.RESHAPE:
+            return _reshape(patches, before.shape, move.shape)
+
+
+def _slice(patches: Patches, move: Move) -> Patches:
+    start = np.maximum(patches.origin, move.arguments)
+    stop = np.minimum(patches.origin + patches.extent, np.add(move.arguments, move.shape))
+    rows = np.flatnonzero((stop > start).all(axis=1))
+    kept = patches.take(rows)
+    for axis in range(len(move.shape)):
+        kept.narrow(axis, start[rows, axis] - kept.origin[:, axis], (stop - start)[rows, axis])
+    return kept._replace(origin=kept.origin - move.arguments)
+
+
+def _broadcast(patches: Patches, old: Shape, new: Shape) -> Patches:
+    added = len(new) - len(old)
+    grown = np.not_equal((0,) * added + old, new)
+    origin, extent = (np.pad(array, ((0, 0), (added, 0))) for array in (patches.origin, patches.extent))
+    axes = tuple(None if grew else patches.base_axes[axis - added] for axis, grew in enumerate(grown))
+    return Patches(origin, np.where(grown, new, extent), patches.base_origin, axes)
+
+
+def _reshape(patches: Patches, old: Shape, new: Shape) -> Patches:
+    """Within each set of axes that is regrouped, a box stays a box only along the innermost axis."""
+    groups = _regrouped_axes(old, new)
+    for old_axes, new_axes in groups:
+        for axis in old_axes[:-1]:
+            rows, index = ragged(patches.extent[:, axis])
+            patches = patches.take(rows)
+            patches.narrow(axis, index, 1)
+        start, line = _position(patches, old, old_axes), new[new_axes[-1]]
+        stop = start + patches.extent[:, old_axes[-1]]
+        rows, index = ragged((stop - 1) // line - start // line + 1)
+        line_start = (start[rows] // line + index) * line
+        first, end = np.maximum(line_start, start[rows]), np.minimum(line_start + line, stop[rows])
+        patches = patches.take(rows)
+        patches.narrow(old_axes[-1], first - start[rows], end - first)
+    origin = np.zeros((len(patches.origin), len(new)), np.int64)
+    extent = np.ones_like(origin)
+    axes: list[int | None] = [None] * len(new)
+    for old_axes, new_axes in groups:
+        coordinates = np.unravel_index(_position(patches, old, old_axes), [new[axis] for axis in new_axes])
+        origin[:, new_axes] = np.stack(coordinates, axis=1)
+        extent[:, new_axes[-1]] = patches.extent[:, old_axes[-1]]
+        axes[new_axes[-1]] = patches.base_axes[old_axes[-1]]
+    return Patches(origin, extent, patches.base_origin, tuple(axes))
+
+
+def _position(patches: Patches, shape: Shape, axes: list[int]) -> Ints:
+    """Each box's origin as a row-major index over some axes."""
+    return np.asarray(np.ravel_multi_index(tuple(patches.origin[:, axes].T), [shape[axis] for axis in axes]))
+
+
+def _regrouped_axes(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]]:
+    """The smallest sets of old and new axes that hold the same elements. Axes of length 1 are in none."""
+    remaining = [[axis for axis, length in enumerate(shape) if length > 1] for shape in (old, new)]
+    groups = []
+    while remaining[0]:
+        old_axes, new_axes = [remaining[0].pop(0)], [remaining[1].pop(0)]
+        while excess := math.prod(old[a] for a in old_axes) - math.prod(new[a] for a in new_axes):
+            (new_axes if excess > 0 else old_axes).append(remaining[excess > 0].pop(0))
+        groups.append((old_axes, new_axes))
+    return groups

@@ -1,0 +1,56 @@
+"""A model: a graph, with the names and the values that planning never sees."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ipubuild.engine.encoding import Ref, refer
+from ipubuild.ir.data import Data
+from ipubuild.ir.front import Front
+from ipubuild.ir.graph import Graph, Names
+
+
+class Region(NamedTuple):
+    """One use of a baked subgraph: which nodes of the model its nodes became."""
+
+    graph: Graph
+    nodes: tuple[int, ...]
+
+
+class Tolerance(NamedTuple):
+    """What validation allows. None leaves a limit out."""
+
+    absolute: float | None = None
+    relative: float | None = None
+    """An element may be off by `absolute + relative x abs(reference)`."""
+    cosine: float | None = None
+    """What the cosine between result and reference must exceed, for each index of the first axis."""
+
+
+class ModelRefs(NamedTuple):
+    """A model's parts as separate objects, so that each step depends only on those that it reads."""
+
+    graph: Ref[Graph]
+    names: Ref[Names]
+    data: tuple[tuple[int, Ref[Data]], ...]
+    """Each tensor is an object of its own, which other models and builds can share."""
+    tolerance: Ref[Tolerance]
+    front: Ref[Front | None]
+    baked: tuple[Region, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    graph: Graph
+    names: Names
+    data: dict[int, Data]
+    """By node: each weight's values, and each input's test values."""
+    tolerance: Tolerance
+    baked: tuple[Region, ...] = ()
+    front: Front | None = None
+    """Only an imported model has one."""
+
+    def refs(self) -> ModelRefs:
+        data = tuple((node, refer(it)) for node, it in sorted(self.data.items()))
+        return ModelRefs(
+            refer(self.graph), refer(self.names), data, refer(self.tolerance), refer(self.front), self.baked
+        )

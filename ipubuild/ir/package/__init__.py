@@ -1,0 +1,1 @@
+"""The package file: its schema, its reader and its verifier."""

@@ -1,0 +1,185 @@
+"""What a package holds. The field names of these classes, and of those inside them, are the stored format."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ipubuild.ir.calls import Calls
+from ipubuild.ir.data import Data
+from ipubuild.ir.front import Front
+from ipubuild.ir.graph import Graph, Names, TensorType
+from ipubuild.ir.layout.order import Digit
+from ipubuild.ir.model import Tolerance
+from ipubuild.ir.moves import Moves
+from ipubuild.ir.outline import Cadence
+from ipubuild.ir.phase import Phase
+from ipubuild.ir.repeat import Patches, SteppedPhase
+from ipubuild.ir.rows import Rows
+from ipubuild.ir.views import View
+from ipubuild.support.arrays import Bools, Ints
+from ipubuild.target.precision import Precision
+
+
+@dataclass(frozen=True)
+class Port:
+    """Where the host writes a view of a tensor, or reads the tensor that an output is a view of."""
+
+    index: int
+    """The tensor's node, or the output's position."""
+    view: View
+    precision: Precision
+    scale: int
+    iterations: int
+    """Unless 0, the tensor has a first axis this long, and the view is of each part along it."""
+    digits: tuple[Digit, ...]
+    start: Ints
+    stop: Ints
+    extent: Ints
+    """These three are by block and axis; `extent` includes padding."""
+    block: Ints
+    first: Ints
+    size: Ints
+    tile: Ints
+    address: Ints
+    stride_bytes: Ints
+    """These six are by shard: elements `first` to `first + size` of `block` lie at `address` on `tile`."""
+
+    @property
+    def tensor(self) -> TensorType:
+        """What the view is of."""
+        return TensorType(self.view.base, self.precision, self.scale)
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Where an operator's result can be read, once the last calls of the node `producer` have run."""
+
+    producer: int
+    port: Port
+
+
+@dataclass(frozen=True)
+class Host:
+    tile_count: int
+    weights: tuple[Port, ...]
+    """Written once."""
+    inputs: tuple[Port, ...]
+    """Written before each call."""
+    outputs: tuple[Port, ...]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Calls whose operands are addresses, and the node that they work for."""
+
+    node: int
+    calls: Calls
+    stride_bytes: Ints | None
+    """What each iteration adds to the operands, unless none moves."""
+
+    def during(self, iteration: int) -> Calls:
+        if self.stride_bytes is None:
+            return self.calls
+        return dataclasses.replace(self.calls, operands=self.calls.operands + iteration * self.stride_bytes)
+
+
+@dataclass(frozen=True)
+class CodeStep:
+    """A compute phase. The package's next exchange follows it if `exchanges`."""
+
+    batches: tuple[Batch, ...]
+    exchanges: bool
+    cadence: Cadence
+
+
+@dataclass(frozen=True)
+class PlacedRows:
+    exchanges: tuple[Rows, ...]
+    patches: tuple[Patches, ...]
+    address: Ints
+    """By exchange and tile."""
+
+
+@dataclass(frozen=True)
+class BufferTable:
+    """Arrays by buffer; `address` and `size_bytes` by tile too. `first` and `last` are moments."""
+
+    node: Ints
+    labels: tuple[str, ...]
+    roles: tuple[str, ...]
+    interleaved: Bools
+    first: Ints
+    last: Ints
+    address: Ints
+    size_bytes: Ints
+
+
+@dataclass(frozen=True)
+class Weights:
+    """Each weight's values and each input's test values, by node."""
+
+    seed: int
+    data: dict[int, Data]
+
+
+class Decision(NamedTuple):
+    name: str
+    value: str | int | bool
+
+
+@dataclass(frozen=True)
+class OperatorNote:
+    node: int
+    decisions: tuple[Decision, ...]
+    layout: str
+    buffer: int
+    reuse: str
+
+
+@dataclass(frozen=True)
+class TaskNote:
+    superstep: int
+    moment: int
+    node: int
+    what: str
+    buffers: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Notes:
+    """The plan, for people. Nothing that runs or checks a package reads it."""
+
+    operators: tuple[OperatorNote, ...]
+    tasks: tuple[TaskNote, ...]
+
+
+@dataclass(frozen=True)
+class Contents:
+    """Each field is a section with a digest of its own, so that a step can depend on some and not others."""
+
+    names: Names
+    graph: Graph
+    tolerance: Tolerance
+    notes: Notes
+    probes: tuple[Probe, ...]
+    buffers: BufferTable
+    host: Host
+    calls: tuple[CodeStep, ...]
+    transfers: tuple[SteppedPhase, ...]
+    """What the rows are meant to do, in list order."""
+    rows: PlacedRows
+    weights: Weights
+    front: Front | None
+
+    def phases(self) -> list[Phase]:
+        """The intended transfers, with the source addresses of every iteration."""
+        cadences = (it.cadence for it in self.calls if it.exchanges)
+        return [it.during(range(cadence.iterations)) for it, cadence in zip(self.transfers, cadences, strict=True)]
+
+
+class Played(NamedTuple):
+    """What `check` finds that an exchange's rows do. It is not stored in a package."""
+
+    moves: Moves
+    stride_bytes: Ints | int
+    """What each iteration adds to the moves' source addresses."""

@@ -1,0 +1,248 @@
+"""Whether a package's contents make sense at all: every index in range, and every byte inside the SRAM.
+
+Checksums catch accidents. This catches a package that was written wrongly, before anything indexes with it.
+Whether a sound package also obeys the chip's rules is for `check` to say.
+"""
+
+import math
+
+import numpy as np
+
+from ipubuild.ir.calls import Calls
+from ipubuild.ir.data import Random
+from ipubuild.ir.front import CONSTANT, DTYPES, INPUT, Front
+from ipubuild.ir.graph import HOST_OPS, Graph, Op
+from ipubuild.ir.host_functions import FUNCTIONS, INDEXING
+from ipubuild.ir.kernels import KERNELS
+from ipubuild.ir.package.contents import Batch, BufferTable, Contents, Port
+from ipubuild.ir.phase import validate_phase
+from ipubuild.ir.repeat import Patches, SteppedPhase
+from ipubuild.ir.rows import Rows
+from ipubuild.ir.rules import MAX_ELEMENTS, MAX_ITERATIONS, RuleError, require_graph, require_view
+from ipubuild.ir.views import Shape
+from ipubuild.support.arrays import Array, Ints, ragged
+from ipubuild.target import memory
+from ipubuild.target.topology import MAX_TILES
+
+_SRAM_BYTES = memory.SRAM_END - memory.SRAM_START
+_MAX_MOMENT = 2**20
+
+
+class DamageError(ValueError):
+    """Says what is wrong, and in which section."""
+
+
+def require_sound(contents: Contents, where: str) -> None:
+    tile_count = contents.host.tile_count
+    _require(1 <= tile_count <= MAX_TILES, f"section host has {tile_count} tiles")
+    _graph(contents)
+    _host(contents)
+    if contents.front:
+        _front(contents.front, contents.graph)
+    _buffers(contents.buffers, tile_count, len(contents.graph.nodes))
+    for index, code_step in enumerate(contents.calls):
+        place = f"section calls, phase {index}"
+        _require(1 <= code_step.cadence.iterations <= MAX_ITERATIONS, f"{place}: its iterations are out of range")
+        for batch in code_step.batches:
+            _require(0 <= batch.node < len(contents.graph.nodes), f"{place}: a node is out of range")
+            _calls(batch, code_step.cadence.iterations, tile_count, f"{place}, kernel {batch.calls.variant.name}")
+    cadences, rows = [it.cadence for it in contents.calls if it.exchanges], contents.rows
+    agree = len(contents.transfers) == len(rows.exchanges) == len(rows.patches) == len(cadences)
+    _require(
+        agree and rows.address.shape == (len(cadences), tile_count), "its sections count the exchanges differently"
+    )
+    for index, (phase, cadence) in enumerate(zip(contents.transfers, cadences, strict=True)):
+        _transfers(phase, cadence.iterations, tile_count, where, f"section transfers, exchange {index}")
+        _rows(rows.exchanges[index], rows.patches[index], rows.address[index], f"section rows, exchange {index}")
+
+
+def _transfers(phase: SteppedPhase, iterations: int, tile_count: int, where: str, place: str) -> None:
+    validate_phase(phase.first, f"{where}: {place}")
+    _require(phase.first.tile_count == tile_count, f"{place}: it has the wrong tile count")
+    if phase.stride_bytes is not None:
+        regular = phase.stride_bytes.shape == phase.first.words.shape == phase.first.source_address.shape
+        _require(
+            regular and _within(phase.stride_bytes, 0, _SRAM_BYTES // iterations), f"{place}: a stride is out of range"
+        )
+        validate_phase(phase.during(range(iterations)), f"{where}: {place}")
+
+
+def _rows(rows: Rows, patches: Patches, address: Ints, place: str) -> None:
+    _require(rows.first.shape == (len(address) + 1,) and rows.first.dtype == np.int32, f"{place}: wrong tile count")
+    words = rows.first[1:].astype(np.int64) - rows.first[:-1]
+    divides = rows.words.shape == (rows.first[-1],) and rows.first[0] == 0 and (words >= 0).all()
+    _require(divides, f"{place}: the rows' offsets do not divide their words")
+    _in_sram(address, 4 * words, place)
+    regular = patches.word.ndim == 1 and patches.word.shape == patches.step.shape
+    _require(regular and _within(patches.word, 0, len(rows.words) - 1), f"{place}: a patch lies outside the rows")
+    _require(
+        _within(patches.step, 0, 2 * _SRAM_BYTES) and not (patches.step % 8).any(),
+        f"{place}: a patch changes more than an address",
+    )
+
+
+def _require(condition: object, fault: str) -> None:
+    if not condition:
+        raise DamageError(fault)
+
+
+def _within(values: Array, low: int, high: int) -> bool:
+    return values.dtype.itemsize >= 4 and bool(((values >= low) & (values <= high)).all())
+
+
+def _in_sram(address: Ints, size_bytes: Ints, place: str) -> None:
+    address, size_bytes = address.astype(np.int64), size_bytes.astype(np.int64)
+    outside = (size_bytes < 0) | (address < memory.SRAM_START) | (address > memory.SRAM_END - size_bytes)
+    if outside.any():
+        at = outside.argmax()
+        raise DamageError(f"{place}: {size_bytes.flat[at]} bytes at {address.flat[at]:#x} lie outside the SRAM")
+
+
+def _graph(contents: Contents) -> None:
+    graph, names, weights = contents.graph, contents.names, contents.weights
+    try:
+        require_graph(graph)
+    except RuleError as error:
+        raise DamageError(f"section graph is inconsistent ({error})") from None
+    counts = len(names.nodes), len(names.outputs)
+    _require(counts == (len(graph.nodes), len(graph.outputs)), "section names does not match the graph")
+    notes, buffer_count = contents.notes, len(contents.buffers.labels)
+    noted = [it.node for it in notes.operators] + [it.node for it in notes.tasks]
+    known = all(it.buffers and all(0 <= index < buffer_count for index in it.buffers) for it in notes.tasks)
+    _require(known, "section notes does not match the buffers")
+    _require(all(0 <= node < len(graph.nodes) for node in noted), "section notes does not match the graph")
+    _require(weights.seed >= 0, "section weights has a negative seed")
+    for index, node in enumerate(graph.nodes):
+        if node.op in HOST_OPS:
+            data = weights.data.get(index)
+            fits = isinstance(data, Random) or (data is not None and data.shape == node.type.shape)
+            _require(fits, f"section weights has no values for {names.nodes[index]}")
+
+
+def _front(front: Front, graph: Graph) -> None:
+    for index, step in enumerate(front.steps):
+        place, value = f"section front, step {index}", front.constants.get(index)
+        _require(step.function in {INPUT, CONSTANT, *FUNCTIONS}, f"{place}: there is no such function")
+        _require(all(0 <= it < index for it in step.operands), f"{place}: an operand is out of order")
+        _require(step.function not in INDEXING or len(step.operands) == 2, f"{place}: it needs two operands")
+        sized = min(step.shape, default=0) >= 0 and math.prod(step.shape) <= MAX_ELEMENTS
+        _require(sized and step.dtype in DTYPES, f"{place}: its type is out of range")
+        _require(step.function != CONSTANT or (value is not None and value.shape == step.shape), f"{place}: no values")
+    fed = [front.steps[it].shape if 0 <= it < len(front.steps) else None for it in front.feeds]
+    agree = fed == [it.type.shape for it in graph.nodes if it.op is Op.INPUT]
+    agree = agree and len(front.output_dtypes) == len(graph.outputs) and set(front.output_dtypes) <= set(DTYPES)
+    _require(agree, "section front does not match the graph")
+
+
+def _host(contents: Contents) -> None:
+    host, graph = contents.host, contents.graph
+
+    def require(port: Port, node: int, shape: Shape, place: str, op: Op | None = None) -> None:
+        known = 0 <= node < len(graph.nodes) and op in (None, graph.nodes[node].op)
+        _require(
+            known and graph.nodes[node].type == (shape, port.precision, port.scale), f"{place} does not match the graph"
+        )
+        _port(port, port.view.shape if op else port.view.base, host.tile_count, place)
+
+    for op, ports in ((Op.WEIGHT, host.weights), (Op.INPUT, host.inputs)):
+        for port in ports:
+            shape = (port.iterations,) * (port.iterations != 0) + port.view.base
+            require(port, port.index, shape, f"section host, {op} {port.index}", op)
+    _require(len(host.outputs) == len(graph.outputs), "section host has the wrong outputs")
+    for position, (port, node) in enumerate(zip(host.outputs, graph.outputs, strict=True)):
+        require(port, node, port.view.shape, f"section host, output {position}")
+    working = {batch.node for code_step in contents.calls for batch in code_step.batches}
+    for probe in contents.probes:
+        _require(probe.producer in working, f"section probes: node {probe.producer} has no calls")
+        require(probe.port, probe.port.index, probe.port.view.shape, f"section probes, node {probe.port.index}")
+
+
+def _port(port: Port, shape: tuple[int, ...], tile_count: int, place: str) -> None:
+    try:
+        require_view(port.view)
+    except RuleError as error:
+        raise DamageError(f"{place}: its view is inconsistent ({error})") from None
+    boxes, shards = (
+        (port.start, port.stop, port.extent),
+        (port.block, port.first, port.size, port.tile, port.address, port.stride_bytes),
+    )
+    regular = all(it.shape == (*port.start.shape[:1], len(shape)) and _within(it, 0, 2**31) for it in boxes)
+    regular &= all(it.ndim == 1 and it.shape == port.block.shape for it in shards)
+    _require(regular and len(shape), f"{place}: its arrays differ in shape")
+    inside = (port.start <= port.stop) & (port.stop <= shape) & (port.stop - port.start <= port.extent)
+    sizes = port.extent.astype(float).prod(axis=1)
+    _require(inside.all() and (sizes <= tile_count * _SRAM_BYTES).all(), f"{place}: a block lies outside its tensor")
+    for axis in range(len(shape)):
+        unit = 1
+        digits = sorted((it for it in port.digits if it.axis == axis), key=lambda it: (it.unit, it.radix == 0))
+        for digit in digits:
+            _require(
+                0 < digit.unit == unit < 2**31 and (digit.radix > 0) != (digit is digits[-1]),
+                f"{place}: bad element order",
+            )
+            unit *= digit.radix
+        _require(
+            digits and unit == 0 and not (port.extent[:, axis] % digits[-1].unit).any(), f"{place}: bad element order"
+        )
+    _require(all(0 <= it.axis < len(shape) for it in port.digits), f"{place}: bad element order")
+    known = _within(port.block, 0, len(sizes) - 1) and _within(port.tile, 0, tile_count - 1)
+    known = known and _within(port.first, 0, 2**31) and _within(port.size, 0, _SRAM_BYTES)
+    _require(
+        known and (port.first.astype(float) + port.size <= sizes[port.block]).all(),
+        f"{place}: a shard lies outside its block",
+    )
+    _require(_within(port.stride_bytes, 0, _SRAM_BYTES), f"{place}: a stride is out of range")
+    reach = port.stride_bytes.astype(np.int64) * max(port.iterations - 1, 0)
+    _in_sram(port.address, port.size * port.precision.size_bytes + reach, place)
+
+
+def _buffers(table: BufferTable, tile_count: int, node_count: int) -> None:
+    count = len(table.labels)
+    regular = all(it.shape == (count,) for it in (table.node, table.interleaved, table.first, table.last))
+    regular &= len(table.roles) == count and table.address.shape == table.size_bytes.shape == (count, tile_count)
+    _require(regular, "section buffers: its arrays differ in shape")
+    known = _within(table.node, 0, node_count - 1) and all(
+        _within(it, 0, _MAX_MOMENT) for it in (table.first, table.last)
+    )
+    _require(known, "section buffers: a node or a moment is out of range")
+    held = table.size_bytes != 0
+    _in_sram(table.address[held], table.size_bytes[held], "section buffers")
+
+
+def _calls(batch: Batch, iterations: int, tile_count: int, place: str) -> None:
+    calls, strides = batch.calls, batch.stride_bytes
+    _require(abs(calls.variant.scale) <= 32 and calls.variant.epsilon >= 0, f"{place}: a constant is out of range")
+    _require(calls.variant.name in KERNELS, f"{place}: there is no such kernel")
+    kernel, count = calls.variant.kernel, calls.tile.size
+    _require(
+        kernel.takes(calls.variant), f"{place}: it has no {calls.variant.precision} to {calls.variant.result} form"
+    )
+    regular = calls.tile.ndim == 1 and calls.arguments.shape == (count, kernel.argument_count)
+    regular &= all(it.dtype == np.int32 for it in (calls.tile, calls.arguments, calls.operands))
+    _require(regular and _within(calls.tile, 0, tile_count - 1), f"{place}: its tiles or arguments are malformed")
+    shapes = calls.arguments[:, : len(kernel.shape_names)]
+    _require(_within(shapes, 0, _SRAM_BYTES) and (calls.arguments >= 0).all(), f"{place}: a size is out of range")
+    _require(np.all(kernel.legal(calls.variant, *calls.arguments.T)), f"{place}: it cannot take these sizes")
+    _require(calls.operands.shape == calls.operand_bytes.shape, f"{place}: it has the wrong number of operands")
+    _in_sram(calls.operands, calls.operand_bytes, place)
+    if strides is not None:
+        regular = strides.shape == calls.operands.shape and strides.dtype == np.int32
+        _require(regular and _within(strides, 0, _SRAM_BYTES // iterations), f"{place}: a stride is out of range")
+        _in_sram(batch.during(iterations - 1).operands, calls.operand_bytes, place)
+    if calls.variant.name == "rearrange":
+        _rearrangement(calls, place)
+
+
+def _rearrangement(calls: Calls, place: str) -> None:
+    table, fault = calls.table, f"{place}: its table leads outside its operands"
+    if table is None or table.ndim != 2 or table.shape[1] % 3 != 2 or table.dtype != np.int32:
+        raise DamageError(fault)
+    cases = np.unique(calls.arguments.astype(np.int64), axis=0)
+    first_row, end_row = cases[:, 2:].T
+    _require(_within(table, 0, _SRAM_BYTES) and (first_row <= end_row).all() and (end_row <= len(table)).all(), fault)
+    case, index = ragged(end_row - first_row)
+    rows = table[first_row[case] + index].astype(np.int64)
+    counts = rows[:, 2::3]
+    _require((counts > 0).all() and (counts.prod(axis=1, dtype=float) <= cases[case, 0]).all(), fault)
+    for side in (0, 1):
+        _require((rows[:, side] + ((counts - 1) * rows[:, 3 + side :: 3]).sum(axis=1) < cases[case, side]).all(), fault)

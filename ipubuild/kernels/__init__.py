@@ -1,0 +1,1 @@
+"""The tile kernels: what each costs."""

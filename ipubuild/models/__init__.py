@@ -1,1 +1,0 @@
-"""Where graphs come from: the built-in models, checkpoints and ONNX files."""

@@ -1,1 +1,0 @@
-"""Scoring, the package format and its checks."""

@@ -1,1 +1,0 @@
-"""Operator plans, their execution stages, their prices and the search."""

@@ -1,0 +1,1 @@
+"""From chosen plans to one program of per-tile work."""

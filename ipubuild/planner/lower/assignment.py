@@ -1,0 +1,110 @@
+"""The buffer planner: lifetimes, and which results take over a buffer that is no longer needed."""
+
+import dataclasses
+import itertools
+
+import numpy as np
+
+from ipubuild.ir.buffers import Buffer, Role
+from ipubuild.ir.outline import Outline, Reuse, Superstep, Task, moments
+
+_RECYCLING_MOMENTS = 3
+"""Holding a freed buffer for longer would waste it. Placement reuses such addresses instead."""
+
+
+def assign_buffers(draft: Outline) -> Outline:
+    """Turn an outline with one buffer per result into one with lifetimes and as few buffers as is safe.
+
+    Views and aliases share their owner's buffer already, so a read through any of them extends its life.
+    """
+    timeline = moments(draft.supersteps)
+    wanted = _with_lifetimes(draft, timeline)
+    buffers: list[Buffer] = []
+    became: dict[int, int] = {}
+    reuse: dict[int, Reuse] = {}
+
+    def settle(index: int, taken: int | None, how: Reuse) -> None:
+        became[index], reuse[index] = (len(buffers), Reuse.FRESH) if taken is None else (taken, how)
+        if taken is None:
+            buffers.append(wanted[index])
+        else:
+            buffers[taken] = _joined(buffers[taken], wanted[index])
+
+    for binding in draft.writes:
+        settle(binding.buffer, None, Reuse.FRESH)
+    recent: list[int] = []
+    for moment, tasks in enumerate(timeline):
+        for task, index in [(it, written) for it in tasks for written in it.written]:
+            if index in became:
+                continue
+            operands = [became[it] for it in task.may_overwrite if index == task.buffers[0]]
+            taken = _first_free(operands, buffers, wanted[index], moment)
+            if taken is not None:
+                settle(index, taken, Reuse.IN_PLACE)
+                continue
+            recent = [it for it in recent if buffers[it].last >= moment - _RECYCLING_MOMENTS]
+            alike = [it for it in recent if buffers[it][:2] == wanted[index][:2]]
+            settle(index, _first_free(alike, buffers, wanted[index], moment - 1), Reuse.RECYCLED)
+            recent.append(became[index])
+    return _renumbered(draft, tuple(buffers), became, reuse)
+
+
+def _with_lifetimes(draft: Outline, timeline: list[tuple[Task, ...]]) -> list[Buffer]:
+    first: dict[int, int] = {binding.buffer: 0 for binding in draft.writes}
+    last, written_by_host = dict(first), set(first)
+    for moment, tasks in enumerate(timeline):
+        for index in (index for task in tasks for index in task.buffers):
+            first.setdefault(index, moment)
+            last[index] = moment
+    # What a Repeat takes from outside, it needs again in every iteration.
+    end = 0
+    for cadence, supersteps in itertools.groupby(draft.supersteps, lambda it: it.cadence):
+        start, end = end, end + len(moments(tuple(supersteps)))
+        if cadence.loop is not None:
+            outside = written_by_host | {index for index, moment in first.items() if moment < start}
+            last.update({index: end - 1 for index in outside if start <= last[index] < end})
+    last.update({binding.buffer: end for binding in draft.reads})
+    return [
+        it._replace(first=0, last=end) if it.role.persistent else it._replace(first=first[index], last=last[index])
+        for index, it in enumerate(draft.buffers)
+    ]
+
+
+def _first_free(candidates: list[int], buffers: list[Buffer], wanted: Buffer, moment: int) -> int | None:
+    """A candidate that nothing needs after `moment`, and that has the wanted size, give or take an overread."""
+    if wanted.role is not Role.ACTIVATION:
+        return None
+    for index in candidates:
+        if buffers[index].last <= moment and np.abs(buffers[index].size_bytes - wanted.size_bytes).max() <= 32:
+            return index
+    return None
+
+
+def _joined(buffer: Buffer, successor: Buffer) -> Buffer:
+    return buffer._replace(
+        size_bytes=np.maximum(buffer.size_bytes, successor.size_bytes),
+        alignment=max(buffer.alignment, successor.alignment),
+        interleaved=buffer.interleaved or successor.interleaved,
+        last=successor.last,
+    )
+
+
+def _renumbered(
+    draft: Outline, buffers: tuple[Buffer, ...], became: dict[int, int], reuse: dict[int, Reuse]
+) -> Outline:
+    def tasks(old: tuple[Task, ...]) -> tuple[Task, ...]:
+        return tuple(Task(it.node, it.part, it.subject, tuple(became[index] for index in it.buffers)) for it in old)
+
+    return dataclasses.replace(
+        draft,
+        supersteps=tuple(Superstep(tasks(it.compute), tasks(it.exchange), it.cadence) for it in draft.supersteps),
+        buffers=buffers,
+        writes=tuple(it._replace(buffer=became[it.buffer]) for it in draft.writes),
+        reads=tuple(it._replace(buffer=became[it.buffer]) for it in draft.reads),
+        results={
+            node: it._replace(
+                buffer=became[it.buffer], reuse=it.reuse if it.reuse is Reuse.REFERENCE else reuse[it.buffer]
+            )
+            for node, it in draft.results.items()
+        },
+    )

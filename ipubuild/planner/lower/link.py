@@ -1,0 +1,89 @@
+"""Linking: a finalist's outline, its expansions and its transfer plans become one program."""
+
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ipubuild.engine.encoding import Ref, refer
+from ipubuild.engine.step import step
+from ipubuild.ir.calls import Calls
+from ipubuild.ir.hop import Hop
+from ipubuild.ir.outline import Outline, Part, Task
+from ipubuild.ir.program import Demands, Launch, Program, ProgramStep, Send, Separation
+from ipubuild.planner.convert.traffic import PHASE_ROW_BYTES, summarize
+from ipubuild.planner.convert.transfers import TransferPlan
+from ipubuild.support.arrays import Bools, Ints
+
+
+class Linked(NamedTuple):
+    program: Ref[Program]
+    demands: Ref[Demands]
+
+
+@step(layer="link")
+def link(outline: Outline, expansions: tuple[tuple[Calls, ...], ...], plans: tuple[TransferPlan, ...]) -> Linked:
+    """`expansions` and `plans` answer `outline.works()` and `outline.hops()`, in order."""
+    program = link_program(outline, expansions, plans)
+    return Linked(refer(program), refer(Demands(outline.buffers, _separations(program), _row_bytes(program))))
+
+
+def link_program(
+    outline: Outline, expansions: tuple[tuple[Calls, ...], ...], plans: tuple[TransferPlan, ...]
+) -> Program:
+    calls = dict(zip(itertools.chain(*outline.works()), itertools.chain(*expansions), strict=True))
+    transfers = dict(zip(outline.hops(), plans, strict=True))
+
+    def launches(task: Task) -> list[Launch]:
+        if isinstance(task.subject, Hop):
+            plan = transfers[task.subject]
+            batches = plan.before if task.part is Part.BEFORE else plan.after
+        else:
+            batches = (calls[task.subject],)
+        return [Launch(batch, task.buffers[: batch.operands.shape[1]], task.node) for batch in batches]
+
+    steps = tuple(
+        ProgramStep(
+            tuple(launch for task in compute for launch in launches(task)),
+            tuple(Send(transfers[task.subject], *task.buffers) for task in exchange if isinstance(task.subject, Hop)),
+            cadence,
+        )
+        for compute, exchange, cadence in outline.supersteps
+    )
+    strides = {index: it.stride_bytes for index, it in enumerate(outline.buffers) if it.stride_bytes is not None}
+    return Program(outline.tile_count, steps, strides)
+
+
+def _row_bytes(program: Program) -> Ints:
+    row_bytes = np.zeros(program.tile_count, np.int64)
+    for _, sends, _ in program.steps:
+        row_bytes += PHASE_ROW_BYTES * bool(sends)
+        row_bytes += sum(summarize(send.plan, program.tile_count).row_bytes for send in sends)
+    return row_bytes
+
+
+def _separations(program: Program) -> tuple[Separation, ...]:
+    found: dict[tuple[int, int, bool], Bools] = {}
+    for program_step in program.steps:
+        for first, second, tiles, required in _wishes(program_step, program.tile_count):
+            if first != second and tiles.any():
+                key = min(first, second), max(first, second), required
+                found[key] = found.get(key, tiles) | tiles
+    return tuple(Separation(first, second, tiles, required) for (first, second, required), tiles in found.items())
+
+
+def _wishes(program_step: ProgramStep, tile_count: int) -> Iterator[Separation]:
+    def mask(tiles: Ints) -> Bools:
+        return np.bincount(tiles.ravel(), minlength=tile_count) > 0
+
+    for calls, buffers, _ in program_step.launches:
+        for first, second in calls.variant.kernel.apart:
+            yield Separation(buffers[first], buffers[second], mask(calls.tile), required=True)
+    readers, writers = [], []
+    for plan, target, source in program_step.sends:
+        yield Separation(source, target, mask(plan.messages.source_tile[plan.loopback]), required=True)
+        readers.append((source, mask(plan.messages.source_tile)))
+        writers.append((target, mask(plan.receivers[np.unique(plan.messages.holder)])))
+    for (source, senders), (target, receivers) in itertools.product(readers, writers):
+        yield Separation(source, target, senders & receivers, required=False)

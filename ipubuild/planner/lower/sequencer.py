@@ -1,0 +1,95 @@
+"""Puts tasks into phases, with as few exchanges as their dependencies allow."""
+
+import numpy as np
+
+from ipubuild.ir.buffers import Buffer, Role
+from ipubuild.ir.hop import Hop
+from ipubuild.ir.kernels import GEMM_OVERREAD
+from ipubuild.ir.outline import Cadence, Part, Superstep, Task
+from ipubuild.ir.stages import Storage
+from ipubuild.ir.work import Work
+from ipubuild.planner.convert.traffic import traffic_of
+from ipubuild.support.arrays import Ints, round_up
+
+_ALIGNMENT = 8
+"""Enough for paired transfers, and for all kernels but those that ask for more."""
+_STRIDE_ALIGNMENT = 32
+
+
+class Sequencer:
+    """Every result gets a new buffer here. Lifetimes and reuse are settled afterwards, by `assign_buffers`."""
+
+    def __init__(self) -> None:
+        self.buffers: list[Buffer] = []
+        self.supersteps: list[Superstep] = []
+        self.cadence = Cadence()
+        self._compute: list[Task] = []
+        self._exchange: list[Task] = []
+        self._after: list[Task] = []
+        self._overread: set[int] = set()
+        self.row_bytes: Ints | int = 0
+
+    def allocate(self, node: int, storage: Storage, role: Role = Role.ACTIVATION, interleaved: bool = False) -> int:
+        size_bytes = storage.layout.tile_sizes * np.int64(storage.precision.size_bytes * storage.depth)
+        return self._allocate(node, storage.label, size_bytes, role, interleaved)
+
+    def step(self, index: int, iterations: int) -> None:
+        """Give a buffer one part for each iteration."""
+        stride_bytes = round_up(self.buffers[index].size_bytes, _STRIDE_ALIGNMENT)
+        self.buffers[index] = self.buffers[index]._replace(
+            size_bytes=stride_bytes * iterations, stride_bytes=stride_bytes
+        )
+
+    def compute(self, node: int, work: Work, buffers: tuple[int, ...], may_overwrite: tuple[int, ...]) -> None:
+        """Add a kernel, and make its buffers meet its demands."""
+        if self._exchange or self._after:
+            self.barrier()
+        kernel = work.variant.kernel
+        for operand, index in enumerate(buffers):
+            buffer = self.buffers[index]
+            size_bytes = buffer.size_bytes
+            if operand in kernel.overread and index not in self._overread:
+                self._overread.add(index)
+                size_bytes = size_bytes + (size_bytes > 0) * GEMM_OVERREAD * work.variant.size_bytes
+            alignment = max(buffer.alignment, kernel.alignment)
+            interleaved = buffer.interleaved or operand in kernel.interleaved
+            self.buffers[index] = buffer._replace(size_bytes=size_bytes, alignment=alignment, interleaved=interleaved)
+        self._compute.append(Task(node, Part.KERNEL, work, buffers, may_overwrite))
+
+    def hop(self, node: int, hop: Hop, source: int, target: int) -> None:
+        traffic = traffic_of(hop)
+        self.row_bytes += traffic.row_bytes.astype(np.int64)
+        # The fabric can forward what it received in the same exchange. A kernel must wait for the barrier.
+        unfinished = self._after + self._exchange * traffic.has_local_work
+        if any(task.buffers[0] == source for task in unfinished):
+            self.barrier()
+        landing = target
+        if hop.staged:
+            landing = self._allocate(node, "staging", traffic.staging_bytes, Role.ACTIVATION, interleaved=False)
+            self._after.append(Task(node, Part.AFTER, hop, (target, landing)))
+        if traffic.has_local_work:
+            self._compute.append(Task(node, Part.BEFORE, hop, (landing, source)))
+        if traffic.messages:
+            self._exchange.append(Task(node, Part.SEND, hop, (landing, source)))
+
+    def barrier(self) -> None:
+        """Finish all hops that are under way."""
+        if self._exchange:
+            self._close()
+        self._compute += self._after
+        self._after = []
+
+    def begin(self, cadence: Cadence) -> None:
+        """End the current phase, and say when those that follow run."""
+        self.barrier()
+        if self._compute:
+            self._close()
+        self.cadence = cadence
+
+    def _close(self) -> None:
+        self.supersteps.append(Superstep(tuple(self._compute), tuple(self._exchange), self.cadence))
+        self._compute, self._exchange = [], []
+
+    def _allocate(self, node: int, label: str, size_bytes: Ints, role: Role, interleaved: bool) -> int:
+        self.buffers.append(Buffer(node, label, role, size_bytes, _ALIGNMENT, interleaved, 0, 0))
+        return len(self.buffers) - 1

@@ -1,0 +1,158 @@
+"""From an attention plan to its layouts and execution stages."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from ipubuild.ir import views
+from ipubuild.ir.kernels import F16, F32, Variant
+from ipubuild.ir.layout.layout import Axis, Cut, Layout, ResolvedLayout, Sharing, resolve
+from ipubuild.ir.layout.order import Order
+from ipubuild.ir.layout.spread import ROW_GRAIN, as_matrix, part_counts
+from ipubuild.ir.stages import Compute, Execution, ExecutionWriter, Storage
+from ipubuild.ir.views import Move
+from ipubuild.ir.work import Elementwise, Merge, Product, Softmax
+from ipubuild.planner.domain import Signature
+from ipubuild.planner.ops.attention import AttentionPlan, Method, Sizes
+from ipubuild.planner.ops.gemm_plan import Factor, Orientation, problem_of
+from ipubuild.planner.ops.gemm_stages import amp_left, amp_right, write_gemm
+from ipubuild.support.arrays import ceil_div, round_up
+
+QUERY, KEY, VALUE, MASK, SCORES, PROBABILITIES, PRODUCT = range(7)
+"""The conversions, as plan files number their routes."""
+KEY_BLOCK, VALUE_BLOCK = SCORES, PROBABILITIES
+
+_PANEL = F16.panel
+
+
+class _Rows(NamedTuple):
+    """Layouts in which each tile has whole rows of some heads' queries."""
+
+    sizes: Sizes
+    tile_count: int
+    heads: Cut
+    queries: Cut
+
+    @classmethod
+    def of(cls, sizes: Sizes, tile_count: int) -> "_Rows":
+        options = part_counts([sizes.heads, sizes.queries], tile_count)
+        matrices, rows = ceil_div(np.array(sizes[:2]), options).T
+        heads, queries = options[np.lexsort((matrices, matrices * (rows + 1)))[0]].tolist()
+        return cls(sizes, tile_count, Cut(heads, queries), Cut(queries, 1))
+
+    def storage(self, label: str, width: int, order: Order, grain: int, *window: Cut) -> Storage:
+        axes = Axis(1, (self.heads,)), Axis(1, (self.queries,)), Axis(grain, window)
+        return Storage(label, resolve((*self.sizes[:2], width), Layout(self.tile_count, axes, order)), F16)
+
+    def panels(self, label: str, width: int, *window: Cut) -> Storage:
+        return self.storage(label, width, amp_left(F16), _PANEL, *window)
+
+    def statistics(self) -> Storage:
+        return self.storage("statistics", 2, Order(), 2)._replace(precision=F32)
+
+    def state(self) -> Storage:
+        return self.storage("state", round_up(self.sizes.values, 2) + 2, Order(), 2)._replace(precision=F32)
+
+    def result(self) -> Storage:
+        return self.storage("result", self.sizes.values, Order(), ROW_GRAIN)
+
+    def right(self, operand: int, *window: Cut) -> ResolvedLayout:
+        """Keys or values, or a window on them, for all the tiles of each head."""
+        keys, other = Axis(_PANEL, window), Axis(_PANEL)
+        if operand == KEY:
+            shape, axes = (self.sizes.depth, self.sizes.keys), (other, keys)
+        else:
+            shape, axes = (self.sizes.keys, self.sizes.values), (keys, other)
+        layout = Layout(self.tile_count, (Axis(1, (self.heads,)), *axes), amp_right(F16), self.queries)
+        return resolve((self.sizes.heads, *shape), layout)
+
+
+@functools.lru_cache(maxsize=128)
+def attention_stages(signature: Signature, plan: AttentionPlan, tile_count: int) -> Execution:
+    sizes, writer = Sizes.of(signature), ExecutionWriter()
+    stacks = [(sizes.heads, *it.type.shape[-2:]) for it in signature.operands[:MASK]]
+    moves: list[tuple[Move, ...]] = [(views.reshape(shape),) for shape in stacks]
+    moves[KEY] += (views.transpose(stacks[KEY], (0, 2, 1)),)
+    scores = (*signature.result.shape[:-1], sizes.keys)
+    moves.append((views.broadcast(scores), views.reshape((*sizes[:2], sizes.keys))))
+    factors = [Factor(index, it.origin, moves[index]) for index, it in enumerate(signature.operands)]
+    write = _write_materialized if plan.method is Method.MATERIALIZED else _write_blocked
+    result = write(writer, plan, _Rows.of(sizes, tile_count), factors)
+    return writer.finish(result, (views.reshape(signature.result.shape),))
+
+
+@functools.lru_cache(maxsize=128)
+def softmax_stages(signature: Signature, tile_count: int) -> Execution:
+    """Attention's own two kernels, with no product between them."""
+    (count, width), writer = as_matrix(signature.result.shape), ExecutionWriter()
+    rows = _Rows.of(Sizes(1, count, width, 1, width), tile_count)
+    scores = writer.fetch(rows.panels("scores", width), 0, (views.reshape((1, count, width)),))
+    result = _normalized(writer, rows, *_softmax(writer, rows, scores, []))
+    return writer.finish(result, (views.reshape(signature.result.shape),))
+
+
+def _write_materialized(writer: ExecutionWriter, plan: AttentionPlan, rows: _Rows, factors: list[Factor]) -> int:
+    sizes = rows.sizes
+
+    def multiply(name: str, left: Factor, right: Factor) -> int:
+        problem = problem_of(sizes.product(name), Orientation.NORMAL)._replace(left=left, right=right)
+        return write_gemm(writer, problem, plan.gemm(name), rows.tile_count)
+
+    scores = multiply("qk", factors[QUERY], factors[KEY])
+    scores = writer.fetch(rows.panels("scores", sizes.keys), SCORES, (), source=scores)
+    probabilities, statistics = _softmax(writer, rows, scores, factors[MASK:])
+    product = multiply("pv", Factor(PROBABILITIES, factors[VALUE].origin, (), probabilities), factors[VALUE])
+    product = writer.fetch(rows.panels("weighted values", sizes.values), PRODUCT, (), source=product)
+    return _normalized(writer, rows, product, statistics)
+
+
+def _normalized(writer: ExecutionWriter, rows: _Rows, weighted: int, statistics: int) -> int:
+    result = writer.buffer(rows.result())
+    merge = Merge(writer.layout(result), rows.sizes.values, first=True, last=True)
+    writer.add(Compute(merge, (result, weighted, statistics, result)))
+    return result
+
+
+def _write_blocked(writer: ExecutionWriter, plan: AttentionPlan, rows: _Rows, factors: list[Factor]) -> int:
+    sizes, gemm = rows.sizes, Variant("gemm_interleaved", F16, F16)
+    blocks = ceil_div(ceil_div(sizes.keys, _PANEL), ceil_div(plan.block, _PANEL))
+    queries = writer.fetch(rows.panels("queries", sizes.depth), QUERY, factors[QUERY].moves)
+    # Keys and values are put in order once, spread over the head's tiles. Blocks are then plain multicasts.
+    keys, values = (
+        writer.fetch(Storage(label, rows.right(it).shared_as(Sharing.SLICES), F16), it, factors[it].moves)
+        for label, it in (("keys", KEY), ("values", VALUE))
+    )
+    state, result = writer.buffer(rows.state()), writer.buffer(rows.result())
+
+    def multiply(storage: Storage, left: int, right: int) -> int:
+        product = writer.buffer(storage)
+        writer.add(
+            Compute(Product(gemm, storage.layout, writer.layout(left), accumulate=False), (product, left, right))
+        )
+        return product
+
+    for index in range(blocks):
+        window, first, last = Cut(blocks, only=index), index == 0, index == blocks - 1
+        key_block = writer.fetch(Storage("key block", rows.right(KEY, window), F16), KEY_BLOCK, (), source=keys)
+        value_block = writer.fetch(
+            Storage("value block", rows.right(VALUE, window), F16), VALUE_BLOCK, (), source=values
+        )
+        scores = multiply(rows.panels("scores", sizes.keys, window), queries, key_block)
+        probabilities, statistics = _softmax(writer, rows, scores, factors[MASK:])
+        product = multiply(rows.panels("weighted values", sizes.values), probabilities, value_block)
+        merged = result if last else state
+        merge = Merge(writer.layout(merged), sizes.values, first, last)
+        writer.add(Compute(merge, (merged, product, statistics, merged if first else state)))
+    return result
+
+
+def _softmax(writer: ExecutionWriter, rows: _Rows, scores: int, masks: list[Factor]) -> tuple[int, int]:
+    layout = writer.layout(scores)
+    for it in masks:
+        mask = writer.fetch(Storage("mask", layout, F16), MASK, it.moves)
+        unmasked, scores = scores, writer.buffer(Storage("masked scores", layout, F16))
+        writer.add(Compute(Elementwise(Variant("mask", F16, F16), layout, 2), (scores, unmasked, mask), (unmasked,)))
+    probabilities, statistics = writer.buffer(Storage("probabilities", layout, F16)), writer.buffer(rows.statistics())
+    writer.add(Compute(Softmax(layout, rows.sizes.depth), (probabilities, statistics, scores), (scores,)))
+    return probabilities, statistics

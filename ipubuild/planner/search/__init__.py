@@ -1,0 +1,1 @@
+"""The search for the plans that make the fastest program that fits."""

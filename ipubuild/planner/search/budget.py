@@ -1,0 +1,34 @@
+"""How much of a tile one operator's plans may take, and which graphs no plan could ever fit."""
+
+import math
+
+from ipubuild.ir.buffers import Crowding, Role
+from ipubuild.ir.graph import Graph, Op
+from ipubuild.target import memory
+
+ROOM_BYTES = memory.TILE_BUDGET_BYTES - memory.CODE_BYTES - memory.STANDARD_ELEMENT_BYTES
+"""What buffers can use on a tile whose rows take one element."""
+
+BUDGETS_BYTES = tuple(int(share * ROOM_BYTES) for share in (1, 0.75, 0.55, 0.4, 0.28, 0.18, 0.1, 0))
+"""Plans for a smaller budget are generated only if those for the larger ones do not fit together."""
+
+SPARE_STEP_BYTES = memory.INTERLEAVED_ELEMENT_BYTES
+"""How much more the search must leave free each time that none of its finalists can be placed."""
+
+
+def least_crowding(graph: Graph, tile_count: int) -> Crowding:
+    """What some tile must hold under any plan: its share of the weights, and of the largest tensor."""
+    needed = graph.needed_for(graph.outputs)
+    partly_used = graph.needed_for(it for it in needed if graph.nodes[it].op is Op.SLICE)
+
+    def share(index: int, role: Role) -> tuple[int, str, Role, int]:
+        shape, precision, _ = graph.nodes[index].type
+        return index, "even share", role, math.prod(shape) * precision.size_bytes // tile_count
+
+    whole = {index: graph.nodes[index].op for index in set(needed) - set(partly_used)}
+    live = [share(index, Role.WEIGHT) for index, op in sorted(whole.items()) if op is Op.WEIGHT]
+    others = [
+        share(index, Role.ACTIVATION) for index, op in sorted(whole.items()) if op in (Op.INPUT, Op.GEMM, Op.ATTENTION)
+    ]
+    live += sorted(others, key=lambda it: -it[3])[:1]
+    return Crowding(0, 0, tuple(live), memory.CODE_BYTES, memory.TILE_BUDGET_BYTES, interleaved_only=False)

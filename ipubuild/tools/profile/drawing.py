@@ -1,0 +1,91 @@
+"""The data that the page's scripts draw. `assets/data.js` reads it."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from ipubuild.kernels.prices import LOOP_OVERHEAD
+from ipubuild.support.arrays import Ints
+from ipubuild.support.text import printable
+from ipubuild.target import memory
+from ipubuild.tools.profile.phases import ProfiledPhase
+from ipubuild.tools.profile.summary import Profile
+
+
+class _Columns:
+    """Arrays by tile, which are most of the page. Each is stored once, with `[value, count]` for a run of values."""
+
+    def __init__(self) -> None:
+        self.stored: list[list[int | list[int]]] = []
+        self._numbers: dict[bytes, int] = {}
+
+    def add(self, values: Ints) -> int:
+        number = self._numbers.setdefault(values.astype(np.int64).tobytes(), len(self.stored))
+        if number == len(self.stored):
+            runs = ((value, len(list(run))) for value, run in itertools.groupby(values.tolist()))
+            self.stored.append([value if count == 1 else [value, count] for value, count in runs])
+        return number
+
+
+def drawing_data(profile: Profile, other: Profile | None) -> dict[str, Any]:
+    columns = _Columns()
+    return {
+        "tiles": profile.contents.host.tile_count,
+        "names": profile.names,
+        "loopOverhead": LOOP_OVERHEAD,
+        "phases": [_phase(it, columns) for it in profile.phases],
+        "peakParts": [[printable(name), columns.add(it)] for name, it in profile.peak_parts.items()],
+        "otherPeak": other and columns.add(other.peak_bytes),
+        **_memory(profile, columns),
+        "columns": columns.stored,
+    }
+
+
+def _phase(phase: ProfiledPhase, columns: _Columns) -> dict[str, Any]:
+    exchange = phase.exchange
+    return {
+        "loop": phase.cadence.loop,
+        "runs": phase.cadence.per_call,
+        "compute": phase.compute,
+        "shares": list(phase.shares.items()),
+        "spans": [it._asdict() | {"cycles": columns.add(it.cycles)} for it in phase.spans],
+        "exchange": exchange
+        and {
+            "horizon": exchange.horizon,
+            "overhead": exchange.overhead,
+            "lowerBound": exchange.lower_bound,
+            "shares": list(exchange.shares.items()),
+            "sending": columns.add(exchange.sending),
+            "receiving": columns.add(exchange.receiving),
+        },
+    }
+
+
+def _memory(profile: Profile, columns: _Columns) -> dict[str, Any]:
+    contents, table = profile.contents, profile.contents.buffers
+    moments = {it.moment: it for it in reversed(contents.notes.tasks)}
+    return {
+        "map": {
+            "dataStart": memory.DATA_START,
+            "codeStart": memory.CODE_START,
+            "interleavedStart": memory.INTERLEAVED_START,
+            "end": memory.SRAM_END,
+        },
+        "rowStart": columns.add(contents.rows.address.min(axis=0, initial=memory.CODE_START)),
+        "moments": [
+            {"phase": it.superstep, "node": it.node, "what": printable(it.what)} for _, it in sorted(moments.items())
+        ],
+        "buffers": [
+            {
+                "node": int(table.node[index]),
+                "label": printable(table.labels[index]),
+                "role": printable(table.roles[index]),
+                "first": int(table.first[index]),
+                "last": int(table.last[index]),
+                "address": columns.add(table.address[index] * (size_bytes > 0)),
+                "size": columns.add(size_bytes),
+            }
+            for index, size_bytes in enumerate(table.size_bytes)
+        ],
+    }

@@ -1,0 +1,98 @@
+"""The table by operator: its plan, its part of the modelled cycles, and how near it comes to the chip's peak."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ipubuild.ir.graph import Graph, Op
+from ipubuild.ir.package.contents import Contents, Decision
+from ipubuild.kernels import prices
+from ipubuild.target.precision import Precision
+from ipubuild.tools.profile.phases import ProfiledPhase, is_matrix_product
+
+
+@dataclass
+class Operator:
+    """Cycles are those of one call, so a Repeat's count once for each iteration."""
+
+    node: int
+    name: str
+    kind: str
+    type: str
+    plan: dict[str, str]
+    runs: int
+    compute: int = 0
+    exchange: int = 0
+    cycles_at_peak: float = 0
+    """What its multiply-adds would take with every tile's matrix unit at its peak."""
+    kernels: list[str] = field(default_factory=list)
+
+    @property
+    def cycles(self) -> int:
+        return self.compute + self.exchange
+
+    @property
+    def share_of_peak(self) -> float | None:
+        return self.cycles_at_peak / self.cycles if self.cycles_at_peak and self.cycles else None
+
+
+def peak_multiply_adds(precision: Precision) -> int:
+    """For each tile and cycle: what the price list charges a GEMM for one more row."""
+    depth = precision.contraction_grain
+    one, two = (prices.gemm(precision, rows, depth, 16, interleaved=True) for rows in (1, 2))
+    return int(16 * depth // (two - one))
+
+
+def profile_operators(contents: Contents, names: Sequence[str], phases: Sequence[ProfiledPhase]) -> list[Operator]:
+    """Those that do anything on the chip, in the graph's order."""
+    plans = {it.node: dict(map(_spelt, it.decisions)) for it in contents.notes.operators}
+    found: dict[int, Operator] = {}
+
+    def operator(node: int, runs: int) -> Operator:
+        kind, tensor = str(contents.graph.nodes[node].op), str(contents.graph.nodes[node].type)
+        it = found.setdefault(node, Operator(node, names[node], kind, tensor, plans.get(node, {}), runs))
+        it.runs = max(it.runs, runs)
+        return it
+
+    for phase in phases:
+        runs = phase.cadence.per_call
+        for node, cycles in phase.shares.items():
+            operator(node, runs).compute += runs * cycles
+        for node, cycles in phase.exchange.shares.items() if phase.exchange else ():
+            operator(node, runs).exchange += runs * cycles
+        for span in phase.spans:
+            found[span.node].kernels += [span.kernel] * (span.kernel not in found[span.node].kernels)
+    for node, (padded, precision) in _matrix_work(contents).items():
+        useful = _multiply_adds(contents.graph, node) or padded
+        found[node].cycles_at_peak = (
+            found[node].runs * useful / (peak_multiply_adds(precision) * contents.host.tile_count)
+        )
+    return [found[node] for node in sorted(found)]
+
+
+def _spelt(decision: Decision) -> tuple[str, str]:
+    """As in a plan file."""
+    return decision.name, str(decision.value).lower() if isinstance(decision.value, bool) else str(decision.value)
+
+
+def _matrix_work(contents: Contents) -> dict[int, tuple[int, Precision]]:
+    """By node: the multiply-adds of its kernel calls, padding included, and their precision."""
+    work: dict[int, tuple[int, Precision]] = {}
+    for batch in (batch for it in contents.calls for batch in it.batches if is_matrix_product(batch.calls.variant)):
+        before = work[batch.node][0] if batch.node in work else 0
+        padded = int(batch.calls.arguments[:, :3].prod(axis=1, dtype=np.int64).sum())
+        work[batch.node] = before + padded, batch.calls.variant.precision
+    return work
+
+
+def _multiply_adds(graph: Graph, index: int) -> int | None:
+    """Those that the operator's meaning asks for, if that is known."""
+    node = graph.nodes[index]
+    shapes = [graph.nodes[it].type.shape for it in node.operands]
+    if node.op is Op.GEMM:
+        return math.prod(node.type.shape) * shapes[0][-1]
+    if node.op is Op.ATTENTION:
+        return math.prod(node.type.shape[:-1]) * shapes[1][-2] * (shapes[1][-1] + shapes[2][-1])
+    return None

@@ -1,0 +1,40 @@
+"""Every kernel call, copy and fill of a package, as CSV."""
+
+import csv
+import functools
+import io
+
+from ipubuild.ir.kernels import Variant
+from ipubuild.ir.package.contents import CodeStep
+
+COLUMNS = ("phase", "iterations", "tile", "kernel", "precision", "shape", "cycles")
+
+
+def calls_csv(steps: tuple[CodeStep, ...]) -> bytes:
+    """Compute phase `n` comes before exchange `n`. Phases that only the first call runs have 0 iterations."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(COLUMNS)
+    for phase, code_step in enumerate(steps):
+        for calls in (batch.calls for batch in code_step.batches):
+            name, precision = calls.variant.name, _precision(calls.variant)
+            rows = zip(calls.tile.tolist(), calls.arguments.tolist(), calls.cycles.tolist(), strict=True)
+            writer.writerows(
+                (phase, code_step.cadence.per_call, tile, name, precision, _shape(calls.variant, *arguments), cycles)
+                for tile, arguments, cycles in rows
+            )
+    return text.getvalue().encode()
+
+
+@functools.lru_cache(maxsize=4096)
+def _shape(variant: Variant, *arguments: int) -> str:
+    shape = " ".join(f"{name}={value}" for name, value in zip(variant.kernel.shape_names, arguments, strict=False))
+    if variant.name == "attention_merge":
+        return f"{shape} block={('middle', 'last', 'first', 'only')[2 * arguments[2] + arguments[3]]}"
+    return shape
+
+
+def _precision(variant: Variant) -> str:
+    """A GEMM is known by its operands alone."""
+    precisions = (variant.precision,) if variant.name.startswith("gemm") else (variant.precision, variant.result)
+    return " to ".join(it.upper() for it in dict.fromkeys(precisions))

@@ -1,0 +1,117 @@
+"""What the validation logs beside a package say about it."""
+
+import enum
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ipubuild.support.table import table
+from ipubuild.support.text import printable
+from ipubuild.tools.reports.validation import BACKEND, FORMAT_VERSION
+
+_MAX_BYTES = 64 << 20
+
+
+class Status(enum.StrEnum):
+    PASS = "PASS"
+    FAIL = "FAIL"
+    STALE = "STALE"
+    """The log is of another package, so it says nothing of this one."""
+    UNREADABLE = "UNREADABLE"
+
+
+class Evidence(NamedTuple):
+    file: str
+    """The log's name, without its folder."""
+    status: Status
+    detail: str
+    backend: str | None = None
+    simulated: bool | None = None
+    measured_cycles: int | None = None
+    """Only from a device's run of this very package."""
+
+    @property
+    def ran_on(self) -> str:
+        if self.backend is None:
+            return "unknown"
+        return f"{self.backend} (simulated)" if self.simulated else f"{self.backend} (outputs supplied from a device)"
+
+
+class _UnreadableError(Exception):
+    """Says why."""
+
+
+def logs_beside(package: Path) -> list[Path]:
+    return sorted(package.parent.glob("validation*.json"), key=lambda it: (it.name != "validation.json", it.name))
+
+
+def read_evidence(logs: Iterable[Path], digest: str) -> list[Evidence]:
+    """Judge each log against the package with this digest. No log, however damaged, raises."""
+    return [_judge(path, digest) for path in logs]
+
+
+def evidence_text(evidence: Sequence[Evidence]) -> str:
+    if not evidence:
+        return "Evidence: no validation log lies beside the package"
+    rows = [(it.file, it.status, it.ran_on, it.measured_cycles or "", it.detail) for it in evidence]
+    return "Evidence\n" + table(("log", "verdict", "backend", "measured cycles", ""), rows)
+
+
+def _judge(path: Path, digest: str) -> Evidence:
+    name = printable(path.name)
+    try:
+        log = _read(path)
+        package, backend = _field(log, "package", str), _field(log, "backend", str)
+        passed, detail = _field(log, "passed", bool), printable(_findings(log))
+        simulated = backend.strip().lower() == BACKEND
+        measured = None if simulated else _field(log, "measured_cycles", int, type(None))
+    except _UnreadableError as error:
+        return Evidence(name, Status.UNREADABLE, str(error))
+    if package != digest:
+        detail = f"it is of package {printable(package[:12])}, and this is {digest[:12]}; validate again"
+        return Evidence(name, Status.STALE, detail, printable(backend), simulated)
+    return Evidence(name, Status.PASS if passed else Status.FAIL, detail, printable(backend), simulated, measured)
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        if not path.is_file() or path.stat().st_size > _MAX_BYTES:
+            raise _UnreadableError("it is no file, or far too large for a log")
+        log = json.loads(path.read_bytes())
+    except OSError as error:
+        raise _UnreadableError(error.strerror) from None
+    except (ValueError, RecursionError):
+        raise _UnreadableError("it is not JSON, or is cut off; validate again") from None
+    version = _field(log, "format", int)
+    if not 1 <= version <= FORMAT_VERSION:
+        raise _UnreadableError(f"it has format {version}, but this ipubuild reads {FORMAT_VERSION}; upgrade ipubuild")
+    return dict(log)
+
+
+def _field(record: Any, key: str, *kinds: type) -> Any:
+    if not isinstance(record, dict) or type(record.get(key)) not in kinds or record.get(key) == "":
+        raise _UnreadableError(f"its `{key}` is missing or damaged; validate again")
+    return record.get(key)
+
+
+def _findings(log: dict[str, Any]) -> str:
+    outputs, broken_rule = _field(log, "outputs", list), _field(log, "broken_rule", str, type(None))
+
+    def count(key: str) -> int:
+        return sum(_field(it, key, int) for it in outputs)
+
+    def figures(key: str) -> list[float]:
+        return [figure for it in outputs if (figure := _field(it, key, float, type(None))) is not None]
+
+    if log["passed"] and (broken_rule or not outputs or not all(_field(it, "passed", bool) for it in outputs)):
+        raise _UnreadableError("its verdict contradicts its findings; validate again")
+    if broken_rule:
+        return str(broken_rule)
+    parts = [f"{count('elements'):,} elements compared"]
+    parts += [f"{count(key):,} {key.replace('_', ' ')}" for key in ("not_finite", "out_of_tolerance") if count(key)]
+    if errors := figures("max_error"):
+        parts.append(f"largest error {max(errors):g}")
+    if cosines := figures("cosine"):
+        parts.append(f"least cosine {min(cosines):g}")
+    return ", ".join(parts)

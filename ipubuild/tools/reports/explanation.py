@@ -1,0 +1,50 @@
+"""What `ipubuild explain` shows: each root cause once, with the layers that it reached."""
+
+from typing import Any
+
+from ipubuild.engine.history.causes import explain
+from ipubuild.engine.history.runs import History, PastRun
+from ipubuild.support.units import counted
+from ipubuild.tools.reports.runs import heading, run_summary
+
+
+def explanation(history: History, run: PastRun) -> dict[str, Any]:
+    found = explain(history, run)
+    groups: dict[tuple[str, ...], dict[str, Any]] = {}
+    for ((causes, direct), layer), count in found.ran.items():
+        group = groups.setdefault(causes, {"because": list(causes), "ran": {}, "ran_as_a_result": {}})
+        group["ran" if direct else "ran_as_a_result"][layer] = count
+    return {
+        **run_summary(run),
+        "causes": list(groups.values()),
+        "unchanged_outputs": found.cut_off,
+        "failed": [{field: it[field] for field in ("layer", "label", "error")} for it in run.of_kind("failed")],
+        "saved_seconds": round(found.saved_seconds, 3),
+    }
+
+
+def explanation_text(found: dict[str, Any]) -> str:
+    lines = [heading(found)]
+    for group in found["causes"]:
+        lines.append(f"{_ran(group['ran'] or group['ran_as_a_result'])} because {_listed(group['because'])}")
+        if group["ran"] and group["ran_as_a_result"]:
+            lines.append(f"  and so {_ran(group['ran_as_a_result'])}")
+    reran = {layer for group in found["causes"] for layer in (*group["ran"], *group["ran_as_a_result"])}
+    for layer, before in found["unchanged_outputs"].items():
+        outputs = _listed([f"{it}'s" for it in before])
+        lines.append(f"{layer} was {'partly ' * (layer in reran)}reused because {outputs} output did not change")
+    lines += [f"{it['layer']} failed for {it['label']}: {it['error']}" for it in found["failed"]]
+    if not (found["ran"] or found["failed"]):
+        lines.append("No step ran")
+    if found["reused"]:
+        lines.append(f"Reusing {counted(found['reused'], 'step')} saved {found['saved_seconds']:.2f} s")
+    return "\n".join(lines)
+
+
+def _ran(counts: dict[str, int]) -> str:
+    times = [(layer, "once" if count == 1 else f"{count:,} times") for layer, count in counts.items()]
+    return _listed([f"{layer} {'ran ' * (number == 0)}{text}" for number, (layer, text) in enumerate(times)])
+
+
+def _listed(words: list[str]) -> str:
+    return " and ".join(filter(None, (", ".join(words[:-1]), words[-1])))

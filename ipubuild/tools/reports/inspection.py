@@ -1,0 +1,156 @@
+"""A package's plans, layouts, phases and buffers, as data and as tables."""
+
+from typing import Any
+
+from ipubuild.ir.front import Front
+from ipubuild.ir.package.contents import Contents
+from ipubuild.ir.package.metrics import metrics_of, timings_of
+from ipubuild.support.table import table
+
+
+def inspection(contents: Contents, tile: int | None = None) -> dict[str, Any]:
+    """With a tile, buffers are listed at their addresses there; without, at their largest size."""
+    names, notes, buffers = contents.names.nodes, contents.notes, contents.buffers
+    operators = [
+        {
+            "name": names[it.node],
+            "operator": str(contents.graph.nodes[it.node].op),
+            "type": str(contents.graph.nodes[it.node].type),
+            "plan": dict(it.decisions),
+            "layout": it.layout,
+            "buffer": it.buffer,
+            "reuse": it.reuse,
+        }
+        for it in notes.operators
+    ]
+    transfers, horizons = iter(contents.transfers), (it.horizon for it in contents.rows.exchanges)
+    phases = [
+        {
+            "iterations": cadence.per_call,
+            "compute_cycles": slowest,
+            "horizon": None if length is None else next(horizons),
+            "transfers": 0 if length is None else len(next(transfers).first.words),
+            "tasks": [
+                {
+                    "moment": it.moment,
+                    "operator": names[it.node],
+                    "does": it.what,
+                    "buffers": list(it.buffers),
+                    "frees": sorted({index for index in it.buffers if buffers.last[index] == it.moment}),
+                }
+                for it in notes.tasks
+                if it.superstep == number
+            ],
+        }
+        for number, (slowest, length, cadence) in enumerate(timings_of(contents))
+    ]
+    sizes = buffers.size_bytes.max(axis=1) if tile is None else buffers.size_bytes[:, tile]
+    listed = [
+        {
+            "buffer": index,
+            "of": f"{names[buffers.node[index]]} ({buffers.labels[index]})",
+            "role": buffers.roles[index],
+            "memory": "interleaved" if buffers.interleaved[index] else "standard",
+            "moments": [int(buffers.first[index]), int(buffers.last[index])],
+            "tiles": int((buffers.size_bytes[index] > 0).sum()),
+            "bytes": size_bytes,
+            **({} if tile is None else {"address": int(buffers.address[index, tile])}),
+        }
+        for index, size_bytes in enumerate(sizes.tolist())
+        if size_bytes
+    ]
+    host = _host_steps(contents.front) if contents.front else []
+    return {"metrics": metrics_of(contents), "host": host, "operators": operators, "phases": phases, "buffers": listed}
+
+
+def _host_steps(front: Front) -> list[dict[str, Any]]:
+    return [
+        {
+            "step": index,
+            "name": it.name,
+            "function": it.function,
+            "operands": list(it.operands),
+            "type": it.type,
+            "to_device": index in front.feeds,
+        }
+        for index, it in enumerate(front.steps)
+    ]
+
+
+def inspection_text(found: dict[str, Any]) -> str:
+    operators, phases, buffers = found["operators"], found["phases"], found["buffers"]
+    plans = [
+        (it["name"], it["operator"], " ".join(f"{k}={v}" for k, v in it["plan"].items()))
+        for it in operators
+        if it["plan"]
+    ]
+    layouts = [(it["name"], it["type"], it["layout"], it["buffer"], it["reuse"]) for it in operators]
+    timing = [
+        (number, it["iterations"], it["compute_cycles"], it["horizon"] or 0, it["transfers"])
+        for number, it in enumerate(phases)
+    ]
+    tasks = [
+        (
+            number,
+            it["moment"],
+            it["operator"],
+            it["does"],
+            it["buffers"][0],
+            _list(it["buffers"][1:]),
+            _list(it["frees"]),
+        )
+        for number, phase in enumerate(phases)
+        for it in phase["tasks"]
+    ]
+    memory = [
+        (
+            it["buffer"],
+            it["of"],
+            it["role"],
+            it["memory"],
+            "{} to {}".format(*it["moments"]),
+            it["tiles"],
+            it["bytes"],
+            f"{it['address']:#x}" if "address" in it else "",
+        )
+        for it in buffers
+    ]
+    located = any("address" in it for it in buffers)
+    host = [
+        (it["step"], it["name"], it["function"], _list(it["operands"]), it["type"], "yes" * it["to_device"])
+        for it in found["host"]
+    ]
+    parts = {
+        "On the host, before each call": table(("step", "name", "does", "reads", "type", "to device"), host)
+        * bool(host),
+        "Plans": table(("name", "operator", "decisions"), plans),
+        "Layouts": table(("name", "type", "stored as", "buffer", "which is"), layouts),
+        "Phases, in modelled cycles": table(("phase", "iterations", "compute", "horizon", "transfers"), timing),
+        "Tasks": table(("phase", "moment", "operator", "does", "writes", "reads", "frees"), tasks),
+        "Buffers": table(
+            (
+                "buffer",
+                "of",
+                "role",
+                "memory",
+                "moments",
+                "tiles",
+                "bytes" if located else "most bytes",
+                "address" * located,
+            ),
+            memory,
+        ),
+    }
+    return "\n\n".join([figures_text(found["metrics"]), *(f"{title}\n{text}" for title, text in parts.items() if text)])
+
+
+def figures_text(metrics: dict[str, Any]) -> str:
+    cycles = metrics["cycles"]
+    return (
+        f"Modelled cycles: {cycles['total']:,} (compute {cycles['compute']:,}, exchange {cycles['exchange']:,})\n"
+        f"Peak tile memory: {metrics['peak_tile_bytes']:,} bytes with code and rows, on {metrics['tiles']:,} tiles"
+    )
+
+
+def _list(numbers: list[int]) -> str:
+    return " ".join(map(str, numbers))

@@ -1,0 +1,57 @@
+"""A run's steps by layer: live on a terminal, a line per layer elsewhere, and a table at the end."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator, Sequence
+
+from ipubuild.engine.run import Run, Tally
+from ipubuild.support.table import table
+
+
+def step_counts(run: Run, layers: Sequence[str]) -> dict[str, dict[str, int]]:
+    return {layer: {"ran": it.ran, "reused": it.reused} for layer, it in _tallies(run, layers)}
+
+
+def step_table(run: Run, layers: Sequence[str]) -> str:
+    """Seconds are summed over steps, which may have run at the same time."""
+    rows = [(layer, it.ran, it.reused, it.seconds) for layer, it in _tallies(run, layers) if it.ran + it.reused]
+    return table(("layer", "ran", "reused", "seconds"), rows)
+
+
+@contextlib.contextmanager
+def progress(run: Run, layers: Sequence[str]) -> Iterator[Callable[[str], None]]:
+    """Shows progress on standard error. Call what it gives with each layer that is done."""
+
+    def line(layer: str) -> None:
+        tally = run.tallies.get(layer, Tally())
+        print(f"{layer}: {tally.ran} ran, {tally.reused} reused", file=sys.stderr, flush=True)
+
+    if not sys.stderr.isatty():
+        yield line
+        return
+    from rich.console import Console
+    from rich.live import Live
+    from rich.spinner import Spinner
+    from rich.table import Table
+
+    spinner, done = Spinner("dots", style="cyan"), set[str]()
+
+    def view() -> Table:
+        grid = Table.grid(padding=(0, 2))
+        for layer, tally in _tallies(run, layers):
+            mark = spinner if tally.running else "[green]done" if layer in done else ""
+            started = tally.running + tally.ran + tally.reused
+            grid.add_row(
+                layer,
+                f"{tally.ran} ran, {tally.reused} reused" if started else "",
+                mark,
+                style="" if started else "dim",
+            )
+        return grid
+
+    with Live(console=Console(stderr=True), transient=True, get_renderable=view, redirect_stdout=False):
+        yield done.add
+
+
+def _tallies(run: Run, layers: Sequence[str]) -> list[tuple[str, Tally]]:
+    return [(str(layer), run.tallies.get(layer, Tally())) for layer in layers]

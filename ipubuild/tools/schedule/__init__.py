@@ -1,0 +1,1 @@
+"""Replaying exchange phases through the scheduler, and explaining the results."""

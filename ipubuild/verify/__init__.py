@@ -1,0 +1,1 @@
+"""Judges packages. It shares no code with the layers that make them."""

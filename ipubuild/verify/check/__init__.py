@@ -1,0 +1,1 @@
+"""Proves that a package obeys the rules of the chip."""

@@ -1,0 +1,83 @@
+"""A simulated chip. It runs a package's kernel calls and the byte moves that its rows perform, nothing else."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ipubuild.engine.step import step
+from ipubuild.ir.package.contents import Batch, CodeStep, Host, Played, Port, Weights
+from ipubuild.support.arrays import Array
+from ipubuild.verify.simulate.host import read_port, write_port
+from ipubuild.verify.simulate.kernels import execute
+from ipubuild.verify.simulate.sram import Sram
+from ipubuild.verify.simulate.tensors import Tensors
+
+
+class Device:
+    def __init__(self, host: Host, calls: tuple[CodeStep, ...], moves: tuple[Played, ...], tensors: Tensors) -> None:
+        exchanges = iter(moves)
+        self._program = [(it, next(exchanges) if it.exchanges else None) for it in calls]
+        self._host, self._first_call = host, True
+        self.sram = Sram(host.tile_count)
+        self.clipped: Counter[int] = Counter()
+        """By node: how many values were too large for FP8."""
+        self._write(host.weights, tensors, varies=False)
+
+    def call(self, tensors: Tensors) -> tuple[Array, ...]:
+        for _ in self.trace(tensors):
+            pass
+        return tuple(read_port(self.sram, port) for port in self._host.outputs)
+
+    def trace(self, tensors: Tensors) -> Iterator[tuple[Batch, int]]:
+        """Run one call, pausing after each batch of kernel calls with the iteration that it ran in."""
+        self._write(self._host.inputs, tensors, varies=True)
+        first_call, self._first_call = self._first_call, False
+        for cadence, group in itertools.groupby(self._program, lambda it: it[0].cadence):
+            body = list(group)
+            for iteration in range(cadence.iterations if first_call else cadence.per_call):
+                for code_step, played in body:
+                    for batch in code_step.batches:
+                        execute(self.sram, batch.during(iteration))
+                        self._count_clipping(batch.node)
+                        yield batch, iteration
+                    if played:
+                        self._move(played, iteration)
+
+    def _write(self, ports: tuple[Port, ...], tensors: Tensors, *, varies: bool) -> None:
+        for port in ports:
+            for iteration in range(port.iterations) if port.iterations else [None]:
+                write_port(
+                    self.sram, port, tensors.values(port.index, port.tensor, iteration, varies=varies), iteration
+                )
+            self._count_clipping(port.index)
+
+    def _move(self, played: Played, iteration: int) -> None:
+        moves, sram = played.moves, self.sram
+        source = sram.position(moves.source_tile, moves.source_address + iteration * played.stride_bytes)
+        sram.copy(sram.position(moves.target_tile, moves.target_address), source, moves.size_bytes)
+
+    def _count_clipping(self, node: int) -> None:
+        if self.sram.clipped:
+            self.clipped[node] += self.sram.clipped
+            self.sram.clipped = 0
+
+
+class Simulation(NamedTuple):
+    outputs: tuple[tuple[Array, ...], ...]
+    """By call."""
+    clipped: dict[int, int]
+
+
+@step(layer="simulate")
+def simulate(
+    host: Host,
+    calls: tuple[CodeStep, ...],
+    moves: tuple[Played, ...],
+    weights: Weights,
+    supplied: tuple[dict[int, Array], ...],
+) -> Simulation:
+    """Some calls in a row. Tensors that are not `supplied` for a call take the package's values."""
+    device = Device(host, calls, moves, Tensors(weights, supplied[0]))
+    outputs = tuple(device.call(Tensors(weights, it, call)) for call, it in enumerate(supplied))
+    return Simulation(outputs, dict(device.clipped))

@@ -1,0 +1,64 @@
+"""The values that a call runs on: those that the user supplies, else the package's."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ipubuild.ir.data import Random, as_array, generate, require_representable
+from ipubuild.ir.graph import HOST_OPS, Graph, Names, Op, TensorType
+from ipubuild.ir.package.contents import Weights
+from ipubuild.ir.views import show_shape
+from ipubuild.support.arrays import Array
+from ipubuild.support.errors import InputError, suggestion
+from ipubuild.verify.reference import Source
+
+
+class Tensors(NamedTuple):
+    weights: Weights
+    supplied: Mapping[int, Array]
+    call: int = 0
+
+    def values(self, node: int, part: TensorType, iteration: int | None, *, varies: bool) -> Array:
+        """A tensor, or one iteration's part of it, which has the type `part`.
+
+        With `varies`, random values differ from call to call, so that stale results cannot pass for fresh ones.
+        """
+        data = self.supplied.get(node, self.weights.data[node])
+        if not isinstance(data, Random):
+            return data if iteration is None else np.asarray(data[iteration])
+        skip = (iteration or 0) * math.prod(part.shape)
+        return generate(data, part, self.weights.seed, node + (self.call * varies << 32), skip)
+
+    def source(self, graph: Graph) -> Source:
+        """The same values, for the reference."""
+
+        def source(node: int, iteration: int | None) -> Array:
+            op, _, whole, *_ = graph.nodes[node]
+            part = whole if iteration is None else whole._replace(shape=whole.shape[1:])
+            return self.values(node, part, iteration, varies=op is Op.INPUT)
+
+        return source
+
+
+def by_node(
+    arrays: Mapping[str, Any], graph: Graph, names: Names, where: str, kinds: frozenset[Op] = HOST_OPS
+) -> dict[int, Array]:
+    """Check tensors that the user named against the model's inputs and weights."""
+    nodes = {name: index for index, name in enumerate(names.nodes) if graph.nodes[index].op in kinds}
+    if not isinstance(arrays, Mapping):
+        raise InputError(f"{where}: tensors go by name; give a dict of arrays, with keys from {', '.join(nodes)}")
+    found = {}
+    for name, values in arrays.items():
+        if name not in nodes:
+            raise InputError(
+                f"{where}: the model has no {' or '.join(sorted(kinds))} {name!r}; {suggestion(name, nodes)}"
+            )
+        array, (shape, precision, _) = as_array(values, f"{where}: {name}"), graph.nodes[nodes[name]].type
+        if array.shape != shape:
+            raise InputError(
+                f"{where}: {name} has shape {show_shape(array.shape)}; give it the shape {show_shape(shape)}"
+            )
+        found[nodes[name]] = require_representable(array, precision, f"{where}: {name}")
+    return found

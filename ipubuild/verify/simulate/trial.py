@@ -1,0 +1,61 @@
+"""The tensors that users give and take, by name: what a package is run on, and what a device answered."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from ipubuild.ir.data import as_array
+from ipubuild.ir.front import Front
+from ipubuild.ir.graph import Graph, Names
+from ipubuild.ir.package.contents import Contents, Weights
+from ipubuild.ir.views import show_shape
+from ipubuild.support.arrays import Array
+from ipubuild.support.errors import InputError, suggestion
+from ipubuild.verify.simulate.front import checked_inputs, device_inputs, sample_inputs
+from ipubuild.verify.simulate.tensors import by_node
+
+
+class Uncompiled(NamedTuple):
+    graph: Graph
+    names: Names
+    weights: Weights
+    front: Front | None
+
+
+class Given(NamedTuple):
+    arrays: Mapping[str, Any]
+    where: str
+
+
+class Trial(NamedTuple):
+    """Both are by call."""
+
+    named: tuple[dict[str, Array], ...]
+    supplied: tuple[dict[int, Array], ...]
+    """By node. Other tensors take the package's values."""
+
+
+def trial_of(model: Contents | Uncompiled, given: Given | None, calls: int) -> Trial:
+    arrays, where = given or ({}, "the test values")
+    if model.front is None:
+        supplied = by_node(arrays, model.graph, model.names, where)
+        return Trial(({model.names.nodes[node]: it for node, it in supplied.items()},) * calls, (supplied,) * calls)
+    if given:
+        inputs = checked_inputs(model.front, arrays, where)
+        return Trial((inputs,) * calls, (device_inputs(model.front, model.graph, inputs, where),) * calls)
+    named = tuple(sample_inputs(model.front, model.weights.seed, call) for call in range(calls))
+    return Trial(named, tuple(device_inputs(model.front, model.graph, it, where) for it in named))
+
+
+def checked_outputs(model: Contents, given: Given) -> tuple[Array, ...]:
+    """In the order of the model's outputs."""
+    (arrays, where), names, found = given, model.names.outputs, []
+    for name in arrays.keys() - set(names):
+        raise InputError(f"{where}: the model has no output {name!r}; {suggestion(name, names)}")
+    for name, node in zip(names, model.graph.outputs, strict=True):
+        shape = model.graph.nodes[node].type.shape
+        array = as_array(arrays.get(name), f"{where}: {name}")
+        if array.shape != shape or array.dtype.kind not in "biuf":
+            held = f"is {array.dtype}[{show_shape(array.shape)}]" if name in arrays else "is missing"
+            raise InputError(f"{where}: output {name} {held}; give numbers of the shape {show_shape(shape)}")
+        found.append(array)
+    return tuple(found)

@@ -1,0 +1,116 @@
+import json
+import lzma
+import random
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ipubuild
+from ipubuild import InputError
+from ipubuild.engine.encoding import digest, encode
+from ipubuild.ir.package.container import frame, unpack
+from ipubuild.ir.package.plain import to_plain
+from tests.verify.tampering import batches, tamper
+
+RELEASED = Path(__file__).parents[1] / "formats/1"
+
+
+@pytest.fixture
+def data(workspace):
+    workspace.build()
+    return workspace.package.read_bytes()
+
+
+def split(data):
+    end = 32 + int.from_bytes(data[12:16], "little")
+    return json.loads(data[32:end]), data[end + -end % 64 :]
+
+
+def test_any_flipped_byte_or_cut_is_noticed(data):
+    rng = random.Random(0)
+    for at in [*range(40), *rng.sample(range(len(data)), 150), len(data) - 1]:
+        for damaged in (data[:at], data[:at] + bytes([data[at] ^ 1 << rng.randrange(8)]) + data[at + 1 :]):
+            with pytest.raises(InputError, match=r"^p\.ipupkg: .*; .*(build|copy)"):
+                unpack(damaged, "p.ipupkg")
+    with pytest.raises(InputError, match="the file goes on"):
+        unpack(data + b"\0", "p.ipupkg")
+
+
+@pytest.mark.parametrize("field", [1, 2])
+@pytest.mark.parametrize("value", [-1, 2**31, 2**64, 10**30])
+def test_offsets_and_lengths_that_overflow(data, field, value):
+    table, body = split(data)
+    table[3][field] = value
+    with pytest.raises(InputError, match=f"section {table[3][0]}"):
+        unpack(frame(table, body), "p")
+
+
+def test_a_newer_format_is_not_called_damage(data):
+    with pytest.raises(InputError, match=r"format 2.*upgrade ipubuild"):
+        unpack(frame(*split(data), version=2), "p")
+
+
+@pytest.mark.parametrize(
+    ("array", "value", "place"),
+    [
+        (lambda it: batches(it, "gemm")[0].calls.operands, 0xE7BA0, "section calls, phase"),
+        (lambda it: batches(it, "gemm")[0].calls.arguments, 2**31 - 1, "section calls, phase"),
+        (lambda it: batches(it, "gelu")[0].calls.tile, 24, "section calls, phase"),
+        (lambda it: it.host.inputs[0].address, -8, "section host, input 0"),
+        (lambda it: it.host.outputs[0].size, 2**30, "section host, output 0"),
+        (lambda it: it.transfers[0].first.destination_address, 2**31 - 4, "section transfers, exchange 0, transfer 0"),
+        (lambda it: it.rows.exchanges[0].first, 2**30, "section rows, exchange 0"),
+        (lambda it: it.buffers.size_bytes, 2**31 - 1, "section buffers"),
+    ],
+)
+def test_what_points_outside_the_sram_is_refused_by_every_command(workspace, data, array, value, place):
+    tamper(workspace.package, lambda contents: array(contents).put(0, value))
+    for command in (["validate"], ["run", "--outputs", "y.npz"], ["export", "--calls", "c.csv"], ["inspect"]):
+        assert workspace.run(*command, workspace.package).refusal.startswith(f"{workspace.package}: {place}")
+
+
+def leaves(plain, path=()):
+    items = plain.items() if isinstance(plain, dict) else enumerate(plain) if isinstance(plain, tuple) else ()
+    return [found for key, item in items for found in leaves(item, (*path, key))] or [path]
+
+
+def replaced(plain, path, change):
+    if not path:
+        return change(plain)
+    item = replaced(plain[path[0]], path[1:], change)
+    return plain | {path[0]: item} if isinstance(plain, dict) else (*plain[: path[0]], item, *plain[path[0] + 1 :])
+
+
+@pytest.mark.parametrize("name", ["built", "imported"])
+def test_no_value_in_any_field_crashes_validation(tmp_path, name):
+    rng, plain = random.Random(1), to_plain(unpack(lzma.decompress((RELEASED / f"{name}.ipupkg.xz").read_bytes()), "p"))
+    kinds, model = {}, RELEASED / "imported.onnx" if name == "imported" else None
+    for path in (it for it in leaves(plain) if not model or it[0] == "front"):
+        kinds.setdefault(tuple(key for key in path if isinstance(key, str)), []).append(path)
+
+    def spoil(value):
+        if not isinstance(value, np.ndarray) or not value.size:
+            return rng.choice([-1, 0, 3, 2**40, None, "f32"])
+        array = value.copy()
+        array.put(rng.randrange(array.size), np.array(rng.choice([-1, 0, 2**31 - 1])).astype(array.dtype))
+        return rng.choice([array, array, array, value[:-1], value[None], value.astype(np.int8)])
+
+    refused = 0
+    for paths in kinds.values():
+        table, body = [], b""
+        for name, section in replaced(plain, rng.choice(paths), spoil).items():
+            body += bytes(-len(body) % 64)
+            table.append([name, len(body), len(data := encode(section).data), digest(data)])
+            body += data
+        (tmp_path / "p").write_bytes(frame(table, body))
+        try:
+            ipubuild.load(tmp_path / "p").validate(settings={"validate.calls": 1}, model=model)
+        except InputError:
+            refused += 1
+    assert refused > len(kinds) / 2
+
+
+def test_a_missing_file_or_one_of_another_kind(workspace):
+    assert "No such file" in workspace.run("validate", "absent.ipupkg").refusal
+    assert "params.yaml: byte 0: this is not a package" in workspace.run("validate", "params.yaml").refusal
