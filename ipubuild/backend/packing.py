@@ -123,7 +123,7 @@ class _Ports(NamedTuple):
     def host(self, outline: Outline) -> Host:
         written = [self._written(it) for it in outline.writes]
         weights, inputs = (
-            tuple(it for it in written if self.graph.nodes[it.index].op is op) for op in (Op.WEIGHT, Op.INPUT)
+            tuple(it for it in written if self.graph.nodes[it.index].op == op) for op in (Op.WEIGHT, Op.INPUT)
         )
         return Host(
             outline.tile_count,
@@ -141,7 +141,7 @@ class _Ports(NamedTuple):
 
     def _written(self, binding: Binding) -> Port:
         node, port = self.graph.nodes[binding.which], self._port(binding, binding.which)
-        if node.op is not Op.EACH:
+        if node.op != Op.EACH:
             return port
         return dataclasses.replace(
             port, index=node.operands[0], iterations=self.graph.nodes[node.operands[0]].type.shape[0]

@@ -147,5 +147,5 @@ class Simulator:
         outputs = typed_outputs(self._contents.front, self._device.call(Tensors(self._contents.weights, bound)))
         return dict(zip(self._contents.names.outputs, outputs, strict=True))
 
-    def _named(self, arrays: Mapping[str, ArrayLike], op: Op, where: str) -> dict[int, Array]:
+    def _named(self, arrays: Mapping[str, ArrayLike], op: str, where: str) -> dict[int, Array]:
         return by_node(arrays, self._contents.graph, self._contents.names, where, frozenset({op}))

@@ -88,7 +88,7 @@ class GraphBuilder:
         """`subtract` or `divide` of two operands; `relu`, `tanh`, `erf` or `sqrt` of one."""
         if function not in (known := sorted(BINARY_OPS | UNARY_OPS)):
             raise InputError(f"there is no pointwise function {function!r}; {suggestion(function, known)}")
-        return self._derive(Op(function), name, *operands)
+        return self._derive(function, name, *operands)
 
     def layer_norm(
         self, value: Value, scale: Value, bias: Value, epsilon: float = 1e-5, name: str | None = None
@@ -239,20 +239,20 @@ class GraphBuilder:
             graph, Names(tuple(draft.names), tuple(self._outputs)), dict(draft.data), tolerance, tuple(draft.regions)
         )
 
-    def _tensor(self, op: Op, name: str, tensor: TensorType, data: Data) -> Value:
+    def _tensor(self, op: str, name: str, tensor: TensorType, data: Data) -> Value:
         value = self._draft.append(Node(op, (), tensor), name)
         self._draft.data[value._node] = data
         return value
 
-    def _derive(self, op: Op, name: str | None, *operands: Value, epsilon: float = 0.0) -> Value:
+    def _derive(self, op: str, name: str | None, *operands: Value, epsilon: float = 0.0) -> Value:
         with self._draft.adding(op, name, *operands) as name:
             if not isinstance(epsilon, numbers.Real):
                 raise RuleError(f"epsilon is {epsilon!r}; give a number from 0 up")
             nodes = tuple(value._node for value in operands)
             tensor = result_type(op, [self._draft.nodes[node].type for node in nodes])
-            return self._draft.append(Node(op, nodes, tensor, epsilon=float(epsilon)), name)
+            return self._draft.append(Node(op, nodes, tensor, number=float(epsilon)), name)
 
-    def _view(self, op: Op, name: str, value: Value, shape: Shape, arguments: Shape = ()) -> Value:
+    def _view(self, op: str, name: str, value: Value, shape: Shape, arguments: Shape = ()) -> Value:
         return self._draft.append(
             Node(op, (value._node,), TensorType(shape, value.precision, value.scale), arguments), name
         )

@@ -46,9 +46,9 @@ class Draft:
 
     def append(self, node: Node, name: str) -> Value:
         require_node(node, [self.nodes[operand].type for operand in node.operands])
-        if node.op is Op.CACHED and self.open_loop:
+        if node.op == Op.CACHED and self.open_loop:
             raise RuleError("a value cannot be cached inside a repeat; cache it before")
-        if node.op is Op.EACH:
+        if node.op == Op.EACH:
             self._require_steps(self.nodes[node.operands[0]])
         self.names[self._fresh_name(node.op, name)] = len(self.nodes)
         self.nodes.append(node)
@@ -78,7 +78,7 @@ class Draft:
     def inline(self, model: Model, operands: Sequence[Value], prefix: str) -> list[Value]:
         """Copy a model's nodes in, with `operands` for its inputs. Its weights are copied only the first time."""
         graph = model.graph
-        slots = [index for index, node in enumerate(graph.nodes) if node.op is Op.INPUT]
+        slots = [index for index, node in enumerate(graph.nodes) if node.op == Op.INPUT]
         wanted = [graph.nodes[slot].type for slot in slots]
         if [self.nodes[value._node].type for value in operands] != wanted:
             raise RuleError(f"the baked model takes {' and '.join(map(str, wanted)) or 'nothing'}")
@@ -92,7 +92,7 @@ class Draft:
             elif index not in became:
                 copy = node._replace(operands=tuple(became[operand] for operand in node.operands))
                 became[index] = self.append(copy, f"{prefix}/{model.names.nodes[index]}")._node
-                if node.op is Op.WEIGHT:
+                if node.op == Op.WEIGHT:
                     self._baked_weights[model, index], self.data[became[index]] = became[index], model.data[index]
             if loop and index == loop.end - 1:
                 self.close()

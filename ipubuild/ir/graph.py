@@ -1,6 +1,5 @@
 """The graph: what is computed, with no names and no values, so that neither reaches a planning key."""
 
-import enum
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -9,12 +8,16 @@ from ipubuild.ir.views import Motion, Move, Shape, show_shape
 from ipubuild.target.precision import Precision
 
 
-class Op(enum.StrEnum):
+class Op:
+    """The names of nodes that code refers to. `ir/operators.py` lists all that compute."""
+
     INPUT = "input"
     """A slot, which the host binds at each call."""
     WEIGHT = "weight"
     ARGUMENT = "argument"
     """A value from elsewhere on the chip, when part of a graph is planned on its own."""
+    SCALAR = "scalar"
+    """A number that is part of the program. Only elementwise operators take one."""
     GEMM = "gemm"
     ATTENTION = "attention"
     LAYER_NORM = "layer_norm"
@@ -42,6 +45,8 @@ class Op(enum.StrEnum):
     SLICE = "slice"
     BROADCAST = "broadcast"
     PAD = "pad"
+    CONCAT = "concat"
+    """A view of all its operands, joined along the axis that is its argument."""
 
 
 HOST_OPS = frozenset({Op.INPUT, Op.WEIGHT})
@@ -50,7 +55,7 @@ BINARY_OPS = frozenset({Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.DIVIDE})
 UNARY_OPS = frozenset({Op.GELU, Op.RELU, Op.TANH, Op.ERF, Op.SQRT})
 POINTWISE_OPS = BINARY_OPS | UNARY_OPS | {Op.CAST}
 """Each must turn zeros into zero, because kernels work on padding too, and padding always holds zeros."""
-VIEW_OPS = frozenset(Op(motion.value) for motion in Motion)
+VIEW_OPS = frozenset(motion.value for motion in Motion)
 
 
 class TensorType(NamedTuple):
@@ -67,16 +72,17 @@ class TensorType(NamedTuple):
 class Node(NamedTuple):
     """One operator and the value that it gives. Nodes refer to earlier nodes by index."""
 
-    op: Op
+    op: str
     operands: tuple[int, ...]
     type: TensorType
     arguments: tuple[int, ...] = ()
-    epsilon: float = 0.0
+    number: float = 0.0
+    """A norm's epsilon, or a scalar's value."""
 
     @property
     def move(self) -> Move:
         """What a view operator does."""
-        return Move(Motion(self.op.value), self.type.shape, self.arguments)
+        return Move(Motion(self.op), self.type.shape, self.arguments)
 
 
 class Loop(NamedTuple):
@@ -97,15 +103,15 @@ class Graph:
         return next((loop for loop in self.loops if loop.first <= index < loop.end), None)
 
     def yields(self, loop: Loop) -> list[int]:
-        return [index for index in range(loop.first, loop.end) if self.nodes[index].op is Op.YIELD]
+        return [index for index in range(loop.first, loop.end) if self.nodes[index].op == Op.YIELD]
 
-    def needed_for(self, roots: Iterable[int], stop_at: Op | None = None) -> list[int]:
+    def needed_for(self, roots: Iterable[int], stop_at: str | None = None) -> list[int]:
         """The roots and all that they depend on, in order, without looking behind nodes of kind `stop_at`."""
         needed, ends = set(roots), {loop.end - 1: loop for loop in self.loops}
         for index in reversed(range(len(self.nodes))):
             if index in ends and not needed.isdisjoint(range(*ends[index][:2])):
                 needed.update(self.yields(ends[index]))  # Any carried value may feed any other.
-            if index in needed and self.nodes[index].op is not stop_at:
+            if index in needed and self.nodes[index].op != stop_at:
                 needed.update(self.nodes[index].operands)
         return sorted(needed)
 

@@ -19,7 +19,7 @@ class RuleError(ValueError):
     """Says what is wrong and what to do, but not where."""
 
 
-def result_type(op: Op, operands: Sequence[TensorType]) -> TensorType:
+def result_type(op: str, operands: Sequence[TensorType]) -> TensorType:
     """For the operators whose operands decide it."""
     match op, operands:
         case Op.GEMM, (left, right):
@@ -107,12 +107,12 @@ def require_node(node: Node, operands: Sequence[TensorType]) -> None:
     if node.op in VIEW_OPS and len(operands) == 1:
         require_move(operands[0].shape, node.move)
         _require(operands[0][1:] == node.type[1:], "a view keeps its precision")
-    elif node.op is Op.CAST and len(operands) == 1:
+    elif node.op == Op.CAST and len(operands) == 1:
         _require(operands[0].shape == node.type.shape, "a cast keeps its shape")
         _require(operands[0].precision is not node.type.precision, "to change only the scale, cast through f16")
     elif operands or node.op not in HOST_OPS:
         _require(result_type(node.op, operands) == node.type, f"it does not give {node.type}")
-    _require(0 <= node.epsilon < math.inf, f"epsilon is {node.epsilon}; give a number from 0 up")
+    _require(0 <= node.number < math.inf, f"epsilon is {node.number}; give a number from 0 up")
     require_type(node.type)
 
 
@@ -124,7 +124,7 @@ def require_graph(graph: Graph) -> None:
         require_node(node, [graph.nodes[operand].type for operand in node.operands])
         loop = graph.loop_of(index)
         _require(loop or node.op not in (Op.CARRY, Op.EACH, Op.YIELD), f"node {index} is outside every loop")
-        if loop and node.op is Op.EACH:
+        if loop and node.op == Op.EACH:
             whole = graph.nodes[node.operands[0]]
             _require(
                 whole.op in HOST_OPS and whole.type.shape[:1] == (loop.iterations,), f"node {index} cannot be stepped"

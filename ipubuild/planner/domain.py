@@ -52,7 +52,7 @@ class Restrictions:
 
 class Operand(NamedTuple):
     type: TensorType
-    origin: Op
+    origin: str
     """INPUT or WEIGHT if the host writes it, and so can lay it out at no charge; else ARGUMENT."""
     stepped: bool = False
     """Whether each iteration of a Repeat has its own, so that it is stored many times over."""
@@ -62,7 +62,7 @@ class Operand(NamedTuple):
 class Signature:
     """All that an operator's plans depend on. Equal operators anywhere have equal signatures."""
 
-    op: Op
+    op: str
     operands: tuple[Operand, ...]
     result: TensorType
     epsilon: float = 0.0
@@ -88,8 +88,8 @@ def signatures(graph: Graph) -> dict[int, Signature]:
     for node in graph.nodes:
         source = operands[node.operands[0]] if node.operands else Operand(node.type, node.op)
         kept_by_host = not node.operands or node.op in VIEW_OPS | {Op.EACH}
-        if kept_by_host or (node.op is Op.CACHED and source.origin is Op.WEIGHT):
-            operands.append(Operand(node.type, source.origin, source.stepped or node.op is Op.EACH))
+        if kept_by_host or (node.op == Op.CACHED and source.origin == Op.WEIGHT):
+            operands.append(Operand(node.type, source.origin, source.stepped or node.op == Op.EACH))
         else:
             operands.append(Operand(node.type, Op.ARGUMENT))
     found, fusable = {}, fusions(graph)
@@ -99,6 +99,6 @@ def signatures(graph: Graph) -> dict[int, Signature]:
             addends = () if add is None else tuple(operands[it] for it in graph.nodes[add].operands)
             cast_to = None if cast is None else graph.nodes[cast].type
             found[index] = Signature(
-                node.op, tuple(operands[it] for it in node.operands), node.type, node.epsilon, addends, cast_to
+                node.op, tuple(operands[it] for it in node.operands), node.type, node.number, addends, cast_to
             )
     return found

@@ -35,10 +35,10 @@ def fusions(graph: Graph) -> dict[int, Fusion]:
             takes_add = only_reader(add) == index and _suits(node, graph.nodes[add], graph)
             narrows = (
                 cast is not None
-                and graph.nodes[cast].op is Op.CAST
+                and graph.nodes[cast].op == Op.CAST
                 and graph.nodes[cast].type.precision is Precision.FP8
             )
-            whole_words = node.op is Op.GELU or node.type.shape[-1] % 4 == 0
+            whole_words = node.op == Op.GELU or node.type.shape[-1] % 4 == 0
             found[index] = Fusion(
                 add if takes_add else None,
                 cast if narrows and whole_words and node.type.precision is Precision.F16 else None,
@@ -53,8 +53,8 @@ def is_row_of(shape: Shape, matrix: Shape) -> bool:
 
 def _suits(node: Node, add: Node, graph: Graph) -> bool:
     shapes = [graph.nodes[operand].type.shape for operand in add.operands]
-    if add.op is not Op.ADD or node.type.shape not in shapes:
+    if add.op != Op.ADD or node.type.shape not in shapes:
         return False
-    if node.op is Op.LAYER_NORM:
+    if node.op == Op.LAYER_NORM:
         return shapes[0] == shapes[1]
     return any(is_row_of(shape, node.type.shape) for shape in shapes)

@@ -39,15 +39,15 @@ class Reference:
                 yielded = {
                     graph.nodes[it].operands[0]: values[it]
                     for it in body
-                    if iteration and graph.nodes[it].op is Op.YIELD
+                    if iteration and graph.nodes[it].op == Op.YIELD
                 }
                 for index in body:
                     node = graph.nodes[index]
                     if index in yielded:
                         values[index] = yielded[index]
-                    elif node.op is Op.EACH:
+                    elif node.op == Op.EACH:
                         values[index] = np.asarray(source(node.operands[0], iteration), np.float32)
-                    elif node.op is Op.CACHED:
+                    elif node.op == Op.CACHED:
                         values[index] = self._cached.setdefault(index, value(node.operands[0]))
                     elif node.operands:
                         with np.errstate(all="ignore"):
@@ -65,7 +65,7 @@ def _apply(node: Node, x: Array, *rest: Array) -> Array:
         case Op.LAYER_NORM:
             centred = x - x.mean(axis=-1, keepdims=True)
             return np.asarray(
-                centred / np.sqrt((centred**2).mean(axis=-1, keepdims=True) + node.epsilon) * rest[0] + rest[1]
+                centred / np.sqrt((centred**2).mean(axis=-1, keepdims=True) + node.number) * rest[0] + rest[1]
             )
         case Op.ADD:
             return x + rest[0]

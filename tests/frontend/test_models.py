@@ -50,7 +50,7 @@ def test_the_small_vit(built, settings):
 def test_the_vit_has_siglips_parameters():
     step, arguments = recipe(load_settings(None).model("vit"))
     nodes = decode(step(*arguments).graph.held.data).nodes
-    assert sum(math.prod(node.type.shape) for node in nodes if node.op is Op.WEIGHT) == 428_225_600
+    assert sum(math.prod(node.type.shape) for node in nodes if node.op == Op.WEIGHT) == 428_225_600
 
 
 @pytest.mark.parametrize("method", ["blocked", "materialized"])

@@ -33,7 +33,7 @@ class Request:
         """The user's own decisions, and where each operator's were given. Diagnostics overrule a plan file."""
         fixed, places = read_plan(self.plan_file, graph, names) if self.plan_file else (Restrictions(), {})
         diagnostics = self.settings.params.diagnostics
-        gemms = {names.nodes[node]: node for node, it in signatures(graph).items() if it.op is Op.GEMM}
+        gemms = {names.nodes[node]: node for node, it in signatures(graph).items() if it.op == Op.GEMM}
         if model := self.settings.models.get(self.name):
             for setting, name in ((key, name) for key in ("precisions", "scales") for name in getattr(model, key)):
                 self._require_gemm(name, gemms, ("models", self.name, setting, name))

@@ -33,7 +33,7 @@ def rolled(model: Model) -> Model:
     graph, new = model.graph, Rebuild(model)
     operators = [index for index, node in enumerate(graph.nodes) if node.op not in HOST_OPS]
     for index, node in enumerate(graph.nodes):
-        if node.op is Op.INPUT:
+        if node.op == Op.INPUT:
             new.copy(index)
     done = 0
     for run in _Search(graph, operators).runs():
@@ -55,7 +55,7 @@ def _roll(new: Rebuild, entering: int, layers: list[list[int]]) -> None:
         first = nodes[by_layer[0]]
         if by_layer[1] == layers[0][-1]:
             return carry
-        if first.op is not Op.WEIGHT or len(set(by_layer)) == 1:
+        if first.op != Op.WEIGHT or len(set(by_layer)) == 1:
             return new.of(by_layer[0])
         if by_layer not in stacks:
             values, name = np.stack([np.asarray(model.data[it]) for it in by_layer]), names[by_layer[0]]
@@ -125,7 +125,7 @@ class _Search:
                     found.add(a)
                     agree = nodes[a].type == nodes[b].type
                 else:
-                    agree = a == b or (nodes[a].op is Op.WEIGHT and nodes[a] == nodes[b])
+                    agree = a == b or (nodes[a].op == Op.WEIGHT and nodes[a] == nodes[b])
                 if not agree:
                     return None
         return found.pop() if len(found) == 1 else None

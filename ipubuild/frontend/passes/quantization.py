@@ -28,7 +28,7 @@ def narrowed(model: Model, numerics: Numerics, keep: Collection[str]) -> Model:
             new.conversions.clear()
         weighted = any(graph.nodes[it].op in (Op.WEIGHT, Op.EACH) for it in node.operands)
         by_default = weighted and name not in keep and (loop or not graph.loops)
-        if node.op is Op.GEMM and (by_default or name in numerics.precisions):
+        if node.op == Op.GEMM and (by_default or name in numerics.precisions):
             precision, scale = numerics.of(name)
             new.gemm(index, Precision(precision), scale or 0)
         elif node.op not in (Op.WEIGHT, Op.EACH):
@@ -61,9 +61,9 @@ class _Narrowing(Rebuild):
         if wanted == node.type:
             return self.of(index)
         if (index, wanted) not in self.conversions:
-            if node.op is Op.WEIGHT:
+            if node.op == Op.WEIGHT:
                 made = self.add(node._replace(type=wanted), name, self.model.data[index])
-            elif node.op is Op.EACH:
+            elif node.op == Op.EACH:
                 made = self.add(Node(Op.EACH, (self._converted(node.operands[0], precision, scale, ""),), wanted), name)
             else:
                 made = self.add(Node(Op.CAST, (self.of(index),), wanted), cast_name)

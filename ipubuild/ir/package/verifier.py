@@ -129,7 +129,7 @@ def _front(front: Front, graph: Graph) -> None:
         _require(sized and step.dtype in DTYPES, f"{place}: its type is out of range")
         _require(step.function != CONSTANT or (value is not None and value.shape == step.shape), f"{place}: no values")
     fed = [front.steps[it].shape if 0 <= it < len(front.steps) else None for it in front.feeds]
-    agree = fed == [it.type.shape for it in graph.nodes if it.op is Op.INPUT]
+    agree = fed == [it.type.shape for it in graph.nodes if it.op == Op.INPUT]
     agree = agree and len(front.output_dtypes) == len(graph.outputs) and set(front.output_dtypes) <= set(DTYPES)
     _require(agree, "section front does not match the graph")
 
@@ -137,7 +137,7 @@ def _front(front: Front, graph: Graph) -> None:
 def _host(contents: Contents) -> None:
     host, graph = contents.host, contents.graph
 
-    def require(port: Port, node: int, shape: Shape, place: str, op: Op | None = None) -> None:
+    def require(port: Port, node: int, shape: Shape, place: str, op: str | None = None) -> None:
         known = 0 <= node < len(graph.nodes) and op in (None, graph.nodes[node].op)
         _require(
             known and graph.nodes[node].type == (shape, port.precision, port.scale), f"{place} does not match the graph"

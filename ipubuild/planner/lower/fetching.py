@@ -66,15 +66,15 @@ class Fetcher:
         """What was converted so far may be stale, or may not run, from here on."""
         self._converted.clear()
 
-    def origin(self, value: Hosted) -> Op:
+    def origin(self, value: Hosted) -> str:
         node = self._graph.nodes[value.node]
-        return self._graph.nodes[node.operands[0]].op if node.op is Op.EACH else node.op
+        return self._graph.nodes[node.operands[0]].op if node.op == Op.EACH else node.op
 
     def fetch(self, node: int, fetch: Fetch, value: Located, storage: Storage) -> int:
         """A buffer that holds the fetch's view of `value` as `storage` says."""
         value = value._replace(view=value.view.then(*fetch.moves))
         if isinstance(value, Hosted):
-            must_move = self.origin(value) is Op.ARGUMENT
+            must_move = self.origin(value) == Op.ARGUMENT
             value = self._home(value, fetch)
         else:
             must_move = self._restrictions.materialize
@@ -118,15 +118,15 @@ class Fetcher:
     def _home(self, value: Hosted, fetch: Fetch) -> Stored:
         """Have the host write the value where the consumer wants it, unless that stores a weight too often."""
         (node, view), layout, origin = value, fetch.home, self.origin(value)
-        loop = self._graph.loop_of(node) if self._graph.nodes[node].op is Op.EACH else None
+        loop = self._graph.loop_of(node) if self._graph.nodes[node].op == Op.EACH else None
         if layout.layout.slice_grain > SLICE_GRAIN:
             layout = resolve(layout.shape, layout.layout._replace(turn=node * _TURN_PER_NODE))
         repeats = node in self._shared or any(move.motion is Motion.BROADCAST for move in view.moves)
-        if origin is Op.WEIGHT and repeats and (self._domain.weight_copies or loop):
+        if origin == Op.WEIGHT and repeats and (self._domain.weight_copies or loop):
             view, layout = next((key[1:] for key in self._homes if key[0] == node), self._only_home(view, layout))
         if (node, view, layout) not in self._homes:
             storage = Storage("home", layout, self._graph.nodes[node].type.precision)
-            role = Role.WEIGHT if origin is Op.WEIGHT else Role.INPUT
+            role = Role.WEIGHT if origin == Op.WEIGHT else Role.INPUT
             owner = self._graph.nodes[node].operands[0] if loop else node
             self._homes[node, view, layout] = self._sequencer.allocate(owner, storage, role, fetch.home_interleaved)
             if loop:

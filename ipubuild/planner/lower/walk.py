@@ -28,7 +28,7 @@ class Walker:
     def __init__(self, graph: Graph, domain: SearchDomain, restrictions: Restrictions) -> None:
         self.graph, self.domain, self.restrictions = graph, domain, restrictions
         self.signatures, self.fusions, self.shared = signatures(graph), fusions(graph), shared_sources(graph)
-        self.setup = graph.needed_for(it for it in graph.needed_for(graph.outputs) if graph.nodes[it].op is Op.CACHED)
+        self.setup = graph.needed_for(it for it in graph.needed_for(graph.outputs) if graph.nodes[it].op == Op.CACHED)
         self.body = graph.needed_for(graph.outputs, stop_at=Op.CACHED)
 
     def outline(self, plans: Mapping[int, Plan]) -> Outline:
@@ -86,19 +86,19 @@ class _Walk:
 
     def _visit(self, index: int) -> None:
         node, loop, cadence = self._graph.nodes[index], self._graph.loop_of(index), self._sequencer.cadence
-        if loop and cadence.loop is None and node.op is not Op.CARRY:
+        if loop and cadence.loop is None and node.op != Op.CARRY:
             self._begin(cadence._replace(loop=self._graph.loops.index(loop), iterations=loop.iterations))
         if node.op in SOURCE_OPS | {Op.EACH}:
             self._values[index] = Hosted(index, View(node.type.shape))
         elif index in self._absorbed:
-            if node.op is Op.CAST:
+            if node.op == Op.CAST:
                 self._values[index] = self._values.pop(node.operands[0])
         elif node.op in VIEW_OPS:
             operand = self._values[node.operands[0]]
             self._values[index] = operand._replace(view=operand.view.then(node.move))
-        elif node.op is Op.CACHED:
+        elif node.op == Op.CACHED:
             self._values[index] = self._values.get(index) or self._keep(index, self._values[node.operands[0]])
-        elif loop and node.op is Op.YIELD:
+        elif loop and node.op == Op.YIELD:
             if index == loop.end - 1:
                 self._close(loop)
         else:
@@ -136,7 +136,7 @@ class _Walk:
 
     def _keep(self, index: int, value: Located) -> Located:
         """Make a value outlast the call. The host rewrites inputs, so one of those needs a copy."""
-        if isinstance(value, Hosted) and self._fetcher.origin(value) is Op.WEIGHT:
+        if isinstance(value, Hosted) and self._fetcher.origin(value) == Op.WEIGHT:
             return value
         kept, buffers = self._fetcher.anywhere(index, value, private=True), self._sequencer.buffers
         buffers[kept.buffer] = buffers[kept.buffer]._replace(role=Role.CACHED)
@@ -167,7 +167,7 @@ class _Walk:
         results = {}
         for index, value in self._values.items():
             if isinstance(value, Stored):
-                computed = index in self._plans and self._graph.nodes[index].op is not Op.CARRY
+                computed = index in self._plans and self._graph.nodes[index].op != Op.CARRY
                 reuse = Reuse.FRESH if index in self._plans else Reuse.REFERENCE
                 results[index] = Result(*value, reuse, self._absorbed.get(index, index) if computed else None)
         return results

@@ -59,11 +59,11 @@ def pointwise_plans(signature: Signature, pins: Pins) -> list[PointwisePlan]:
         followable = [
             ownership
             for ownership, operand in zip((Ownership.FIRST, Ownership.SECOND), fused.operands, strict=False)
-            if operand.origin is Op.ARGUMENT and operand.type.shape == fused.result.shape
+            if operand.origin == Op.ARGUMENT and operand.type.shape == fused.result.shape
         ]
         row = _row_operand(fused)
         # A row is cheap to apply only to rows. Elsewhere it must be spelt out for every element.
-        on_rows = row is not None or signature.op is Op.CARRY
+        on_rows = row is not None or signature.op == Op.CARRY
         ownerships = [Ownership.ROWS, *followable] if on_rows else [*followable, Ownership.ROWS]
         for ownership in [Ownership.ROWS] if fuse_add else [*ownerships, Ownership.PANELS]:
             for weights in row_sharings(() if row is None else (fused.operands[row],)):
@@ -94,8 +94,8 @@ def pointwise_stages(
                 (views.broadcast(shape), *(view.inverse() or ())),
                 Storage("operand", layout, source.precision),
             )
-            buffers.append(writer.fetch(storage, index, moves, private=signature.op is Op.CARRY))
-    if signature.op is Op.CARRY:
+            buffers.append(writer.fetch(storage, index, moves, private=signature.op == Op.CARRY))
+    if signature.op == Op.CARRY:
         return writer.finish(buffers[0], view.moves)
     name = str(signature.op) if row is None else _ROW_KERNELS[signature.op]
     variant = Variant(name, source.precision, result_type.precision, source.scale + result_type.scale)
@@ -107,7 +107,7 @@ def pointwise_stages(
 
 
 def _workplace(signature: Signature, plan: PointwisePlan, domain: SearchDomain, followed: Resident | None) -> Resident:
-    shape, needs_rows = signature.result.shape, signature.op is Op.GELU and len(signature.operands) > 1
+    shape, needs_rows = signature.result.shape, signature.op == Op.GELU and len(signature.operands) > 1
     if followed and followed[1].shape == shape and followed[1].inverse() is not None:
         whole_words = followed[0].layout.axes[-1].grain % ROW_GRAIN == 0
         if whole_words and (_has_plain_rows(*followed) or not needs_rows):

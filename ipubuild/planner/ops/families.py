@@ -15,7 +15,7 @@ from ipubuild.planner.ops.rowwise import LayerNormPlan, layer_norm_plans, layer_
 
 Plan = GemmPlan | AttentionPlan | SoftmaxPlan | LayerNormPlan | PointwisePlan
 
-_PLAN_TYPES: dict[Op, type[Plan]] = {
+_PLAN_TYPES: dict[str, type[Plan]] = {
     Op.GEMM: GemmPlan,
     Op.ATTENTION: AttentionPlan,
     Op.SOFTMAX: SoftmaxPlan,
@@ -23,11 +23,11 @@ _PLAN_TYPES: dict[Op, type[Plan]] = {
 }
 
 
-def plan_type(op: Op) -> type[Plan]:
+def plan_type(op: str) -> type[Plan]:
     return _PLAN_TYPES.get(op, PointwisePlan)
 
 
-def follows_operands(op: Op) -> bool:
+def follows_operands(op: str) -> bool:
     """Whether a plan's price depends so much on its neighbours that it has none of its own."""
     return op not in (Op.GEMM, Op.ATTENTION)
 

@@ -41,7 +41,7 @@ def bounds_of(plan: GemmPlan, grids: Ints, problem: Problem, domain: SearchDomai
     for factor, axis, width in ((problem.left, "n", rows), (problem.right, "m", columns)):
         block_bytes, sharing, group = (matrices * width * depth * size, plan.sharing(factor.origin), parts[axis])
         whole = (sharing is Sharing.COPIES) | (group == 1)
-        moves = ~whole | (plan.rounds > 1) | (factor.origin is Op.ARGUMENT)
+        moves = ~whole | (plan.rounds > 1) | (factor.origin == Op.ARGUMENT)
         # Partners are neighbours in number, so only the fastest axis that is really cut can pair.
         fastest = np.prod([np.ones_like(m), *(parts[it] for it in plan.numbering.partition(axis)[0])], axis=0) == 1
         cycles += moves * block_bytes // np.where(domain.pairing & fastest & (group % 2 == 0), 8, 4)
@@ -49,7 +49,7 @@ def bounds_of(plan: GemmPlan, grids: Ints, problem: Problem, domain: SearchDomai
         fetched += moves * ceil_div(panels, plan.rounds) * block_bytes // panels
         home_bytes = block_bytes // (group if sharing is Sharing.SLICES else 1)
         stored += home_bytes
-        if factor.origin is Op.WEIGHT:
+        if factor.origin == Op.WEIGHT:
             resident += home_bytes
             legal &= domain.allows_copies(group) | (sharing is not Sharing.COPIES)
     cycles += exchanges * plan.rounds * prices.PHASE_OVERHEAD

@@ -81,7 +81,7 @@ class GemmPlan:
     def output_stationary(self) -> bool:
         return self.grid.contraction == 1
 
-    def sharing(self, origin: Op) -> Sharing:
+    def sharing(self, origin: str) -> Sharing:
         return {Op.WEIGHT: self.weights, Op.INPUT: self.inputs}.get(origin, Sharing.SLICES)
 
 
@@ -89,7 +89,7 @@ class Factor(NamedTuple):
     """One side of the product: an operand, and the moves that make it a stack of matrices."""
 
     operand: int
-    origin: Op
+    origin: str
     moves: tuple[Move, ...]
     source: int | None = None
     """The buffer that holds it, if the GEMM is a part of a larger operator that made it."""
@@ -153,7 +153,7 @@ def require_legal(plan: GemmPlan, problem: Problem, domain: SearchDomain) -> Non
         (owners.columns, ceil_div(most.columns, grid.columns), "has {} column owners, but a block has {} groups of 16"),
     ]
     for factor, copies in ((problem.left, grid.columns), (problem.right, grid.rows)):
-        if factor.origin is Op.WEIGHT and plan.weights is Sharing.COPIES and domain.weight_copies:
+        if factor.origin == Op.WEIGHT and plan.weights is Sharing.COPIES and domain.weight_copies:
             limits.append((copies, domain.weight_copies, "keeps {} copies, but search.weight_copies is {}"))
     batch = f" with batch {plan.batch}" if plan.batch > 1 else ""
     for amount, limit, complaint in limits:

@@ -92,7 +92,7 @@ def write_gemm(writer: ExecutionWriter, problem: Problem, plan: GemmPlan, tile_c
                 Storage(label, layout(window), variant.precision),
                 layout().shared_as(plan.sharing(factor.origin)),
             )
-            interleaved = factor.origin is Op.WEIGHT and plan.memory is Memory.INTERLEAVED
+            interleaved = factor.origin == Op.WEIGHT and plan.memory is Memory.INTERLEAVED
             operands.append(
                 writer.fetch(
                     storage, factor.operand, factor.moves, home, home_interleaved=interleaved, source=factor.source

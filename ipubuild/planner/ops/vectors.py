@@ -12,7 +12,7 @@ ROW_SLICE_GRAIN = 128
 
 def row_sharings(rows: tuple[Operand, ...]) -> tuple[Sharing, ...]:
     """The ways worth trying to keep these rows until they are used."""
-    can_copy = any(it.origin is Op.WEIGHT and not it.stepped for it in rows)
+    can_copy = any(it.origin == Op.WEIGHT and not it.stepped for it in rows)
     return (Sharing.SLICES, Sharing.COPIES) if can_copy else (Sharing.SLICES,)
 
 
@@ -29,7 +29,7 @@ def fetch_row(
     (group,) = row_axis.cuts or (Cut(1),)
     layout = resolve((1, blocks.shape[1]), blocks.layout._replace(axes=(Axis(), column_axis), group=group))
     sharing = {Op.INPUT: Sharing.COPIES, Op.WEIGHT: weights}.get(operand.origin, Sharing.SLICES)
-    if operand.origin is Op.WEIGHT and sharing is Sharing.COPIES and not domain.allows_copies(group.parts):
+    if operand.origin == Op.WEIGHT and sharing is Sharing.COPIES and not domain.allows_copies(group.parts):
         sharing = Sharing.SLICES
     home = layout
     if sharing is not Sharing.COPIES:

@@ -10,7 +10,7 @@ from ipubuild.planner.ops.families import Plan
 
 def standing_alone(region: Region) -> Graph:
     """The subgraph with operands that come from the chip, as they will, instead of free from the host."""
-    nodes = tuple(it._replace(op=Op.ARGUMENT) if it.op is Op.INPUT else it for it in region.graph.nodes)
+    nodes = tuple(it._replace(op=Op.ARGUMENT) if it.op == Op.INPUT else it for it in region.graph.nodes)
     return dataclasses.replace(region.graph, nodes=nodes)
 
 

@@ -19,14 +19,14 @@ SPARE_STEP_BYTES = memory.INTERLEAVED_ELEMENT_BYTES
 def least_crowding(graph: Graph, tile_count: int) -> Crowding:
     """What some tile must hold under any plan: its share of the weights, and of the largest tensor."""
     needed = graph.needed_for(graph.outputs)
-    partly_used = graph.needed_for(it for it in needed if graph.nodes[it].op is Op.SLICE)
+    partly_used = graph.needed_for(it for it in needed if graph.nodes[it].op == Op.SLICE)
 
     def share(index: int, role: Role) -> tuple[int, str, Role, int]:
         shape, precision, _ = graph.nodes[index].type
         return index, "even share", role, math.prod(shape) * precision.size_bytes // tile_count
 
     whole = {index: graph.nodes[index].op for index in set(needed) - set(partly_used)}
-    live = [share(index, Role.WEIGHT) for index, op in sorted(whole.items()) if op is Op.WEIGHT]
+    live = [share(index, Role.WEIGHT) for index, op in sorted(whole.items()) if op == Op.WEIGHT]
     others = [
         share(index, Role.ACTIVATION) for index, op in sorted(whole.items()) if op in (Op.INPUT, Op.GEMM, Op.ATTENTION)
     ]

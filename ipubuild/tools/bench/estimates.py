@@ -26,7 +26,7 @@ _ATTEMPTS_PER_PLAN = 10
 def compare_estimates(run: Run, request: Request, count: int) -> Iterator[dict[str, Any]]:
     model = pipeline.model_of(run, request.name, request.settings.model(request.name))
     names, rng, done = run.load(model.names).nodes, random.Random(0), 0
-    gemms = {names[node]: it for node, it in signatures(run.load(model.graph)).items() if it.op is Op.GEMM}
+    gemms = {names[node]: it for node, it in signatures(run.load(model.graph)).items() if it.op == Op.GEMM}
     for _ in range(count * _ATTEMPTS_PER_PLAN):
         forced = {name: _random_plan(rng, signature, request.tiles) for name, signature in gemms.items()}
         domain = {"search.weight_copies": rng.choice([1, 1, None]), "search.pairing": rng.random() < 0.5}

@@ -91,8 +91,8 @@ def _multiply_adds(graph: Graph, index: int) -> int | None:
     """Those that the operator's meaning asks for, if that is known."""
     node = graph.nodes[index]
     shapes = [graph.nodes[it].type.shape for it in node.operands]
-    if node.op is Op.GEMM:
+    if node.op == Op.GEMM:
         return math.prod(node.type.shape) * shapes[0][-1]
-    if node.op is Op.ATTENTION:
+    if node.op == Op.ATTENTION:
         return math.prod(node.type.shape[:-1]) * shapes[1][-2] * (shapes[1][-1] + shapes[2][-1])
     return None

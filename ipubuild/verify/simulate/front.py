@@ -88,7 +88,7 @@ def device_inputs(front: Front, graph: Graph, inputs: Mapping[str, Array], where
             value = _computed(front, step, [values[it] for it in step.operands], where)
         # A table stays as it is stored: only the rows that are looked up are widened.
         values.append(value if step.function == CONSTANT else np.asarray(value, _working_type(step.dtype)))
-    slots = [index for index, node in enumerate(graph.nodes) if node.op is Op.INPUT]
+    slots = [index for index, node in enumerate(graph.nodes) if node.op == Op.INPUT]
     return {
         slot: require_representable(
             values[feed], graph.nodes[slot].type.precision, f"{where}: {front.steps[feed].name}"

@@ -37,13 +37,13 @@ class Tensors(NamedTuple):
         def source(node: int, iteration: int | None) -> Array:
             op, _, whole, *_ = graph.nodes[node]
             part = whole if iteration is None else whole._replace(shape=whole.shape[1:])
-            return self.values(node, part, iteration, varies=op is Op.INPUT)
+            return self.values(node, part, iteration, varies=op == Op.INPUT)
 
         return source
 
 
 def by_node(
-    arrays: Mapping[str, Any], graph: Graph, names: Names, where: str, kinds: frozenset[Op] = HOST_OPS
+    arrays: Mapping[str, Any], graph: Graph, names: Names, where: str, kinds: frozenset[str] = HOST_OPS
 ) -> dict[int, Array]:
     """Check tensors that the user named against the model's inputs and weights."""
     nodes = {name: index for index, name in enumerate(names.nodes) if graph.nodes[index].op in kinds}
