@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from typer.testing import CliRunner
 
-from ipubuild.cli.main import app
+from ipubuild.cli.app import app
 
 ROOT = Path(__file__).parents[1]
 _GIT_USER = {f"GIT_{role}_{key}": "test" for role in ("AUTHOR", "COMMITTER") for key in ("NAME", "EMAIL")}

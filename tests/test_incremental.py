@@ -92,7 +92,7 @@ def test_path_jobs_and_hash_seed_change_no_byte(workspace, checkout):
     for name in ("mlp.ipupkg", "metrics.json", "plan.yaml"):
         assert checkout.package.with_name(name).read_bytes() == workspace.package.with_name(name).read_bytes()
     # The other checkout's cache serves this one, and a cached build loads no heavy library.
-    script = "import sys; from ipubuild.cli.main import app; app(sys.argv[1:], standalone_mode=False); "
+    script = "import sys; from ipubuild.cli.app import app; app(sys.argv[1:], standalone_mode=False); "
     script += "assert not {'numba', 'dvc', 'rich', 'dask', 'fsspec'} & set(sys.modules)"
     assert (
         checkout.python("-c", script, "build", "mlp", "--json", "--cache", workspace.folder / "cache").layers_that_ran

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import typer
 
-from ipubuild.cli.main import app
+from ipubuild.cli.app import app
 from ipubuild.scaffold.files import pipeline_files
 from tests.harness import ROOT
 

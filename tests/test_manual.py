@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks import pages
 from ipubuild.archive.contents import open_archive
-from ipubuild.cli.main import app
+from ipubuild.cli.app import app
 from ipubuild.models.onnx.operators import OPERATORS
 from tests.harness import ROOT
 from tests.importing.graphs import Onnx

@@ -1,70 +1,11 @@
-"""The `ipubuild` command. Each command imports what it needs when it runs, so that `--help` is quick."""
+"""Where the `ipubuild` command starts. It imports little, so that an early Ctrl-C gets one message too."""
 
 import atexit
 import gc
 import os
-import sys
-from typing import Annotated
+import signal
 
-import typer
-
-from ipubuild.cli.archive import archive_app
-from ipubuild.cli.bench import bench
-from ipubuild.cli.build import build
-from ipubuild.cli.calibrate import calibrate
 from ipubuild.cli.failure import reported
-from ipubuild.cli.hardware import hardware_app
-from ipubuild.cli.history import explain, log, replay
-from ipubuild.cli.init import init
-from ipubuild.cli.packages import export, inspect, run
-from ipubuild.cli.profile import profile
-from ipubuild.cli.schedule import schedule
-from ipubuild.cli.sweep import sweep
-from ipubuild.cli.upkeep import cache_app, collect_garbage
-from ipubuild.cli.validate import validate
-from ipubuild.cli.verify import verify
-
-app = typer.Typer(
-    help="A compiler for the Graphcore IPU21 that never does the same work twice.",
-    no_args_is_help=True,
-    epilog="Example: ipubuild build mlp. Each command has its own --help.",
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-_BUILDING = init, build, run, validate, export, inspect, profile, calibrate, schedule, sweep, bench
-_HISTORY = explain, log, replay, verify
-for command in (*_BUILDING, *_HISTORY):
-    app.command()(reported()(command))
-app.command("gc")(reported()(collect_garbage))
-app.add_typer(cache_app, name="cache")
-app.add_typer(archive_app, name="archive")
-app.add_typer(hardware_app, name="hardware")
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        from ipubuild import installation
-
-        print(f"ipubuild {installation.version()} (source {installation.source_digest()[:12]})")
-        raise typer.Exit
-
-
-@app.callback()
-@reported()
-def _before_a_command(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
-    ] = False,
-) -> None:
-    from ipubuild import installation
-    from ipubuild.settings import project
-
-    if installation.differs_from(lock := project.root() / "dvc.lock"):
-        print(
-            f"warning: the installed compiler is not the one that {lock} records; install that one, or adopt this "
-            "one with `dvc repro --force fingerprint`, then `dvc repro`",
-            file=sys.stderr,
-        )
 
 
 def main() -> None:
@@ -74,4 +15,10 @@ def main() -> None:
     # As much again goes to BLAS threads that spin while idle, and to pydantic's search for plugins.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
-    app(prog_name="ipubuild")
+    try:
+        with reported():
+            from ipubuild.cli.app import app
+
+            app(prog_name="ipubuild")
+    finally:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # While Python shuts down, it would print a traceback.

@@ -4,7 +4,10 @@ import contextlib
 import functools
 import logging
 import re
+import signal
+import sys
 import threading
+from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from types import TracebackType
 from typing import Any, Self
@@ -112,18 +115,35 @@ class Cluster:
         scheduler = self._address
         if self._local_workers:
             self._started.enter_context(dask.config.set(_LOCAL_SETTINGS))
-            scheduler = self._started.enter_context(
-                distributed.LocalCluster(
-                    n_workers=self._local_workers,
-                    threads_per_worker=1,
-                    host="127.0.0.1",
-                    dashboard_address=None,
-                    scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
-                    memory_limit=0,
-                    silence_logs=logging.CRITICAL,
+            with _quiet_children():
+                scheduler = self._started.enter_context(
+                    distributed.LocalCluster(
+                        n_workers=self._local_workers,
+                        threads_per_worker=1,
+                        host="127.0.0.1",
+                        dashboard_address=None,
+                        scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
+                        memory_limit=0,
+                        silence_logs=logging.CRITICAL,
+                    )
                 )
-            )
         client = distributed.Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
         self._started.callback(client.close)
         client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
         return client
+
+
+@contextlib.contextmanager
+def _quiet_children() -> Iterator[None]:
+    """Processes that are started meanwhile leave Ctrl-C to this one, and end without a word when it does."""
+    from multiprocessing import resource_tracker
+
+    # The tracker removes the workers' semaphores however this process ends, and need not warn that it did.
+    sys.warnoptions.append("ignore:resource_tracker")
+    resource_tracker.ensure_running()
+    # A terminal signals every process of the command. New threads and their children inherit this mask.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)

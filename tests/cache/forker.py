@@ -19,7 +19,7 @@ import traceback
 
 import typer
 
-from ipubuild.cli.main import app
+from ipubuild.cli.app import app
 
 FILE_OPERATIONS = {"open", "os.rename", "os.remove", "os.mkdir", "os.utime", "fcntl.flock", "sqlite3.connect"}
 COMMAND = typer.main.get_command(app)

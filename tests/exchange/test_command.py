@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from ipubuild.cli.main import app
+from ipubuild.cli.app import app
 from ipubuild.exchange import scheduler
 from ipubuild.exchange.snapshot import snapshot_json, write_json
 from ipubuild.report.schedule_results import read_results
