@@ -54,13 +54,15 @@ def sweep(
 ) -> None:
     """Build every combination of some parameters through one cache, and rank them by modelled cycles.
 
+    The exit status is 1 if the compiler miscompiles a point or crashes on one, or if no point can be built.
+
     Example: ipubuild sweep mlp --set diagnostics.gemm.down=3x18x27,4x24x15 --set search.pairing=true,false
     """
     from ipubuild.cli.site import site_of
     from ipubuild.engine.files import write_atomically
     from ipubuild.engine.run import in_parallel
     from ipubuild.engine.store import Store
-    from ipubuild.report.sweep import ranked, sweep_csv, sweep_text
+    from ipubuild.report.sweep import Outcome, ranked, sweep_csv, sweep_text
     from ipubuild.settings.project import artifacts_folder
 
     combinations = _combinations(assignments)
@@ -77,7 +79,9 @@ def sweep(
         with lock:
             points[number] = point
             write_atomically(path, sweep_csv(ranked(points[it] for it in sorted(points))))
-            outcome = point.reason or f"{point.cycles:,} modelled cycles"
+            outcome = (
+                f"{point.outcome}: {point.reason}" if point.cycles is None else f"{point.cycles:,} modelled cycles"
+            )
             print(f"{len(points)}/{len(combinations)} {' '.join(_spelt(point.values))}: {outcome}", file=sys.stderr)
 
     with site_of(cache, jobs, remote, remote_read_only, cluster) as site:
@@ -85,6 +89,8 @@ def sweep(
         in_parallel(visit, range(len(combinations)), _POINTS_IN_FLIGHT if cluster else 1)
     rows = ranked(points[it] for it in sorted(points))
     print(json.dumps({"csv": str(path), "points": rows}) if as_json else f"{sweep_text(rows)}\n\nWrote {path}")
+    if faults := sum(point.outcome in (Outcome.MISCOMPILED, Outcome.CRASHED) for point in points.values()):
+        raise CheckError(f"the compiler is at fault in {faults} of {len(points)} points; {path} has the reasons")
     if rows[0]["rank"] is None:
         raise typer.Exit(FAILED)
 
@@ -138,7 +144,7 @@ def _name_at_a_valid_point(choose: _Choose, combinations: list[dict[str, str]]) 
 def _build(site: "Site", choose: _Choose, values: dict[str, str]) -> "Point":
     from ipubuild.cli.build import start_build
     from ipubuild.engine.worker import ClusterError
-    from ipubuild.report.sweep import Point
+    from ipubuild.report.sweep import Outcome, Point
 
     point, started, run = Point(values), time.perf_counter(), None
     try:
@@ -154,11 +160,14 @@ def _build(site: "Site", choose: _Choose, values: dict[str, str]) -> "Point":
             cycles["exchange"],
         )
         point.peak_tile_bytes, point.digest = state.package.metrics["peak_tile_bytes"], state.package.digest
-    except (ClusterError, OSError):
+    except (ClusterError, OSError, SyntaxError):
         raise
-    except (InputError, CheckError) as error:
-        point.reason = str(error)
+    except InputError as error:
+        point.outcome, point.reason = Outcome.REFUSED, str(error)
+    except CheckError as error:
+        point.outcome, point.reason = Outcome.MISCOMPILED, str(error)
     except Exception as error:  # A fault of the compiler's at one point is no reason to lose the others.
+        point.outcome = Outcome.CRASHED
         point.reason = f"{type(error).__name__}: {error}; `ipubuild build` with these values shows where"
     if run:
         point.run, point.seconds = run.id, round(time.perf_counter() - started, 3)

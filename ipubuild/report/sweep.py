@@ -1,5 +1,6 @@
 """A sweep's points, ranked, as a table and as CSV."""
 
+import enum
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -14,8 +15,17 @@ _COLUMNS = {
     "steps_ran": "ran",
     "steps_shared": "shared",
     "run": "run",
+    "outcome": "outcome",
     "reason": "",
 }
+
+
+class Outcome(enum.StrEnum):
+    BUILT = "built"
+    REFUSED = "refused"
+    """The values are invalid, or the model does not fit."""
+    MISCOMPILED = "MISCOMPILED"
+    CRASHED = "CRASHED"
 
 
 @dataclass
@@ -33,6 +43,7 @@ class Point:
     run: str | None = None
     reason: str | None = None
     """Why it could not be built."""
+    outcome: Outcome = Outcome.BUILT
 
 
 def ranked(points: Iterable[Point]) -> list[dict[str, Any]]:

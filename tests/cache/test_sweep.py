@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from ipubuild.cli import sweep
+from ipubuild.cli import build, sweep
+from ipubuild.errors import CheckError
 from tests.cache import toy
 
 DOWN = "diagnostics.gemm.down"
@@ -70,3 +71,21 @@ def test_commas_inside_brackets_and_quotes_belong_to_a_value():
 )
 def test_a_mistake_that_all_points_share_is_refused(workspace, arguments, remedy):
     assert remedy in workspace.run("sweep", *arguments).refusal
+
+
+@pytest.mark.parametrize(
+    ("fault", "outcome"), [(CheckError("tile 3 is wrong"), "MISCOMPILED"), (KeyError(), "CRASHED")]
+)
+def test_a_fault_of_the_compiler_at_one_point_fails_the_sweep(workspace, monkeypatch, fault, outcome):
+    start_build = build.start_build
+
+    def faulty(run, model, settings):
+        if settings.model(model).seed == 1:
+            raise fault
+        return start_build(run, model, settings)
+
+    monkeypatch.setattr(build, "start_build", faulty)
+    swept = workspace.run("sweep", "mlp", "--set", "models.mlp.seed=0,1,-1", "--csv", "out.csv")
+    assert (swept.status, outcome in swept.out, "at fault in 1 of 3 points" in swept.err) == (1, True, True)
+    rows = csv.DictReader(Path("out.csv").read_text().splitlines())
+    assert [row["outcome"] for row in rows] == ["built", outcome, "refused"]
