@@ -92,6 +92,29 @@ def test_compare_fails_only_on_a_regression_and_only_if_asked(archived):
     assert r"a\|b\<i\>" in table
 
 
+def test_compare_first_says_what_differs_in_the_parameters_and_the_source(archived):
+    same = archived.run("archive", "compare", "first", "first").out
+    assert same.startswith("The parameters are the same.\n\nThe source is the same.\n")
+    other = altered("other", modelled_cycles=1)
+    parameters, recipe = (json.loads((other / name).read_text()) for name in ("params.json", "recipe.json"))
+    parameters["models"]["mlp"]["tokens"] = 9
+    recipe["builds"]["mlp"]["set"] = {"search.pairing": False}
+    (other / "params.json").write_text(json.dumps(parameters))
+    (other / "recipe.json").write_text(json.dumps(recipe))
+    files = source.unpack(other / "source.tar.xz") | {"ipubuild/errors.py": b"", "ipubuild/new.py": b""}
+    (other / "source.tar.xz").write_bytes(source.pack(files))
+    seal(other)
+    found = archived.run("archive", "compare", "first", "other", "--json").json
+    assert found["parameters"] == [
+        "models.mlp.tokens changed from 45 to 9",
+        "mlp in the recipe: set.search.pairing changed from unset to false",
+    ]
+    assert found["source"] == ["ipubuild/errors.py changed", "ipubuild/new.py was added"]
+    for options in ([], ["--markdown"]):
+        text = archived.run("archive", "compare", "first", "other", *options).out
+        assert text.index("from 45 to 9") < text.index("errors.py changed") < text.index("better")
+
+
 def test_only_reproduce_runs_an_archives_code_and_only_with_consent(archived, tmp_path):
     marker = tmp_path / "ran"
     (FIRST / "source.tar.xz").write_bytes(

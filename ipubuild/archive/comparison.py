@@ -4,7 +4,7 @@ import enum
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from ipubuild.archive.contents import Figure, Measurement, Provenance
+from ipubuild.archive.contents import Figure, Measurement
 from ipubuild.archive.figures import HIGHER_IS_BETTER, LOWER_IS_BETTER
 
 
@@ -60,16 +60,6 @@ def compare(before: Mapping[str, Measurement], after: Mapping[str, Measurement],
                 limit = limits.slowdown_percent
                 slower = limit is not None and "MiB" not in timing and (change.percent or 0) > limit
                 yield change._replace(verdict=Verdict.REGRESSION) if slower else change
-
-
-def other_conditions(before: Provenance, after: Provenance) -> list[str]:
-    """The libraries, machine and input files that differ."""
-    old, new = (
-        {**it.libraries, **it.machine, **{name: file.sha256[:12] for name, file in it.inputs.items()}}
-        for it in (before, after)
-    )
-    names = [name for name in old | new if old.get(name) != new.get(name)]
-    return [f"{name}: {old.get(name, 'none')} -> {new.get(name, 'none')}" for name in names]
 
 
 def _verdict(change: Change, tolerance_percent: float) -> Verdict:

@@ -4,15 +4,27 @@ from collections.abc import Sequence
 
 from ipubuild.archive.comparison import Change, Verdict
 from ipubuild.archive.contents import Figure
+from ipubuild.archive.differences import Differences
 from ipubuild.report.markdown import escaped, markdown_table
 from ipubuild.report.table import table
 
 _MAX_TEXT = 34
+_MAX_SOURCE_FILES = 20
 
 
-def comparison_text(
-    changes: Sequence[Change], conditions: Sequence[str], sides: tuple[str, str], *, markdown: bool = False
-) -> str:
+def differences_text(found: Differences, *, markdown: bool = False) -> str:
+    files = found.source[:_MAX_SOURCE_FILES]
+    if more := len(found.source) - len(files):
+        files.append(f"and {more:,} more, which --json lists")
+    parts = [
+        _listed("Parameters that differ:", found.parameters, markdown) or "The parameters are the same.",
+        _listed("Source files that differ:", files, markdown) or "The source is the same.",
+        _listed("Conditions that differ:", found.conditions, markdown),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def comparison_text(changes: Sequence[Change], sides: tuple[str, str], *, markdown: bool = False) -> str:
     """Identical figures other than the main ones are left out. Timings are medians."""
     header = ("measurement", "figure", *sides, "change", "verdict")
     rows = [
@@ -20,12 +32,15 @@ def comparison_text(
         for it in changes
         if it.headline or it.verdict is not Verdict.IDENTICAL
     ]
-    parts = [markdown_table(header, rows) if markdown else table(header, rows)]
-    if conditions and markdown:
-        parts.append("\n".join(["Conditions that differ:\n", *(f"- {escaped(it)}" for it in conditions)]))
-    elif conditions:
-        parts.append(table(["Conditions that differ:"], [[f"  {it}"] for it in conditions]))
-    return "\n\n".join(parts)
+    return markdown_table(header, rows) if markdown else table(header, rows)
+
+
+def _listed(title: str, lines: Sequence[str], markdown: bool) -> str:
+    if not lines:
+        return ""
+    if markdown:
+        return "\n".join([f"{title}\n", *(f"- {escaped(line)}" for line in lines)])
+    return table([title], [[f"  {line}"] for line in lines])
 
 
 def _cell(value: Figure) -> str:

@@ -112,11 +112,12 @@ def reproduce(
     The exit status is 1 unless every result is identical. Example: ipubuild archive reproduce before
     """
     from ipubuild.archive import contents
-    from ipubuild.archive.comparison import Limits, Verdict, compare, other_conditions
+    from ipubuild.archive.comparison import Limits, Verdict, compare
+    from ipubuild.archive.differences import Differences, other_conditions
     from ipubuild.archive.inputs import find_again
     from ipubuild.archive.provenance import provenance_here
     from ipubuild.archive.scratch import measured
-    from ipubuild.archive.text import comparison_text
+    from ipubuild.archive.text import comparison_text, differences_text
 
     kept = contents.open_archive(_folder(archive))
     inputs = find_again(kept.provenance.inputs, snapshots)
@@ -131,9 +132,11 @@ def reproduce(
     if not exact:
         raise InputError(f"{kept.folder}: all its measurements need snapshots; give --snapshots their folder")
     if as_json:
-        print(json.dumps({"identical": not wrong, "skipped": skipped, **_plain(changes, conditions)}))
+        summary = {"identical": not wrong, "skipped": skipped, "changes": _plain(changes), "conditions": conditions}
+        print(json.dumps(summary))
     else:
-        print(comparison_text(changes, conditions, ("archived", "now")), end="\n\n")
+        print(differences_text(Differences([], [], conditions)), end="\n\n")
+        print(comparison_text(changes, ("archived", "now")), end="\n\n")
         print(*[f"Left out {len(skipped)} measurements that need --snapshots\n"] * bool(skipped), end="")
         print(
             f"FAIL: {wrong} of {len(exact)} results differ"
@@ -162,7 +165,7 @@ def compare(
     cache: CacheOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Print a before-and-after table of two archives. Runs none of their code.
+    """Say what differs in how two archives were made, then set their figures side by side. Runs none of their code.
 
     Example: ipubuild archive compare before after --markdown --fail-on-regression
     """
@@ -170,19 +173,21 @@ def compare(
 
     from ipubuild.archive import comparison
     from ipubuild.archive.contents import open_archive
-    from ipubuild.archive.text import comparison_text
+    from ipubuild.archive.differences import differences
+    from ipubuild.archive.text import comparison_text, differences_text
     from ipubuild.report.units import counted
 
     if math.isnan(tolerance) or math.isnan(max_slowdown or 0):
         raise InputError("nan is no limit; give --tolerance and --max-slowdown a percentage, such as 2.5")
     old, new = open_archive(_folder(before)), open_archive(_folder(after))
     changes = list(comparison.compare(old.measurements, new.measurements, comparison.Limits(tolerance, max_slowdown)))
-    conditions = comparison.other_conditions(old.provenance, new.provenance)
+    differing = differences(old, new)
     regressions = sum(it.verdict is comparison.Verdict.REGRESSION for it in changes)
     if as_json:
-        print(json.dumps({"regressions": regressions, **_plain(changes, conditions)}))
+        print(json.dumps({"regressions": regressions, "changes": _plain(changes), **differing._asdict()}))
     else:
-        print(comparison_text(changes, conditions, (old.folder.name, new.folder.name), markdown=markdown))
+        print(differences_text(differing, markdown=markdown), end="\n\n")
+        print(comparison_text(changes, (old.folder.name, new.folder.name), markdown=markdown))
         print(f"\n{counted(regressions, 'regression')}. Cycles are modelled, and timings are medians.")
     if regressions and fail_on_regression:
         raise typer.Exit(FAILED)
@@ -227,5 +232,5 @@ def _ask_to_run(folder: Path, yes: bool) -> None:
             raise InputError(f"{folder}: nothing was run; answer y, or give --yes")
 
 
-def _plain(changes: Sequence["Change"], conditions: list[str]) -> dict[str, Any]:
-    return {"changes": [it._asdict() for it in changes], "conditions": conditions}
+def _plain(changes: Sequence["Change"]) -> list[dict[str, Any]]:
+    return [change._asdict() for change in changes]
