@@ -2,6 +2,7 @@
 
 import numbers
 import os
+import warnings
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +21,7 @@ from ipubuild.graph.nodes import Op
 from ipubuild.package.assemble import sections_of
 from ipubuild.package.container import read_package, unpack
 from ipubuild.package.metrics import metrics_of
+from ipubuild.report.validation import overflow_warning
 from ipubuild.settings import project
 from ipubuild.settings.params import load_settings, overrides_from
 from ipubuild.settings.plan_file import plan_text
@@ -145,6 +147,10 @@ class Simulator:
                     f"the call: input {self._contents.names.nodes[port.index]} is missing; bind it by name"
                 )
         outputs = typed_outputs(self._contents.front, self._device.call(Tensors(self._contents.weights, bound)))
+        if self._device.overflows:
+            message = overflow_warning(self._device.overflows, self._contents.names)
+            self._device.overflows.clear()
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
         return dict(zip(self._contents.names.outputs, outputs, strict=True))
 
     def _named(self, arrays: Mapping[str, ArrayLike], op: Op, where: str) -> dict[int, Array]:

@@ -1,5 +1,6 @@
 """Validation's wiring: outputs from the simulator or from a device, set against a reference."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -7,7 +8,8 @@ from typing import Any, NamedTuple
 from ipubuild.arrays import Array
 from ipubuild.engine.encoding import Ref, refer
 from ipubuild.engine.run import Run
-from ipubuild.errors import CheckError
+from ipubuild.errors import CheckError, InputError
+from ipubuild.graph.nodes import Op
 from ipubuild.package.assemble import sections_of
 from ipubuild.package.contents import Contents
 from ipubuild.pipeline import played
@@ -18,6 +20,9 @@ from ipubuild.simulate.device import simulate
 from ipubuild.simulate.front import typed_outputs
 from ipubuild.simulate.trial import Given, trial_of
 from ipubuild.simulate.validation import Outputs, compare, expect
+
+MAX_KEPT_BYTES = 512 << 20
+"""For the inputs and outputs of all calls, as F32."""
 
 
 class DeviceRun(NamedTuple):
@@ -40,7 +45,7 @@ class Validation:
     ) -> None:
         """`original` is the ONNX file of an imported model, unless it is to be looked for."""
         self._contents, self._digest, self._given, self._label = contents, digest, given, label
-        self._how = settings.params.validation
+        self._how, self._calls_place = settings.params.validation, settings.place("validate", "calls")
         self._tolerance = contents.tolerance._replace(**self._how.model_dump(exclude={"calls"}, exclude_none=True))
         self._sections: Mapping[str, Ref[Any]] = sections_of(contents)
         self._weights = refer(contents.weights)
@@ -52,6 +57,11 @@ class Validation:
 
     def simulated(self, run: Run, *, trace: bool = False) -> dict[str, Any]:
         """Check and simulate the package. Returns the log, to which `trace` adds checkpoints."""
+        if self._how.calls > (most := _most_calls(self._contents)):
+            raise InputError(
+                f"{self._calls_place}: validate.calls is {self._how.calls}, but the inputs and "
+                f"outputs of all calls may take {MAX_KEPT_BYTES >> 20} MiB; give at most {most} for this model"
+            )
         package, label, findings = self._sections, self._label, Findings()
         trial = trial_of(self._contents, self._given, self._how.calls)
         # What the user gave serves every call, and may hold all the weights.
@@ -62,8 +72,9 @@ class Validation:
             findings.broken_rule = str(error)
         else:
             expected = self._expected(run, trial.named, supplied)
-            outputs, findings.clipped = run.load(run.call(simulate, *program, supplied, label=label))
-            typed = tuple(typed_outputs(self._contents.front, it) for it in outputs)
+            simulation = run.load(run.call(simulate, *program, supplied, label=label))
+            findings.clipped, findings.overflows = simulation.clipped, simulation.overflows
+            typed = tuple(typed_outputs(self._contents.front, outputs) for outputs in simulation.outputs)
             findings.verdicts = compare(self._contents.names, typed, expected, self._tolerance)
             if trace:
                 traced = run.call(checkpoints, package["graph"], package["probes"], *program, supplied[0], label=label)
@@ -91,3 +102,11 @@ class Validation:
         stored = run.store.put(refer(log))[0]
         run.record("validation", package=self._digest, backend=log["backend"], passed=log["passed"], object=stored)
         return log
+
+
+def _most_calls(contents: Contents) -> int:
+    """Any model may have two, since only a second call shows what the first one spoils."""
+    graph = contents.graph
+    kept = [node for node in graph.nodes if node.op is Op.INPUT] + [graph.nodes[index] for index in graph.outputs]
+    call_bytes = 4 * sum(math.prod(node.type.shape) for node in kept)
+    return max(MAX_KEPT_BYTES // max(call_bytes, 1), 2)

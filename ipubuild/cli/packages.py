@@ -34,6 +34,7 @@ def run(
     from ipubuild.engine.run import Run
     from ipubuild.package.assemble import sections_of
     from ipubuild.report.text import printable
+    from ipubuild.report.validation import overflow_warning
     from ipubuild.settings.project import cache_folder
     from ipubuild.simulate.device import Device
     from ipubuild.simulate.front import typed_outputs
@@ -49,8 +50,11 @@ def run(
             moves = this_run.load(pipeline.played(this_run, sections_of(contents), package.stem))
         except CheckError as error:
             raise CheckError(f"{package}: {error}; build it again") from None
-    results = typed_outputs(contents.front, Device(contents.host, contents.calls, moves, tensors).call(tensors))
+    device = Device(contents.host, contents.calls, moves, tensors)
+    results = typed_outputs(contents.front, device.call(tensors))
     write_atomically(outputs, npz_bytes(dict(zip(contents.names.outputs, results, strict=True))))
+    if device.overflows:
+        print(f"warning: {overflow_warning(device.overflows, contents.names)}", file=sys.stderr)
     if spoilt := sum(int((~np.isfinite(it)).sum()) for it in results):
         print(
             f"warning: {spoilt:,} output elements are not finite; `validate --checkpoints` finds where", file=sys.stderr

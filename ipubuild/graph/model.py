@@ -1,5 +1,6 @@
 """A model: a graph, with the names and the values that planning never sees."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -23,7 +24,15 @@ class Tolerance(NamedTuple):
     relative: float | None = None
     """An element may be off by `absolute + relative x abs(reference)`."""
     cosine: float | None = None
-    """What the cosine between result and reference must exceed, for each index of the first axis."""
+    """What the cosine between result and reference must exceed, for each index of the first axis. See `error_limit`."""
+
+
+def error_limit(cosine: float) -> float:
+    """The error's norm that a limit on the cosine allows, as a share of the reference's.
+
+    A cosine is blind to scale. This is how far apart two vectors of equal length are when they have that cosine.
+    """
+    return math.sqrt(2 * max(1 - cosine, 0))
 
 
 class ModelRefs(NamedTuple):

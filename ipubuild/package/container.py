@@ -8,11 +8,13 @@ A section is the canonical encoding of one field of `Contents` as plain data, an
 So every byte of the file is checked. Later versions keep the first 32 bytes' meaning.
 """
 
+import contextlib
 import json
 import struct
 import typing
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import xxhash
 
@@ -25,11 +27,27 @@ from ipubuild.package.soundness import DamageError, require_sound
 
 FORMAT_VERSION = 1
 SUFFIX = ".ipupkg"
+MAX_BYTES = 4 << 30
 
 _MAGIC = b"IPUPKG\r\n"
 _HEAD = struct.Struct("<8sII")
 _TABLE_START = _HEAD.size + 16
+_MAX_HEADER_BYTES = 1 << 20
 _ALIGNMENT = 64
+
+
+class _Entry(NamedTuple):
+    """A section, by its place in the file."""
+
+    name: str
+    start: int
+    end: int
+    digest: str
+
+
+class _Header(NamedTuple):
+    end: int
+    entries: list[_Entry]
 
 
 def pack(contents: Contents) -> bytes:
@@ -51,19 +69,21 @@ def frame(table: object, body: bytes, version: int = FORMAT_VERSION) -> bytes:
 
 
 def read_package(path: Path) -> bytes:
+    """The header is checked first, and says how much to read. So a large file that is no package is refused quickly."""
     try:
-        with path.open("rb") as file:
-            head = file.read(len(_MAGIC))  # So that a large file of another kind is refused quickly.
-            return head + file.read() if head == _MAGIC else head
+        with path.open("rb") as file, _refusing_damage(str(path)):
+            head = file.read(_MAX_HEADER_BYTES)
+            end = max((entry.end for entry in _header(head, str(path)).entries), default=0)
+            return head + file.read(max(end - len(head), 0) + 1)  # One byte more shows a file that goes on.
+    except MemoryError:
+        raise InputError(f"{path}: the package is too large for the free memory; close other programs") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}; give a {SUFFIX} file that `ipubuild build` wrote") from None
 
 
 def unpack(data: bytes, where: str) -> Contents:
     """The contents, checked so far that no compiled loop can be led outside its arrays."""
-    if not data.startswith(_MAGIC):
-        raise InputError(f"{where}: byte 0: this is not a package; give a {SUFFIX} file that `ipubuild build` wrote")
-    try:
+    with _refusing_damage(where):
         sections = {}
         for name, section in _sections(data, where):
             try:
@@ -75,12 +95,20 @@ def unpack(data: bytes, where: str) -> Contents:
             raise DamageError(f"section {missing[0]} is missing")
         contents: Contents = from_plain(Contents, sections, "package")
         require_sound(contents, where)
-    except (DamageError, ShapeError) as error:
-        raise InputError(f"{where}: {error}; the package is damaged, so build or copy it again") from None
     return contents
 
 
-def _sections(data: bytes, where: str) -> Iterator[tuple[str, memoryview]]:
+@contextlib.contextmanager
+def _refusing_damage(where: str) -> Iterator[None]:
+    try:
+        yield
+    except (DamageError, ShapeError) as error:
+        raise InputError(f"{where}: {error}; the package is damaged, so build or copy it again") from None
+
+
+def _header(data: bytes, where: str) -> _Header:
+    if not data.startswith(_MAGIC):
+        raise InputError(f"{where}: byte 0: this is not a package; give a {SUFFIX} file that `ipubuild build` wrote")
     if len(data) < _TABLE_START:
         raise DamageError(f"the header is cut off at byte {len(data)}")
     _, version, length = _HEAD.unpack_from(data)
@@ -92,17 +120,29 @@ def _sections(data: bytes, where: str) -> Iterator[tuple[str, memoryview]]:
             f"{where}: the header gives format {version}, but this ipubuild reads {FORMAT_VERSION}; upgrade ipubuild"
         )
     end = _TABLE_START + length
-    start = round_up(end, _ALIGNMENT)
-    for name, offset, size, expected in _table(text):
-        if start + offset != round_up(end, _ALIGNMENT) or not 0 <= size <= len(data) - start - offset:
-            raise DamageError(
-                f"section {name}, {size} bytes from byte {start + offset}, is out of place in a file of {len(data)}"
+    body = round_up(end, _ALIGNMENT)
+    entries = [_Entry(name, body + at, body + at + size, expected) for name, at, size, expected in _table(text)]
+    for entry in entries:
+        if entry.end > MAX_BYTES:
+            raise InputError(
+                f"{where}: section {entry.name} ends at byte {entry.end}, past a package's limit of "
+                f"{MAX_BYTES >> 30} GiB; build a smaller model"
             )
-        section = memoryview(data)[start + offset : start + offset + size]
-        if digest(section) != expected or any(data[end : start + offset]):
-            raise DamageError(f"section {name}, at byte {start + offset}, fails its checksum")
-        end = start + offset + size
-        yield name, section
+    return _Header(end, entries)
+
+
+def _sections(data: bytes, where: str) -> Iterator[tuple[str, memoryview]]:
+    end, entries = _header(data, where)
+    for entry in entries:
+        if entry.start != round_up(end, _ALIGNMENT) or not entry.start <= entry.end <= len(data):
+            raise DamageError(
+                f"section {entry.name}, from byte {entry.start} to {entry.end}, is out of place or cut off"
+            )
+        section = memoryview(data)[entry.start : entry.end]
+        if digest(section) != entry.digest or any(data[end : entry.start]):
+            raise DamageError(f"section {entry.name}, at byte {entry.start}, fails its checksum")
+        end = entry.end
+        yield entry.name, section
     if end < len(data):
         raise DamageError(f"the last section ends at byte {end}, but the file goes on")
 

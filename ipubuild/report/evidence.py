@@ -114,4 +114,8 @@ def _findings(log: dict[str, Any]) -> str:
         parts.append(f"largest error {max(errors):g}")
     if cosines := figures("cosine"):
         parts.append(f"least cosine {min(cosines):g}")
+    if error_norms := figures("error_norm"):
+        parts.append(f"largest error norm {max(error_norms):g}")
+    if overflows := _field(log, "overflows", dict, type(None)):
+        parts.append(f"overflows in {', '.join(overflows)}")
     return ", ".join(parts)

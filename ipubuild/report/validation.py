@@ -1,11 +1,13 @@
 """The validation log, and its verdict in words."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from ipubuild.arrays import Array
 from ipubuild.engine.encoding import refer
-from ipubuild.graph.model import Tolerance
+from ipubuild.graph.model import Tolerance, error_limit
+from ipubuild.graph.nodes import Names
 from ipubuild.package.contents import Contents
 from ipubuild.package.metrics import metrics_of
 from ipubuild.report.table import table
@@ -13,6 +15,9 @@ from ipubuild.report.text import printable
 
 FORMAT_VERSION = 1
 BACKEND = "simulator"
+
+_COUNTS = "elements", "not_finite", "out_of_tolerance"
+_COLUMNS = "output", "call", *_COUNTS, "max_error", "reference_rms", "cosine", "error_norm", "worst_row"
 
 
 @dataclass
@@ -22,6 +27,7 @@ class Findings:
     broken_rule: str | None = None
     verdicts: list[dict[str, Any]] = field(default_factory=list)
     clipped: dict[int, int] = field(default_factory=dict)
+    overflows: dict[int, int] = field(default_factory=dict)
     checkpoints: dict[str, Any] | None = None
 
 
@@ -46,6 +52,7 @@ def validation_log(
         "measured_cycles": findings.measured_cycles,
         "broken_rule": findings.broken_rule,
         "clipped": {names[node]: count for node, count in sorted(findings.clipped.items())},
+        "overflows": {names[node]: count for node, count in sorted(findings.overflows.items())},
         "checkpoints": trace,
         "outputs": findings.verdicts,
         "passed": sound and all(it["passed"] for it in findings.verdicts),
@@ -53,20 +60,36 @@ def validation_log(
 
 
 def verdict_text(log: dict[str, Any]) -> str:
-    columns = "output", "call", "elements", "not_finite", "out_of_tolerance", "max_error", "reference_rms", "cosine"
-    rows = [
-        [
-            f"{it[name]:g}" if isinstance(it[name], float) else "n/a" if it[name] is None else it[name]
-            for name in columns
-        ]
-        for it in log["outputs"]
-    ]
-    parts = [table([name.replace("_", " ") for name in columns], rows)] if rows else []
+    rows = [[_cell(verdict[name]) for name in _COLUMNS] for verdict in log["outputs"]]
+    parts = [table([name.replace("_", " ") for name in _COLUMNS], rows)] if rows else []
     if log["clipped"]:
         parts.append(table(("operator", "values that FP8 clipped"), log["clipped"].items()))
+    if log["overflows"]:
+        parts.append(table(("operator", "values that overflowed"), log["overflows"].items()))
     if log["checkpoints"]:
         parts.append(printable(_checkpoints_text(log["checkpoints"])))
     return "\n\n".join([*parts, printable(_verdict(log))])
+
+
+def overflow_warning(overflows: Mapping[int, int], names: Names) -> str:
+    """`overflows` is by node, in the order in which they happened."""
+    first, *others = overflows
+    elsewhere = f", and {sum(overflows[node] for node in others):,} in later operators" if others else ""
+    return printable(
+        f"{overflows[first]:,} values overflowed first in {names.nodes[first]}{elsewhere}, so the outputs may be "
+        "wrong; validate with these inputs, and try a wider precision"
+    )
+
+
+def _cell(value: Any) -> Any:
+    match value:
+        case None:
+            return "n/a"
+        case float():
+            return f"{value:g}"
+        case {"index": index, "error_norm": error_norm}:
+            return f"{_cell(error_norm)} at {index}"
+    return value
 
 
 def _checkpoints_text(trace: dict[str, Any]) -> str:
@@ -89,12 +112,17 @@ def _verdict(log: dict[str, Any]) -> str:
     ran += " against onnxruntime" * (log["reference"]["kind"] == "onnxruntime")
     if log["passed"]:
         return f"PASS: {ran}, every element is {element}" + (
-            "" if cosine is None else f", and the cosine is above {cosine:g}"
+            "" if cosine is None else f", and each item of the batch has {_item_demands(cosine)}"
         )
     if failure is None:
         return f"FAIL: {log['broken_rule'] or 'simulated, an operator went wrong'}"
     if failure["first_failure"] is None:
-        return f"FAIL: {ran}, the cosine of {failure['output']} in call {failure['call']} is not above {cosine:g}"
+        item = "in call {call}, item {first_failed_item} of {output}".format(**failure)
+        return f"FAIL: {ran}, {item} does not have {_item_demands(cosine)}"
     counts = "{not_finite:,} elements are not finite and {out_of_tolerance:,} are out of tolerance".format(**failure)
     first = "{output}{first_failure}".format(**failure)
     return f"FAIL: {ran}, in call {failure['call']}, {counts}; the first is {first}"
+
+
+def _item_demands(cosine: float) -> str:
+    return f"a cosine above {cosine:g} with an error norm within {error_limit(cosine):.2g} of the reference's norm"

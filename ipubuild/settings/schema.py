@@ -20,6 +20,7 @@ from ipubuild.plan.notation import parse_forced
 from ipubuild.target.precision import FP8_SCALES
 from ipubuild.target.topology import MAX_TILES
 
+MAX_CALLS = 1000
 _PRECISION_SPELLINGS = {"fp16": "f16", "float16": "f16", "fp32": "f32", "float32": "f32", "f8": "fp8", "float8": "fp8"}
 
 
@@ -169,7 +170,7 @@ class ValidateSettings(Section):
     absolute: Limit = None
     relative: Limit = None
     cosine: Limit = None
-    calls: Count = 2
+    calls: Annotated[int, Field(ge=1, le=MAX_CALLS, description=f"a whole number from 1 to {MAX_CALLS}")] = 2
 
 
 class DiagnosticsSettings(Section):

@@ -22,6 +22,8 @@ class Device:
         self.sram = Sram(host.tile_count)
         self.clipped: Counter[int] = Counter()
         """By node: how many values were too large for FP8."""
+        self.overflows: Counter[int] = Counter()
+        """By node, in the order of their first overflow: how many infinities came of finite values."""
         self._write(host.weights, tensors, varies=False)
 
     def call(self, tensors: Tensors) -> tuple[Array, ...]:
@@ -39,7 +41,7 @@ class Device:
                 for code_step, played in body:
                     for batch in code_step.batches:
                         execute(self.sram, batch.during(iteration))
-                        self._count_clipping(batch.node)
+                        self._charge_counts(batch.node)
                         yield batch, iteration
                     if played:
                         self._move(played, iteration)
@@ -50,23 +52,27 @@ class Device:
                 write_port(
                     self.sram, port, tensors.values(port.index, port.tensor, iteration, varies=varies), iteration
                 )
-            self._count_clipping(port.index)
+            self._charge_counts(port.index)
 
     def _move(self, played: Played, iteration: int) -> None:
         moves, sram = played.moves, self.sram
         source = sram.position(moves.source_tile, moves.source_address + iteration * played.stride_bytes)
         sram.copy(sram.position(moves.target_tile, moves.target_address), source, moves.size_bytes)
 
-    def _count_clipping(self, node: int) -> None:
+    def _charge_counts(self, node: int) -> None:
         if self.sram.clipped:
             self.clipped[node] += self.sram.clipped
             self.sram.clipped = 0
+        if self.sram.overflows:
+            self.overflows[node] += self.sram.overflows
+            self.sram.overflows = 0
 
 
 class Simulation(NamedTuple):
     outputs: tuple[tuple[Array, ...], ...]
     """By call."""
     clipped: dict[int, int]
+    overflows: dict[int, int]
 
 
 @step(layer="simulate")
@@ -80,4 +86,4 @@ def simulate(
     """Some calls in a row. Tensors that are not `supplied` for a call take the package's values."""
     device = Device(host, calls, moves, Tensors(weights, supplied[0]))
     outputs = tuple(device.call(Tensors(weights, it, call)) for call, it in enumerate(supplied))
-    return Simulation(outputs, dict(device.clipped))
+    return Simulation(outputs, dict(device.clipped), dict(device.overflows))

@@ -23,8 +23,12 @@ class Format(NamedTuple):
 
 
 @compiled
-def multiply(sram: Array, operands: Ints, arguments: Ints, number: Format, output: Format, unit: np.float32) -> None:
-    """Run calls whose operands are positions in `sram`. `unit` is what a product of two FP8 codes of 1 is."""
+def multiply(sram: Array, operands: Ints, arguments: Ints, number: Format, output: Format, unit: np.float32) -> int:
+    """Run calls whose operands are positions in `sram`, and count the results that overflow.
+
+    `unit` is what a product of two FP8 codes of 1 is.
+    """
+    overflows = 0
     for call in range(len(operands)):
         rows, depth, columns, accumulate = arguments[call]
         result_at, left_at, right_at = operands[call]
@@ -39,12 +43,49 @@ def multiply(sram: Array, operands: Ints, arguments: Ints, number: Format, outpu
             rounds = output.size_bytes == 2 and (first + _DEPTH) % number.panel == 0
             for column in range(columns):
                 for k in range(0, _DEPTH, 8):
-                    panel, within = divmod(first + k, number.panel)
-                    at = ((column // 16 * (depth // number.panel) + panel) * 16 + column % 16) * number.panel + within
+                    at = _right_index(first + k, column, depth, number.panel)
                     for index in range(8):
                         coefficients[k + index] = right[np.uint64(at + index)] * unit
                 _add_panel(result[column], left[first : first + _DEPTH], coefficients, rounds)
+        if _count_not_finite(result.reshape(-1)):
+            before = _columns(sram[result_at:], rows, columns, output) if accumulate else np.zeros_like(result)
+            overflows += _count_overflows(result, before, left, right, number.panel)
         _put_columns(sram[result_at:], result, output)
+    return overflows
+
+
+@compiled
+def _count_not_finite(values: Array) -> int:
+    count = 0
+    for index in range(len(values)):
+        count += not abs(values[index]) < np.float32(np.inf)
+    return count
+
+
+@compiled
+def _count_overflows(result: Array, before: Array, left: Array, right: Array, panel: int) -> int:
+    """The results that are not finite, although all that was added up for them was."""
+    depth, rows = left.shape
+    finite_row = np.ones(rows, np.bool_)
+    for k in range(depth):
+        for row in range(rows):
+            finite_row[row] &= np.isfinite(left[k, row])
+    overflows = 0
+    for column in range(len(result)):
+        finite_column = True
+        for k in range(depth):
+            finite_column &= np.isfinite(right[_right_index(k, column, depth, panel)])
+        for row in range(rows):
+            finite_operands = finite_column and finite_row[row] and np.isfinite(before[column, row])
+            overflows += finite_operands and not np.isfinite(result[column, row])
+    return overflows
+
+
+@compiled(inline=True)
+def _right_index(k: int, column: int, depth: int, panel: int) -> int:
+    """Where an element lies in AMP right order."""
+    which, within = divmod(k, panel)
+    return ((column // 16 * (depth // panel) + which) * 16 + column % 16) * panel + within
 
 
 @compiled

@@ -17,8 +17,8 @@ _Box = tuple[slice, ...]
 
 
 def write_port(sram: Sram, port: Port, values: Array, iteration: int | None = None) -> None:
-    codes, clipped = encoded(values, port.precision, port.scale)
-    sram.clipped += clipped
+    codes, too_large = encoded(values, port.precision, port.scale)
+    sram.count_too_large(too_large, port.precision)
     tensor, raw = _viewed(codes, port.view), _shard_bytes(sram, port, iteration or 0)
     for box, extent, shards in _blocks(port):
         block = np.zeros(extent, tensor.dtype)

@@ -29,7 +29,7 @@ def execute(sram: Sram, calls: Calls) -> None:
 def _gemm(sram: Sram, calls: Calls, at: Ints) -> None:
     variant = calls.variant
     number, output = (Format(it.size_bytes, it.panel, code_values(it)) for it in (variant.precision, variant.result))
-    multiply(
+    sram.overflows += multiply(
         sram.bytes,
         np.ascontiguousarray(at),
         calls.arguments.astype(np.int64),
@@ -45,16 +45,19 @@ def _sum(sram: Sram, calls: Calls, at: Ints) -> None:
     for index in range(partials.max(initial=0) - 1):
         n = count * (index < partials - 1)
         so_far = sram.load(at[:, 0 if index else 1], n, precision)
-        sram.store(
-            at[:, 0], n, precision, so_far + sram.load(at[:, 2] + index * n * precision.size_bytes, n, precision)
-        )
+        partial = sram.load(at[:, 2] + index * n * precision.size_bytes, n, precision)
+        total = so_far + partial
+        sram.count_infinities(total, so_far, partial)
+        sram.store(at[:, 0], n, precision, total)
 
 
 def _elementwise(function: Callable[..., Array]) -> Meaning:
     def meaning(sram: Sram, calls: Calls, at: Ints) -> None:
         count, variant = calls.arguments[:, 0], calls.variant
         operands = [sram.load(position, count, variant.precision, variant.scale) for position in at.T[1:]]
-        sram.store(at[:, 0], count, variant.result, function(*operands), variant.scale)
+        result = function(*operands)
+        sram.count_infinities(result, *operands)
+        sram.store(at[:, 0], count, variant.result, result, variant.scale)
 
     return meaning
 

@@ -11,6 +11,8 @@ import numpy as np
 from ipubuild.arrays import Array
 from ipubuild.errors import InputError
 
+MAX_UNPACKED_BYTES = 4 << 30
+
 
 def read_npz(path: Path) -> dict[str, Array]:
     remedy = "write it with numpy.savez(FILE, NAME=array)"
@@ -19,15 +21,21 @@ def read_npz(path: Path) -> dict[str, Array]:
         with path.open("rb") as file:
             if not zipfile.is_zipfile(file):
                 raise InputError(f"{path}: this is not a whole .npz file; {remedy}")
-            file.seek(0)
-            archive, arrays = np.load(file, allow_pickle=False), {}
+            if sum(member.file_size for member in zipfile.ZipFile(file).infolist()) > MAX_UNPACKED_BYTES:
+                raise InputError(
+                    f"{path}: it unpacks to more than the limit of {MAX_UNPACKED_BYTES >> 30} GiB; "
+                    "give only the model's tensors, in F32 or F16"
+                )
+            archive, arrays = np.lib.npyio.NpzFile(file, allow_pickle=False), {}
             for name in archive.files:
                 place = f"{path}: {name}"
                 arrays[name] = archive[name]
             return arrays
     except OSError as error:
         raise InputError(f"{place}: {error.strerror or error}; give an .npz file") from None
-    except (ValueError, EOFError, MemoryError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+    except MemoryError:
+        raise InputError(f"{place}: it is too large for the free memory; check its shape") from None
+    except (ValueError, EOFError, OverflowError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{place}: cannot be read as an array of numbers ({error}); {remedy}") from None
 
 

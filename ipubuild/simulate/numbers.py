@@ -8,6 +8,9 @@ from ipubuild.arrays import Array
 from ipubuild.engine.jit import compiled
 from ipubuild.target.precision import FP8_LARGEST, Precision
 
+_HALF_OVERFLOW = np.float32(65520)
+"""The least value that rounds to infinity in F16."""
+
 
 @functools.cache
 def code_values(precision: Precision, scale: int = 0) -> Array:
@@ -20,7 +23,7 @@ def code_values(precision: Precision, scale: int = 0) -> Array:
 
 
 def encoded(values: Array, precision: Precision, scale: int) -> tuple[Array, int]:
-    """The codes of F32 values, and how many were clipped."""
+    """The codes of F32 values, and how many were too large for the precision."""
     codes = np.empty(values.shape, f"<u{precision.size_bytes}")
     flat = np.require(values, np.float32, ("C", "W")).reshape(-1)
     return codes, write(codes.reshape(-1).view(np.uint8), precision.size_bytes, np.float32(2.0**-scale), flat)
@@ -86,8 +89,11 @@ def read(raw: Array, size_bytes: int, table: Array, values: Array) -> None:
 
 @compiled
 def write(raw: Array, size_bytes: int, per_unit: np.float32, values: Array) -> int:
-    """Encode elements. FP8 values are multiplied by `per_unit` first; returns how many of them were clipped."""
-    clipped = 0
+    """Encode elements, and count those that are too large: FP8 clips them, and F16 makes them infinite.
+
+    FP8 values are multiplied by `per_unit` first.
+    """
+    too_large = 0
     if size_bytes == 4:
         singles = raw[: 4 * len(values)].view(np.float32)
         for index in range(len(values)):
@@ -96,8 +102,9 @@ def write(raw: Array, size_bytes: int, per_unit: np.float32, values: Array) -> i
         codes = raw[: 2 * len(values)].view(np.uint16)
         for index in range(len(values)):
             codes[index] = _half_code(values[index])
+            too_large += (abs(values[index]) >= _HALF_OVERFLOW) & (abs(values[index]) < np.float32(np.inf))
     else:
         for index in range(len(values)):
             raw[index] = _quarter_code(values[index] * per_unit)
-            clipped += abs(values[index] * per_unit) > FP8_LARGEST
-    return clipped
+            too_large += abs(values[index] * per_unit) > FP8_LARGEST
+    return too_large

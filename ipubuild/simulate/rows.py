@@ -19,7 +19,9 @@ Shaped = Callable[..., None]
 def by_row(function: Callable[[Array, Array], Array]) -> Shaped:
     def kernel(sram: Sram, variant: Variant, at: Ints, rows: int, width: int) -> None:
         matrix, row = _matrices(sram, variant, at[:, 1], rows, width), _matrices(sram, variant, at[:, 2], 1, width)
-        _put(sram, variant, at[:, 0], function(matrix, row))
+        result = function(matrix, row)
+        sram.count_infinities(result, matrix, row)
+        _put(sram, variant, at[:, 0], result)
 
     return kernel
 
@@ -27,20 +29,20 @@ def by_row(function: Callable[[Array, Array], Array]) -> Shaped:
 def layer_norm(sram: Sram, variant: Variant, at: Ints, rows: int, width: int) -> None:
     """With two matrices, it normalizes their sum."""
     x = np.sum([_matrices(sram, variant, position, rows, width) for position in at.T[1:-2]], axis=0)
-    mean, deviations = _moments(x)
+    mean, deviations = _moments(sram, x)
     _normalize(sram, variant, at[:, 0], at[:, -2:], x - mean, deviations / width)
 
 
 def moments(sram: Sram, variant: Variant, at: Ints, rows: int, width: int) -> None:
-    sram.store(
-        at[:, 0], 2 * rows, F32, np.concatenate(_moments(_matrices(sram, variant, at[:, 1], rows, width)), axis=2)
-    )
+    x = _matrices(sram, variant, at[:, 1], rows, width)
+    sram.store(at[:, 0], 2 * rows, F32, np.concatenate(_moments(sram, x), axis=2))
 
 
 def apply_moments(sram: Sram, variant: Variant, at: Ints, rows: int, width: int, parts: int) -> None:
     means, deviations = np.split(sram.load(at[:, 4], 2 * parts * rows, F32).reshape(-1, parts, rows, 2), 2, axis=3)
     mean = means.mean(axis=1)
     variance = (deviations / width + (means - mean[:, None]) ** 2).mean(axis=1)
+    sram.count_infinities(variance, deviations.max(axis=1))
     _normalize(sram, variant, at[:, 0], at[:, 2:4], _matrices(sram, variant, at[:, 1], rows, width) - mean, variance)
 
 
@@ -94,9 +96,11 @@ def _put(sram: Sram, variant: Variant, position: Ints, matrices: Array) -> None:
     sram.store(position, matrices[0].size, variant.result, matrices, variant.scale)
 
 
-def _moments(x: Array) -> tuple[Array, Array]:
+def _moments(sram: Sram, x: Array) -> tuple[Array, Array]:
     mean = x.mean(axis=2, keepdims=True)
-    return mean, ((x - mean) ** 2).sum(axis=2, keepdims=True)
+    deviations = ((x - mean) ** 2).sum(axis=2, keepdims=True)
+    sram.count_infinities(deviations, mean)
+    return mean, deviations
 
 
 def _normalize(sram: Sram, variant: Variant, result: Ints, vectors: Ints, centred: Array, variance: Array) -> None:

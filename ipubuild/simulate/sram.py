@@ -20,6 +20,8 @@ class Sram:
         self.bytes = np.full(tile_count * _TILE_BYTES // 4, _NAN_PATTERN, np.uint32).view(np.uint8)
         self.clipped = 0
         """How many values have been too large for FP8."""
+        self.overflows = 0
+        """How many infinities have come of finite values. One that is only handed on is not counted again."""
 
     @staticmethod
     def position(tile: Ints, address: Ints) -> Ints:
@@ -44,7 +46,22 @@ class Sram:
             np.require(values, np.float32, ("C", "W")).reshape(-1),
         )
         per_unit = np.float32(2.0**-scale)
-        self.clipped += _store(self.bytes, np.ascontiguousarray(position), first, precision.size_bytes, per_unit, flat)
+        too_large = _store(self.bytes, np.ascontiguousarray(position), first, precision.size_bytes, per_unit, flat)
+        self.count_too_large(too_large, precision)
+
+    def count_too_large(self, count: int, precision: Precision) -> None:
+        if precision is Precision.FP8:
+            self.clipped += count
+        else:
+            self.overflows += count
+
+    def count_infinities(self, result: Array, *operands: Array) -> None:
+        """Count the overflows of F32 arithmetic, which `store` cannot tell from infinities that were loaded."""
+        infinite = np.isinf(result)
+        if infinite.any():
+            for operand in operands:
+                infinite &= np.isfinite(operand)
+            self.overflows += int(infinite.sum())
 
 
 @compiled
@@ -63,7 +80,7 @@ def _load(sram: Array, position: Ints, first: Ints, size_bytes: int, table: Arra
 
 @compiled
 def _store(sram: Array, position: Ints, first: Ints, size_bytes: int, per_unit: np.float32, values: Array) -> int:
-    clipped = 0
+    too_large = 0
     for index in range(len(position)):
-        clipped += write(sram[position[index] :], size_bytes, per_unit, values[first[index] : first[index + 1]])
-    return clipped
+        too_large += write(sram[position[index] :], size_bytes, per_unit, values[first[index] : first[index + 1]])
+    return too_large

@@ -1,12 +1,13 @@
 """Comparing a device's outputs with the reference, element by element."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from ipubuild.arrays import Array
 from ipubuild.engine.step import step
-from ipubuild.graph.model import Tolerance
+from ipubuild.graph.model import Tolerance, error_limit
 from ipubuild.graph.nodes import Graph, Names
 from ipubuild.graph.reference import Reference
 from ipubuild.package.contents import Weights
@@ -40,26 +41,53 @@ def judge(got: Array, wanted: Array, tolerance: Tolerance) -> dict[str, Any]:
     error, wrong = np.abs(got - wanted), np.zeros(got.shape, bool)
     if tolerance.absolute is not None or tolerance.relative is not None:
         wrong = error > (tolerance.absolute or 0) + (tolerance.relative or 0) * np.abs(wanted)
-    failed, cosine = wrong | ~finite, _least_cosine(got, wanted)
-    # Few digits, which the order of the reference's additions on another machine is unlikely to reach.
+    failed, items = wrong | ~finite, (len(got) if got.ndim > 1 else 1, -1)
+    cosines = _cosines(got.reshape(items), wanted.reshape(items))
+    error_norms = _error_norms(error.reshape(items), wanted.reshape(items))
+    failed_items = np.zeros(len(cosines), bool)
+    if tolerance.cosine is not None:
+        failed_items = ~((cosines > tolerance.cosine) & (error_norms <= error_limit(tolerance.cosine)))
     figures = {
-        "max_error": float(f"{error.max():.2g}"),
-        "reference_rms": float(f"{np.sqrt(np.mean(wanted**2)):.2g}"),
-        "cosine": round(cosine, 4),
+        "max_error": _figure(error.max()),
+        "reference_rms": _figure(np.sqrt(np.mean(wanted**2))),
+        "cosine": round(float(cosines.min()), 4),
+        "error_norm": _figure(error_norms.max()),
+        "worst_row": _worst_row(np.atleast_1d(error), np.atleast_1d(wanted)),
+        "first_failed_item": int(failed_items.argmax()) if failed_items.any() else None,
     }
     return {
-        "passed": not failed.any() and (tolerance.cosine is None or cosine > tolerance.cosine),
+        "passed": not failed.any() and not failed_items.any(),
         "elements": int(got.size),
         "not_finite": int((~finite).sum()),
         "out_of_tolerance": int(wrong.sum()),
-        "first_failure": [int(it) for it in np.unravel_index(failed.argmax(), got.shape)] if failed.any() else None,
+        "first_failure": _place_of_largest(failed) if failed.any() else None,
         **(figures if finite.all() else dict.fromkeys(figures)),
     }
 
 
-def _least_cosine(got: Array, wanted: Array) -> float:
-    """Over the first axis, which is the batch."""
-    got, wanted = (np.atleast_2d(it).reshape(len(np.atleast_2d(it)), -1) for it in (got, wanted))
-    lengths = np.linalg.norm(got, axis=1) * np.linalg.norm(wanted, axis=1)
-    equal = (got == wanted).all(axis=1)
-    return float(np.where(lengths > 0, (got * wanted).sum(axis=1) / np.where(lengths > 0, lengths, 1), equal).min())
+def _cosines(got: Array, wanted: Array) -> Array:
+    """Along the last axis."""
+    lengths = np.linalg.norm(got, axis=-1) * np.linalg.norm(wanted, axis=-1)
+    equal = (got == wanted).all(axis=-1)
+    products = (got * wanted).sum(axis=-1)
+    return np.asarray(np.where(lengths > 0, products / np.where(lengths > 0, lengths, 1), equal))
+
+
+def _error_norms(error: Array, wanted: Array) -> Array:
+    """Along the last axis, as a share of the reference's norm. Any error of a reference of zeros is infinite."""
+    with np.errstate(all="ignore"):
+        return np.where(error.any(axis=-1), np.linalg.norm(error, axis=-1) / np.linalg.norm(wanted, axis=-1), 0)
+
+
+def _worst_row(error: Array, wanted: Array) -> dict[str, Any]:
+    error_norms = _error_norms(error, wanted)
+    return {"index": _place_of_largest(error_norms), "error_norm": _figure(error_norms.max())}
+
+
+def _place_of_largest(values: Array) -> list[int]:
+    return [int(index) for index in np.unravel_index(values.argmax(), values.shape)]
+
+
+def _figure(value: float) -> float | None:
+    """Few digits, which the order of the reference's additions on another machine is unlikely to reach."""
+    return float(f"{value:.2g}") if math.isfinite(value) else None  # JSON has no infinity.

@@ -5,6 +5,8 @@ import dataclasses
 import numpy as np
 import pytest
 
+import ipubuild
+from ipubuild import GraphBuilder
 from ipubuild.exchange.effort import Effort
 from ipubuild.exchange.encoder import encode
 from ipubuild.exchange.problem import pose
@@ -146,3 +148,45 @@ def test_the_cosine_is_taken_for_each_image():
     wanted = np.array([[100.0, 100], [1, 0]])
     verdict = judge(np.array([[100.0, 100], [0, 1]]), wanted, Tolerance(cosine=0.99))
     assert (verdict["passed"], verdict["cosine"]) == (False, 0)
+
+
+@pytest.mark.parametrize(
+    ("cosine", "gain", "passed"),
+    [(0.999, 1.044, True), (0.999, 1.046, False), (0.999, 0.75, False), (0.99, 0.87, True), (0.99, 1000, False)],
+)
+def test_a_cosine_limit_bounds_the_error_of_each_item_however_small(cosine, gain, passed):
+    wanted = np.array([[3000.0, 4000], [0.003, 0.004]])
+    verdict = judge(wanted * [[1], [gain]], wanted, Tolerance(cosine=cosine))
+    assert (verdict["passed"], verdict["cosine"], verdict["first_failed_item"]) == (passed, 1, None if passed else 1)
+    assert verdict["error_norm"] == pytest.approx(abs(gain - 1), rel=0.01)
+
+
+def test_the_worst_row_is_given_even_if_its_item_passes():
+    wanted = np.ones((2, 400, 4))
+    got = wanted.copy()
+    got[1, 7] = 1.5
+    verdict = judge(got, wanted, Tolerance(cosine=0.999))
+    assert (verdict["passed"], verdict["error_norm"]) == (True, 0.025)
+    assert verdict["worst_row"] == {"index": [1, 7], "error_norm": 0.5}
+
+
+@pytest.mark.parametrize("shape", [(), (3,), (2, 3)])
+def test_a_reference_of_zeros_allows_only_zeros(shape):
+    zeros, tolerance = np.zeros(shape), Tolerance(cosine=0.999)
+    assert judge(zeros, zeros, tolerance)["passed"]
+    verdict = judge(zeros + 1, zeros, tolerance)
+    assert (verdict["passed"], verdict["error_norm"], verdict["worst_row"]["error_norm"]) == (False, None, None)
+
+
+def test_outputs_that_are_a_thousand_times_too_large_fail_a_cosine_limit(workspace):
+    graph = GraphBuilder()
+    graph.output("y", graph.gelu(graph.input("x", (2, 8))))
+    ipubuild.compile(graph.finish(Tolerance(cosine=0.999)), 1).save("p.ipupkg")
+    workspace.run("run", "p.ipupkg", "--outputs", "out.npz")
+    np.savez("loud.npz", y=np.load("out.npz")["y"] * [[1], [1000]])
+    assert workspace.run("validate", "p.ipupkg", "--outputs", "out.npz", "--backend", "card").status == 0
+    failed = workspace.run("validate", "p.ipupkg", "--outputs", "loud.npz", "--backend", "card")
+    assert failed.status == 1
+    assert "item 1 of y does not have a cosine above 0.999 with an error norm within 0.045" in failed.out
+    assert "1000 at [1]" in failed.out
+    assert "largest error norm 1000" in workspace.run("inspect", "p.ipupkg").out
