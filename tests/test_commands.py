@@ -200,5 +200,5 @@ def test_an_overflow_is_reported_by_run_and_validate(workspace):
         in workspace.run("run", workspace.package, "--inputs", "in.npz", "--outputs", "y.npz").err
     )
     failed = workspace.run("validate", workspace.package, "--inputs", "in.npz")
-    assert (failed.status, failed.out.count("n/a")) == (1, 6)
+    assert (failed.status, failed.out.count("n/a")) == (1, 10)
     assert "FAIL: simulated, in call 0, 9,000 elements are not finite" in failed.out

@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from ipubuild.exchange.effort import Effort
-from ipubuild.graph.rules import MAX_ITERATIONS
+from ipubuild.graph.rules import MAX_ELEMENTS, MAX_ITERATIONS
 from ipubuild.plan.notation import parse_forced
 from ipubuild.target.precision import FP8_SCALES
 from ipubuild.target.topology import MAX_TILES
@@ -42,6 +42,7 @@ def _shape(value: Any) -> Any:
 
 Shape = Annotated[tuple[int, ...], BeforeValidator(_shape)]
 Count = Annotated[int, Field(ge=1, description="a whole number from 1 up")]
+Length = Annotated[int, Field(ge=1, le=MAX_ELEMENTS, description=f"a whole number from 1 up to {MAX_ELEMENTS:,}")]
 Tiles = Annotated[int, Field(ge=1, le=MAX_TILES, description=f"a whole number from 1 to {MAX_TILES}")]
 Seed = Annotated[int, Field(ge=0, lt=2**63, description="a whole number from 0 up")]
 Limit = Annotated[
@@ -81,14 +82,14 @@ class OnnxSettings(_Model):
 
 
 class _BuiltIn(_Model):
-    batch: Count = 1
-    tokens: Count = 729
-    width: Count = 1152
+    batch: Length = 1
+    tokens: Length = 729
+    width: Length = 1152
 
 
 class MlpSettings(_BuiltIn):
     kind: Literal["mlp"]
-    hidden: Count = 4304
+    hidden: Length = 4304
     blocks: Iterations = 1
 
 
@@ -119,7 +120,7 @@ class _Trainable(Section):
 class VitSettings(_WithHeads, _Trainable):
     kind: Literal["vit", "vit-small"]
     precision: Narrow = "fp8"
-    hidden: Count = 4304
+    hidden: Length = 4304
     layers: Iterations = 27
     fused_qkv: Switch = True
 

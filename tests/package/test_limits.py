@@ -74,3 +74,8 @@ def test_an_array_whose_header_gives_a_huge_shape(workspace, package, length):
     with zipfile.ZipFile("in.npz", "w") as archive, archive.open("x.npy", "w") as member:
         np.lib.format.write_array_header_1_0(member, {"descr": "<f4", "fortran_order": False, "shape": (length,)})
     assert workspace.run("validate", package, "--inputs", "in.npz").refusal.startswith("in.npz: x: ")
+
+
+def test_a_length_that_no_tensor_can_have(workspace):
+    refusal = workspace.run("build", "attention", "--set", f"models.attention.width={10**400}").refusal
+    assert refusal.endswith("give a whole number from 1 up to 2,147,483,647")
