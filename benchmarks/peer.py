@@ -2,12 +2,21 @@
 
 from typing import NamedTuple
 
-HARDWARE_CYCLES = {
-    "mlp-one-copy": 172_158,
-    "mlp-fp8": 127_872,
-    "attention": 195_096,
-    "vit": 10_088_124,
-    "vit-batch-2": 16_065_444,
+
+class Measured(NamedTuple):
+    model: str
+    conditions: str
+    """Of the peer's run. The recipe's entry of the same name builds under them."""
+    cycles: int
+
+
+_VIT = "one copy of the weights, fused QKV, materialized attention"
+ON_HARDWARE = {
+    "mlp-one-copy": Measured("MLP, F16", "one copy of the weights", 172_158),
+    "mlp-fp8-one-copy": Measured("MLP, FP8", "one copy of the weights", 127_872),
+    "attention-fused": Measured("Attention, F16", "fused QKV, at most 46 copies of the weights", 195_096),
+    "vit-one-copy": Measured("ViT, FP8, batch 1", _VIT, 10_088_124),
+    "vit-batch-2-one-copy": Measured("ViT, FP8, batch 2", _VIT, 16_065_444),
 }
 """Its best, measured on a C600."""
 

@@ -2,7 +2,6 @@
 # Profiles are left out, because the archive is kept in git.
 builds:
   mlp: {model: mlp, profile: false}
-  mlp-one-copy: {model: mlp, profile: false, set: {search.weight_copies: 1}}
   mlp-fp8: {model: mlp, profile: false, set: {models.mlp.precision: fp8}}
   mlp-fp8-blocks:
     model: mlp
@@ -28,6 +27,15 @@ builds:
   short-materialized:
     <<: *shape
     set: {models.attention.tokens: 64, models.attention.tiles: 64, <<: *materialized}
+  # Under the conditions of the peer's runs, which peer.py names. Only these are set beside its cycles.
+  mlp-one-copy: {model: mlp, profile: false, set: &one-copy {search.weight_copies: 1}}
+  mlp-fp8-one-copy: {model: mlp, profile: false, set: {models.mlp.precision: fp8, <<: *one-copy}}
+  attention-fused: {model: attention, profile: false, set: {models.attention.fused_qkv: true, search.weight_copies: 46}}
+  vit-one-copy: {model: vit, profile: false, set: {validate.calls: 1, <<: [*one-copy, *materialized]}}
+  vit-batch-2-one-copy:
+    model: vit
+    profile: false
+    set: {models.vit.batch: 2, validate.calls: 1, <<: [*one-copy, *materialized]}
 
 benchmarks:
   rebuild-mlp: {bench: build, model: mlp}

@@ -40,12 +40,17 @@ def conditions(archive: Archive) -> str:
 
 
 def headline(archive: Archive) -> str:
-    rows = [
-        (_MODELS[name], it.figures["modelled cycles"], cycles, _seconds(it.median("build seconds")))
-        for name, cycles in peer.HARDWARE_CYCLES.items()
-        for it in [archive.measurements[name]]
-    ]
-    return _table(("Model", "Modelled cycles", "The peer's, measured on hardware", "Cold build"), rows)
+    def row(ours: Measurement, theirs: peer.Measured) -> Sequence[object]:
+        cycles = ours.figures["modelled cycles"], theirs.cycles
+        return theirs.model, theirs.conditions, *cycles, _seconds(ours.median("build seconds"))
+
+    rows = [row(archive.measurements[name], peer.ON_HARDWARE[name]) for name in _compared(archive)]
+    header = "Model", "Under the peer's conditions", "Modelled cycles", "The peer's, on hardware", "Cold build"
+    return _table(header, rows)
+
+
+def beside_the_peer(archive: Archive) -> str:
+    return headline(archive) + _commands(archive, _compared(archive), first=True)
 
 
 def models(archive: Archive) -> str:
@@ -53,10 +58,10 @@ def models(archive: Archive) -> str:
         figures = it.figures
         accuracy = [f"{figures[key]:g}" for key in ("largest error", "least cosine")]
         verdict = "passed" if figures["passed"] else "FAILED"
-        cycles = figures["modelled cycles"], peer.HARDWARE_CYCLES.get(name, ""), figures["exchange cycles"]
+        cycles = figures["modelled cycles"], figures["exchange cycles"]
         return _MODELS[name], *cycles, _kib(it), *accuracy, verdict
 
-    header = "Model", "Modelled cycles", "The peer's, on hardware", "Our exchange", "Fullest tile"
+    header = "Model", "Modelled cycles", "Exchange", "Fullest tile"
     rows = [row(name, archive.measurements[name]) for name in _MODELS]
     return _table((*header, "Largest error", "Cosine", "Simulated"), rows) + _commands(archive, _MODELS, first=True)
 
@@ -116,7 +121,7 @@ def expansions(archive: Archive) -> str:
         spans = statistics.median(times), max(times), peer.EXPANSION_SECONDS[name]
         return _EXPANSIONS[name], *counts, *(f"{it:.3f} s" for it in spans)
 
-    header = "Model", "Kernel calls", "Transfers", "Median", "Slowest", "The peer's"
+    header = "Model", "Kernel calls", "Transfers", "Median", "Slowest", "The peer's, on its own plan"
     return _table(header, map(row, _EXPANSIONS)) + _commands(archive, _EXPANSIONS)
 
 
@@ -134,7 +139,7 @@ def placement(archive: Archive) -> str:
         return spare, figures["mean buffers"], solved, peer.PLACEMENTS_SOLVED[spare], _seconds(seconds)
 
     rows = [row(it.figures, it.median("seconds")) for it in _under(archive, "placement").values()]
-    header = "Spare elements", "Mean buffers", "Solved", "The peer's", "Time for all"
+    header = "Spare elements", "Mean buffers", "Solved", "The peer's, of its own", "Time for all"
     return _table(header, rows) + _commands(archive, ["placement"])
 
 
@@ -189,10 +194,14 @@ def generated(archive: Archive) -> str:
 TABLES: dict[str, Callable[[Archive], str]] = {
     it.__name__.replace("_", " "): it
     for it in (
-        *(conditions, headline, models, model_times, strategies, rebuilds, shared_steps),
+        *(conditions, headline, beside_the_peer, models, model_times, strategies, rebuilds, shared_steps),
         *(expansions, estimates, placement, efforts, snapshots, generated),
     )
 }
+
+
+def _compared(archive: Archive) -> list[str]:
+    return [name for name in peer.ON_HARDWARE if name in archive.measurements]
 
 
 def _under(archive: Archive, name: str) -> dict[str, Measurement]:
