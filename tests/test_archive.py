@@ -88,7 +88,8 @@ def test_compare_fails_only_on_a_regression_and_only_if_asked(archived):
     assert status("first", "slower", "--fail-on-regression") == status("first", "wrong", "--fail-on-regression") == 1
     assert status("first", "slower", "--fail-on-regression", "--tolerance", "3") == 0
     table = archived.run("archive", "compare", "first", "slower", "--markdown").out
-    assert f"| mlp | modelled cycles | {cycles:,} | {cycles + cycles // 50:,} | +2.0% | REGRESSION |" in table
+    row = f"| mlp | modelled cycles | {cycles:,} | {cycles + cycles // 50:,} | +2.0% | REGRESSION |"
+    assert row in " ".join(table.split())
     assert r"a\|b\<i\>" in table
 
 

@@ -17,7 +17,9 @@ from ipubuild.engine.files import write_atomically
 def folder() -> Path:
     if chosen := os.environ.get("IPUBUILD_CODE_CACHE"):
         return Path(chosen)
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ipubuild"
+    import platformdirs  # Not with the package, whose import comes before a command can handle Ctrl-C.
+
+    return platformdirs.user_cache_path("ipubuild")
 
 
 def recall(name: str) -> bytes | None:

@@ -1,9 +1,11 @@
 """What the readers of logs and of CSV share: text as people save it, whole numbers, and models by name."""
 
-import codecs
+import logging
 import re
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from bs4 import UnicodeDammit
 
 from ipubuild.bounded import read_bounded
 from ipubuild.errors import InputError
@@ -31,13 +33,8 @@ class Subject(NamedTuple):
 def read_text(path: Path) -> str:
     """UTF-8, UTF-16 or Windows-1252, with any line ends."""
     data = read_bounded(path, _MAX_BYTES, "give a log or a CSV file, with the runs that matter")
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16", "replace")
-    else:
-        try:
-            text = data.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text = data.removeprefix(codecs.BOM_UTF8).decode("cp1252", "replace")
+    logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # It warns even of an empty file.
+    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     if "\0" in text.rstrip("\0"):
         raise InputError(f"{path}: this is not text; unpack it, or save it as CSV in UTF-8")
     return re.sub(r"\r+\n|\r", "\n", text.rstrip("\0\x1a"))

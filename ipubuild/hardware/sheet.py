@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import clevercsv
+
 from ipubuild.errors import InputError, suggestion
 from ipubuild.hardware.measurement import Measurement, Origin
 from ipubuild.hardware.reading import Subject, whole_number
@@ -18,17 +20,23 @@ _COUNTS = frozenset(
 )
 """Columns that change a setting of the row's model, as `precision` does."""
 _DELIMITERS = ",;\t|"
+_CYCLES_HEADING = re.compile(
+    rf'(^|[{_DELIMITERS}])[\ufeff "\xa0]*(hardware[ \xa0_-]+)?cycles[ "\xa0]*($|[{_DELIMITERS}])', re.IGNORECASE
+)
+_SAMPLE_CHARACTERS = 10_000
 _MOST_TITLE_LINES = 20
 
 
 def is_sheet(text: str) -> bool:
-    return _find_header(text) is not None
+    return _lines_before_headings(text) is not None
 
 
 def read_sheet(path: Path, text: str, subject: Subject) -> list[Measurement]:
-    header = _find_header(text)
-    assert header, "is_sheet comes first"
-    skipped, delimiter = header
+    skipped = _lines_before_headings(text)
+    assert skipped is not None, "is_sheet comes first"
+    sample = "\n".join(text.split("\n")[skipped:])[:_SAMPLE_CHARACTERS]
+    dialect = clevercsv.Sniffer().sniff(sample, list(_DELIMITERS))
+    delimiter = (dialect and dialect.delimiter) or ","  # A single column has none.
     rows = _rows(path, text, skipped, delimiter)
     place, titles = next(rows)
     written = list(map(_column, titles))
@@ -55,14 +63,9 @@ def _column(title: str) -> str:
     return re.sub(r"[\s_-]+", "_", title.strip("\ufeff \t\xa0").lower())
 
 
-def _find_header(text: str) -> tuple[int, str] | None:
-    """How many lines come before the headings, and what divides the cells."""
-    for skipped, line in enumerate(text.split("\n")[:_MOST_TITLE_LINES]):
-        for delimiter in sorted(_DELIMITERS, key=line.count, reverse=True):
-            titles = {_column(it.strip().strip('"')) for it in line.split(delimiter)}
-            if titles & {"cycles", "hardware_cycles"}:
-                return skipped, delimiter
-    return None
+def _lines_before_headings(text: str) -> int | None:
+    lines = text.split("\n")[:_MOST_TITLE_LINES]
+    return next((skipped for skipped, line in enumerate(lines) if _CYCLES_HEADING.search(line)), None)
 
 
 def _rows(path: Path, text: str, skipped: int, delimiter: str) -> Iterator[tuple[str, list[str]]]:

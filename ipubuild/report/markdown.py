@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from tabulate import tabulate
+
 from ipubuild.report.text import printable
 
 _FIGURE = re.compile(r"[-+]?\d[\d,.]*( ?(%|s|ms|[KMG]iB))?")
@@ -14,10 +16,9 @@ class Markup(str):
 
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     """Columns of figures are aligned to the right."""
-    body = list(rows)
-    rule = ["---:" if any(map(_FIGURE.fullmatch, cells)) else "---" for _, *cells in zip(header, *body, strict=True)]
-    lines = [f"| {' | '.join(map(escaped, row))} |" for row in (header, *body)]
-    return "\n".join([lines[0], f"|{'|'.join(rule)}|", *lines[1:]])
+    titles, *body = ([escaped(cell) for cell in row] for row in (header, *rows))
+    sides = ["right" if any(map(_FIGURE.fullmatch, cells)) else "left" for cells in zip(*body, strict=True)]
+    return str(tabulate(body, titles, tablefmt="pipe", colalign=sides, disable_numparse=True))
 
 
 def escaped(text: str) -> str:

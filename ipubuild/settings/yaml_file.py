@@ -1,6 +1,5 @@
 """Reading YAML as people save it, and pointing at its lines."""
 
-import codecs
 import json
 import re
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.reader import ReaderError
 from ruamel.yaml.scalarbool import ScalarBoolean
 
 from ipubuild.bounded import read_bounded
@@ -42,7 +42,7 @@ class YamlFile:
 
 def read_yaml(path: Path) -> YamlFile:
     """The file must hold a mapping. It is read as YAML 1.2, as DVC reads it."""
-    tree = _parse(_text(path), str(path), lines=True)
+    tree = _parse(read_bounded(path, _MAX_BYTES, "check the path"), str(path), lines=True)
     data = {} if tree is None else _plain(tree, str(path), [0])
     if not isinstance(data, dict):
         raise InputError(f"{path}:1: the file must hold `key: value` lines")
@@ -54,17 +54,7 @@ def parse_value(text: str, where: str) -> Any:
     return _plain(_parse(text, where, lines=False), where, [0])
 
 
-def _text(path: Path) -> str:
-    data = read_bounded(path, _MAX_BYTES, "check the path")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}:{line}: this is not UTF-8 text; save the file as UTF-8") from None
-
-
-def _parse(text: str, where: str, *, lines: bool) -> Any:
+def _parse(text: str | bytes, where: str, *, lines: bool) -> Any:
     try:
         return YAML(typ="rt", pure=True).load(text)
     except MarkedYAMLError as error:
@@ -74,6 +64,9 @@ def _parse(text: str, where: str, *, lines: bool) -> Any:
         raise InputError(
             f"{where}{line}: {problem}; correct the YAML (indent with spaces, give each key once)"
         ) from None
+    except ReaderError as error:
+        line = f":{len(text[: error.position + 1].splitlines())}" if lines and error.encoding == "utf-8" else ""
+        raise InputError(f"{where}{line}: {error.reason}; save the file as plain text in UTF-8") from None
     except (YAMLError, ValueError, TypeError, RecursionError) as error:
         raise InputError(f"{where}: {str(error).splitlines()[0]}; correct the YAML") from None
 

@@ -189,7 +189,9 @@ def test_a_build_does_not_overwrite_another_programs_format_file():
     assert toy.snapshot(".") == {Path("FORMAT"): b"A4"}
 
 
-@pytest.mark.parametrize("limit", [("--max-size", "5XB"), ("--max-size", "-1"), ("--older-than", "30")])
+@pytest.mark.parametrize(
+    "limit", [("--max-size", "5XB"), ("--max-size", "-1"), ("--max-size", "1,5GB"), ("--older-than", "30")]
+)
 def test_gc_refuses_a_limit_that_it_cannot_read(workspace, limit):
     assert workspace.run("gc", *limit).refusal.startswith(" ".join(limit))
 

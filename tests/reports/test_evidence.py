@@ -112,6 +112,20 @@ def test_a_csv_as_people_save_it(workspace, text):
     assert (row["model"], row["plan"], row["cycles"], row["settings"]["tokens"]) == ("mlp", PLAN, 25000, 45)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("delimiter", [";", "\t", "|"])
+def test_a_csv_keeps_its_letters_and_the_commas_in_its_cells(workspace, encoding, delimiter):
+    text = f"model;plan;cycles;who, when, why, how\nmlp;{PLAN};25\xa0000;Zoë, 5 €\n".replace(";", delimiter)
+    Path("saved.csv").write_bytes(text.encode(encoding))
+    (row,) = workspace.run("hardware", "import", "saved.csv", "--json").json["measurements"]
+    assert (row["cycles"], row["notes"]) == (25000, {"who,_when,_why,_how": "Zoë, 5 €"})
+
+
+def test_a_csv_of_one_column(workspace):
+    (row,) = imported(workspace, "Cycles\n25000\n", "--model", "mlp", "--plan", PLAN).json["measurements"]
+    assert row["cycles"] == 25000
+
+
 @pytest.mark.parametrize(
     ("text", "options", "words"),
     [
