@@ -1,9 +1,9 @@
 import pytest
 
 from benchmarks import pages, peer, tables
-from ipubuild.archive.contents import Archive, Measurement
-from ipubuild.archive.recipe import read_recipe
-from ipubuild.settings.params import load_settings, parse_overrides
+from ipubuild.driver.settings.params import load_settings, parse_overrides
+from ipubuild.tools.archive.contents import Archive, Measurement
+from ipubuild.tools.archive.recipe import read_recipe
 
 
 @pytest.mark.parametrize("name", peer.ON_HARDWARE)
