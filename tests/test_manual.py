@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from benchmarks import pages
-from ipubuild.cli.main import app
+from ipubuild.cli.app import app
 from ipubuild.frontend.onnx.operators import OPERATORS
 from ipubuild.tools.archive.contents import open_archive
 from tests.frontend.graphs import Onnx

@@ -2,6 +2,7 @@
 
 import numbers
 import os
+import warnings
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -26,6 +27,7 @@ from ipubuild.ir.package.metrics import metrics_of
 from ipubuild.support.arrays import Array
 from ipubuild.support.errors import InputError
 from ipubuild.target.topology import MAX_TILES
+from ipubuild.tools.reports.validation import overflow_warning
 from ipubuild.verify.simulate.device import Device
 from ipubuild.verify.simulate.front import typed_outputs
 from ipubuild.verify.simulate.tensors import Tensors, by_node
@@ -145,6 +147,10 @@ class Simulator:
                     f"the call: input {self._contents.names.nodes[port.index]} is missing; bind it by name"
                 )
         outputs = typed_outputs(self._contents.front, self._device.call(Tensors(self._contents.weights, bound)))
+        if self._device.overflows:
+            message = overflow_warning(self._device.overflows, self._contents.names)
+            self._device.overflows.clear()
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
         return dict(zip(self._contents.names.outputs, outputs, strict=True))
 
     def _named(self, arrays: Mapping[str, ArrayLike], op: str, where: str) -> dict[int, Array]:

@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from ipubuild.backend.schedule import scheduler
-from ipubuild.cli.main import app
+from ipubuild.cli.app import app
 from ipubuild.tools.schedule.results import read_results
 from ipubuild.tools.schedule.snapshot import snapshot_json, write_json
 from tests.backend.phases import all_gather, all_to_all, phase_of, rows_for

@@ -15,11 +15,12 @@ from pydantic import (
 )
 
 from ipubuild.backend.schedule.effort import Effort
-from ipubuild.ir.rules import MAX_ITERATIONS
+from ipubuild.ir.rules import MAX_ELEMENTS, MAX_ITERATIONS
 from ipubuild.planner.notation import parse_forced
 from ipubuild.target.precision import FP8_SCALES
 from ipubuild.target.topology import MAX_TILES
 
+MAX_CALLS = 1000
 _PRECISION_SPELLINGS = {"fp16": "f16", "float16": "f16", "fp32": "f32", "float32": "f32", "f8": "fp8", "float8": "fp8"}
 
 
@@ -41,6 +42,7 @@ def _shape(value: Any) -> Any:
 
 Shape = Annotated[tuple[int, ...], BeforeValidator(_shape)]
 Count = Annotated[int, Field(ge=1, description="a whole number from 1 up")]
+Length = Annotated[int, Field(ge=1, le=MAX_ELEMENTS, description=f"a whole number from 1 up to {MAX_ELEMENTS:,}")]
 Tiles = Annotated[int, Field(ge=1, le=MAX_TILES, description=f"a whole number from 1 to {MAX_TILES}")]
 Seed = Annotated[int, Field(ge=0, lt=2**63, description="a whole number from 0 up")]
 Limit = Annotated[
@@ -80,14 +82,14 @@ class OnnxSettings(_Model):
 
 
 class _BuiltIn(_Model):
-    batch: Count = 1
-    tokens: Count = 729
-    width: Count = 1152
+    batch: Length = 1
+    tokens: Length = 729
+    width: Length = 1152
 
 
 class MlpSettings(_BuiltIn):
     kind: Literal["mlp"]
-    hidden: Count = 4304
+    hidden: Length = 4304
     blocks: Iterations = 1
 
 
@@ -118,7 +120,7 @@ class _Trainable(Section):
 class VitSettings(_WithHeads, _Trainable):
     kind: Literal["vit", "vit-small"]
     precision: Narrow = "fp8"
-    hidden: Count = 4304
+    hidden: Length = 4304
     layers: Iterations = 27
     fused_qkv: Switch = True
 
@@ -169,7 +171,7 @@ class ValidateSettings(Section):
     absolute: Limit = None
     relative: Limit = None
     cosine: Limit = None
-    calls: Count = 2
+    calls: Annotated[int, Field(ge=1, le=MAX_CALLS, description=f"a whole number from 1 to {MAX_CALLS}")] = 2
 
 
 class DiagnosticsSettings(Section):
