@@ -1,4 +1,4 @@
-"""The winning finalist becomes one self-contained file."""
+"""The winning finalist becomes one self-contained file, from sections that are encoded apart."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -7,112 +7,107 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ipubuild.backend.place.placement import Placement
-from ipubuild.backend.scoring import row_sizes
 from ipubuild.engine.encoding import Ref, digest, refer
 from ipubuild.engine.step import step
 from ipubuild.ir.data import Data
 from ipubuild.ir.front import Front
-from ipubuild.ir.graph import Graph, Names, Op
+from ipubuild.ir.graph import Graph, Op
 from ipubuild.ir.hop import Hop
-from ipubuild.ir.model import Tolerance
 from ipubuild.ir.outline import Binding, Outline, Part, Task, moments
-from ipubuild.ir.package.container import pack, unpack
+from ipubuild.ir.package.container import Section, join
 from ipubuild.ir.package.contents import (
     Batch,
     BufferTable,
     CodeStep,
-    Contents,
     Decision,
     Host,
     Notes,
     OperatorNote,
-    PlacedRows,
+    Owner,
     Port,
     Probe,
     TaskNote,
     Weights,
+    without_owners,
 )
-from ipubuild.ir.package.metrics import metrics_of
+from ipubuild.ir.package.metrics import metrics_from
 from ipubuild.ir.phase import Phase
 from ipubuild.ir.program import Launch, Program
-from ipubuild.ir.repeat import SteppedPhase, patches_of
-from ipubuild.ir.rows import Rows
+from ipubuild.ir.rows import ExchangeRows
+from ipubuild.ir.score import CycleTable
 from ipubuild.planner.notation import spell_decisions
 from ipubuild.planner.ops.families import Plan
 from ipubuild.support.arrays import Array, Ints
 from ipubuild.target import memory
 
 
-class Compiled(NamedTuple):
-    """A finalist, all the way to its rows."""
-
-    plans: dict[int, Plan]
-    outline: Outline
-    program: Program
-    placement: Placement
-    phases: tuple[Phase, ...]
-    rows: tuple[Rows, ...]
+class Described(NamedTuple):
+    fields: dict[str, Ref[Any]]
+    """Those of `Contents` that follow from the plan and the placement."""
+    memory: Ref[tuple[BufferTable, tuple[CodeStep, ...]]]
+    """For `check`."""
 
 
 class Assembled(NamedTuple):
     file: Ref[bytes]
     digest: str
     """Of the file."""
-    sections: dict[str, Ref[Any]]
-    """As they are read back from the file."""
+    sections: dict[str, Any]
+    """References to the fields of `Contents`, but for the two that hold trained values."""
     metrics: dict[str, Any]
 
 
 @step(layer="package")
-def assemble(
-    graph: Graph,
-    names: Names,
-    data: tuple[tuple[int, Data], ...],
-    tolerance: Tolerance,
-    front: Front | None,
-    seed: int,
-    winner: tuple[Any, ...],
-) -> Assembled:
-    """`winner` has the fields of `Compiled`."""
-    plans, outline, program, placement, phases, rows = Compiled(*winner)
-    address, transfers = placement.address, tuple(map(SteppedPhase.of, phases))
-    sizes = row_sizes(rows, program.tile_count)
-    row_address = memory.CODE_START - placement.row_room_bytes + sizes.cumsum(axis=0) - sizes
-    ports = _Ports(graph, program, address)
-    file = pack(
-        Contents(
-            names,
-            graph,
-            tolerance,
-            Notes(tuple(_operator_notes(plans, outline)), tuple(_task_notes(outline))),
-            ports.probes(outline),
-            _buffer_table(outline, address),
-            ports.host(outline),
-            tuple(
-                CodeStep(tuple(_batch(it, program, address) for it in launches), bool(sends), cadence)
-                for launches, sends, cadence in program.steps
-            ),
-            transfers,
-            PlacedRows(rows, tuple(map(patches_of, transfers, rows)), row_address.astype(np.int32)),
-            Weights(seed, dict(data)),
-            front,
-        )
+def describe(
+    graph: Graph, plans: dict[int, Plan], outline: Outline, program: Program, placement: Placement
+) -> Described:
+    """The parts of a package that no schedule and no price changes."""
+    address = placement.address
+    ports, buffers = _Ports(graph, program, address), _buffer_table(outline, address)
+    calls = tuple(
+        CodeStep(tuple(_batch(launch, program, address) for launch in launches), bool(sends), cadence)
+        for launches, sends, cadence in program.steps
     )
-    contents = unpack(file, "the new package")
-    return Assembled(refer(file), digest(file), sections_of(contents), metrics_of(contents))
+    fields = {
+        "notes": Notes(tuple(_operator_notes(plans, outline)), tuple(_task_notes(outline))),
+        "probes": ports.probes(outline),
+        "buffers": buffers,
+        "host": ports.host(outline),
+        "calls": calls,
+        "owners": tuple(
+            tuple(Owner(send.node, len(send.plan.paired)) for send in sends) for _, sends, _ in program.steps if sends
+        ),
+        "row_start": (memory.CODE_START - placement.row_room_bytes).astype(np.int32),
+    }
+    return Described({name: refer(value) for name, value in fields.items()}, refer(without_owners(buffers, calls)))
 
 
-def sections_of(contents: Contents) -> dict[str, Ref[Any]]:
-    """All but the two that hold trained values, which can be very large."""
-    names = [field.name for field in dataclasses.fields(contents) if field.name not in ("weights", "front")]
-    return {name: refer(getattr(contents, name)) for name in names}
+@step(layer="package")
+def encode_section(value: Any) -> Section:
+    return Section.of(value)
+
+
+@step(layer="package")
+def concatenate(
+    sections: tuple[tuple[str, Section], ...], seed: int, data: tuple[tuple[int, Data], ...], front: Front | None
+) -> tuple[Ref[bytes], str]:
+    """The file and its digest. Trained values are encoded here, so that the store need not keep them a third time."""
+    file = join(dict(sections, weights=Section.of(Weights(seed, dict(data))), front=Section.of(front)))
+    return refer(file), digest(file)
+
+
+@step(layer="package")
+def measure(
+    host: Host, buffers: BufferTable, cycles: CycleTable, phases: tuple[Phase, ...], rows: tuple[ExchangeRows, ...]
+) -> dict[str, Any]:
+    return metrics_from(host, buffers, cycles, phases, rows)
 
 
 def _batch(launch: Launch, program: Program, address: Ints) -> Batch:
-    calls, buffers, node = launch
+    calls, buffers, node, activity = launch
     operands = calls.operands + address[list(buffers)][:, calls.tile].T
     strides = np.stack([program.stride_bytes(it)[calls.tile] for it in buffers], axis=1).astype(np.int32)
-    return Batch(node, dataclasses.replace(calls, operands=operands), strides if strides.any() else None)
+    return Batch(node, dataclasses.replace(calls, operands=operands), strides if strides.any() else None, activity)
 
 
 class _Ports(NamedTuple):

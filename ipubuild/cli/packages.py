@@ -29,8 +29,7 @@ def run(
     """
     import numpy as np
 
-    from ipubuild.backend.packing import sections_of
-    from ipubuild.driver import pipeline
+    from ipubuild.driver.packaging import Checkable, check
     from ipubuild.driver.settings.project import cache_folder
     from ipubuild.engine.run import Run
     from ipubuild.engine.store.files import write_atomically
@@ -47,7 +46,7 @@ def run(
     tensors = Tensors(contents.weights, trial_of(contents, given_in(inputs), 1).supplied[0])
     with Run(cache_folder(cache), "run") as this_run:
         try:
-            moves = this_run.load(pipeline.played(this_run, sections_of(contents), package.stem))
+            moves = tuple(map(this_run.load, check(this_run, Checkable.of(contents), package.stem)))
         except CheckError as error:
             raise CheckError(f"{package}: {error}; build it again") from None
     device = Device(contents.host, contents.calls, moves, tensors)
@@ -84,11 +83,11 @@ def export(
     refuse_overwriting((package,), (snapshot, rows, calls))
     contents, _ = open_package(package)
     if snapshot:
-        write_json(snapshot, snapshot_json(contents.phases(), contents.host.tile_count))
+        write_json(snapshot, snapshot_json(contents.transfers, contents.host.tile_count))
     if rows:
-        write_json(rows, rows_json(contents.rows.exchanges))
+        write_json(rows, rows_json(contents.rows))
     if calls:
-        write_atomically(calls, calls_csv(contents.calls))
+        write_atomically(calls, calls_csv(contents.calls, contents.call_cycles))
 
 
 def inspect(

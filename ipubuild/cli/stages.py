@@ -12,7 +12,7 @@ from ipubuild.cli.failure import reported
 from ipubuild.cli.options import settings_of
 from ipubuild.cli.profile import profile_stage
 from ipubuild.cli.validate import validate
-from ipubuild.driver import installation, pipeline, planning, validating
+from ipubuild.driver import installation, packaging, pipeline, planning, validating
 from ipubuild.driver.artifacts import json_bytes, write_artifact
 from ipubuild.driver.layers import VALIDATION_LAYERS, Layer
 from ipubuild.driver.settings import project
@@ -122,9 +122,11 @@ def _fingerprint(stage: str) -> Fingerprint:
         return fingerprint_of_module(_PROFILING) | assets
     steps = [
         it
-        for it in (*vars(pipeline).values(), *vars(planning).values(), *vars(validating).values(), *catalog.all_steps())
+        for module in (pipeline, packaging, planning, validating)
+        for it in vars(module).values()
         if isinstance(it, Step)
     ]
+    steps += catalog.all_steps()
     parts = dict(fingerprint_of_module(__name__, without=[_PROFILING, *(it.function.__module__ for it in steps)]))
     for step in steps:
         if step.layer in STAGE_LAYERS[stage]:

@@ -10,8 +10,8 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from ipubuild.backend.packing import sections_of
 from ipubuild.driver import pipeline
+from ipubuild.driver.packaging import Checkable, check
 from ipubuild.driver.settings import project
 from ipubuild.driver.settings.params import load_settings, overrides_from
 from ipubuild.driver.settings.plan_file import plan_text
@@ -130,7 +130,7 @@ class Simulator:
             raise InputError("start(): an imported model's weights cannot be replaced; build the other file")
         tensors = Tensors(contents.weights, self._named(weights, Op.WEIGHT, "start()"))
         with package._run("start") as run:
-            moves = run.load(pipeline.played(run, sections_of(contents), package._where))
+            moves = tuple(map(run.load, check(run, Checkable.of(contents), package._where)))
         self._device = Device(contents.host, contents.calls, moves, tensors)
 
     def __call__(self, inputs: Mapping[str, ArrayLike] | None = None, /, **named: ArrayLike) -> dict[str, Array]:

@@ -7,12 +7,13 @@ import numpy as np
 from ipubuild.driver.pipeline import Build, Candidate
 from ipubuild.ir.hop import Hop
 from ipubuild.ir.outline import moments
+from ipubuild.ir.package.container import unpack
 from ipubuild.ir.phase import element_mask, validate_phase
 from ipubuild.ir.rules import RuleError, require_graph
 from ipubuild.planner.convert.transfers import TransferPlan
 from ipubuild.support.errors import CheckError, InputError
 from ipubuild.target import memory
-from ipubuild.verify.check.package import check_overlaps
+from ipubuild.verify.check.memory import check_overlaps
 from ipubuild.verify.check.rows import check_rows
 
 
@@ -23,6 +24,11 @@ def audit(build: Build, layer: str) -> None:
             require_graph(build.graph)
         except RuleError as error:
             raise CheckError(f"graph: {error}") from None
+    if layer == "package" and build.package:
+        try:
+            unpack(build.run.load(build.package.file), "package")
+        except InputError as error:
+            raise CheckError(str(error)) from None
     for candidate in (build.scored if layer == "score" else build.candidates) if layer in _CHECKERS else ():
         try:
             _CHECKERS[layer](build, candidate)
@@ -71,7 +77,7 @@ def _messages_land_apart(hop: Hop, plan: TransferPlan) -> None:
 def _link(build: Build, it: Candidate) -> None:
     buffers = build.run.load(it.linked.demands).buffers
     for program_step in build.run.load(it.linked.program).steps:
-        for calls, used, _ in program_step.launches:
+        for calls, used, *_ in program_step.launches:
             room = np.stack([buffers[index].size_bytes[calls.tile] for index in used], axis=1)
             _require((calls.operands + calls.operand_bytes <= room).all(), f"{calls.variant.name} overruns a buffer")
 

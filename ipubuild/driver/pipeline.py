@@ -1,33 +1,32 @@
 """The layers, wired together. Nothing here is cached or computes: it passes references from step to step."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from ipubuild.backend.codegen.addressing import address_phases
 from ipubuild.backend.codegen.encoder import encode
-from ipubuild.backend.packing import Assembled, assemble
+from ipubuild.backend.packing import Assembled, describe
 from ipubuild.backend.place.placement import Misfit, Placement, place
 from ipubuild.backend.schedule.problem import pose
 from ipubuild.backend.schedule.scheduler import schedule
-from ipubuild.backend.scoring import Score, score
+from ipubuild.backend.scoring import price_calls, score
+from ipubuild.driver.packaging import Checkable, assemble, check
 from ipubuild.driver.planning import Planning
 from ipubuild.driver.settings.request import Request
 from ipubuild.driver.settings.schema import ModelSettings
-from ipubuild.engine.encoding import Ref
+from ipubuild.engine.encoding import Ref, refer
 from ipubuild.engine.run import Run
 from ipubuild.frontend.catalog import recipe
 from ipubuild.ir.model import ModelRefs
-from ipubuild.ir.package.contents import Played
+from ipubuild.ir.score import Score
 from ipubuild.planner.convert.transfers import plan_transfers
 from ipubuild.planner.lower.expand import expand
 from ipubuild.planner.lower.link import Linked, link
 from ipubuild.planner.search.programs import Finalist
 from ipubuild.support.errors import InputError
-from ipubuild.verify.check.package import check
 
 Refs = tuple[Ref[Any], ...]
-Sections = Mapping[str, Ref[Any]]
 
 
 def model_of(run: Run, name: str, settings: ModelSettings) -> ModelRefs:
@@ -87,12 +86,17 @@ class Build:
             if self.scored:
                 break
         best = self.winner
-        winner = best.finalist.plans, best.finalist.outline, best.linked.program, best.placement, best.phases, best.rows
-        parts = model.graph, model.names, model.data, model.tolerance, model.front
-        package = run.call(assemble, *parts, self.request.seed, winner, label=name)
-        self.package = run.load(package)
+        assert best.score
+        parts = best.finalist.plans, best.finalist.outline, best.linked.program, best.placement
+        described = run.load(run.call(describe, model.graph, *parts, label=name))
+        cycles = {
+            "cycles": refer(best.score.table),
+            "call_cycles": run.call(price_calls, best.linked.program, label=name),
+        }
+        fields = {**described.fields, **cycles, "transfers": best.phases, "rows": best.rows}
+        self.package = assemble(run, model, self.request.seed, fields, name)
         yield "package"
-        played(run, self.package.sections, name)
+        check(run, Checkable(described.memory, described.fields["row_start"], best.phases, best.rows), name)
         yield "check"
 
     def _place_and_schedule(self) -> Iterator[str]:
@@ -143,8 +147,3 @@ class Build:
         refs = self.run.map(lambda call: self.run.call(step, *call[2], label=f"{call[0].label}/{call[1]}"), calls)
         for it in self.candidates:
             setattr(it, result, tuple(ref for call, ref in zip(calls, refs, strict=True) if call[0] is it))
-
-
-def played(run: Run, package: Sections, label: str) -> Ref[tuple[Played, ...]]:
-    """Check a package, and find the byte moves that its rows perform."""
-    return run.call(check, package["buffers"], package["calls"], package["transfers"], package["rows"], label=label)

@@ -1,12 +1,10 @@
 """Validation's wiring: outputs from the simulator or from a device, set against a reference."""
 
 import math
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ipubuild.backend.packing import sections_of
-from ipubuild.driver.pipeline import played
+from ipubuild.driver.packaging import Checkable, check
 from ipubuild.driver.settings.params import Settings
 from ipubuild.engine.encoding import Ref, refer
 from ipubuild.engine.run import Run
@@ -47,7 +45,7 @@ class Validation:
         self._contents, self._digest, self._given, self._label = contents, digest, given, label
         self._how, self._calls_place = settings.params.validation, settings.place("validate", "calls")
         self._tolerance = contents.tolerance._replace(**self._how.model_dump(exclude={"calls"}, exclude_none=True))
-        self._sections: Mapping[str, Ref[Any]] = sections_of(contents)
+        self._sections = {name: refer(getattr(contents, name)) for name in ("graph", "probes", "host", "calls")}
         self._weights = refer(contents.weights)
         self._files = None
         if contents.front or original:
@@ -67,7 +65,7 @@ class Validation:
         # What the user gave serves every call, and may hold all the weights.
         supplied = (refer(trial.supplied[0]),) * self._how.calls if self._given else tuple(map(refer, trial.supplied))
         try:
-            program = package["host"], package["calls"], played(run, package, label), self._weights
+            program = package["host"], package["calls"], check(run, Checkable.of(self._contents), label), self._weights
         except CheckError as error:
             findings.broken_rule = str(error)
         else:
@@ -107,6 +105,6 @@ class Validation:
 def _most_calls(contents: Contents) -> int:
     """Any model may have two, since only a second call shows what the first one spoils."""
     graph = contents.graph
-    kept = [node for node in graph.nodes if node.op is Op.INPUT] + [graph.nodes[index] for index in graph.outputs]
+    kept = [node for node in graph.nodes if node.op == Op.INPUT] + [graph.nodes[index] for index in graph.outputs]
     call_bytes = 4 * sum(math.prod(node.type.shape) for node in kept)
     return max(MAX_KEPT_BYTES // max(call_bytes, 1), 2)

@@ -1,5 +1,6 @@
 """Kernel calls as tables: a row for each call, on whichever tile."""
 
+import enum
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,6 +8,15 @@ import numpy as np
 
 from ipubuild.ir.kernels import Variant
 from ipubuild.support.arrays import Ints, totals
+
+
+class Activity(enum.StrEnum):
+    """What a batch of calls does for its operator."""
+
+    MATRIX = "matrix"
+    KERNEL = "kernel"
+    COPY = "copy"
+    """The copies, fills and reorderings of a conversion."""
 
 
 @dataclass(frozen=True)

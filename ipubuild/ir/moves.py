@@ -1,6 +1,7 @@
 """The byte moves that a phase's rows perform."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ipubuild.support.arrays import Ints
 
@@ -18,3 +19,11 @@ class Moves:
     target_tile: Ints
     target_address: Ints
     size_bytes: Ints
+
+
+class DecodedTransfers(NamedTuple):
+    """What `check` finds that an exchange's rows do. It is not stored in a package."""
+
+    moves: Moves
+    stride_bytes: Ints | int
+    """What each iteration adds to the moves' source addresses."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ipubuild.engine.jit import compiled
-from ipubuild.ir.phase import Phase, owners
+from ipubuild.ir.phase import Phase, Reads, element_mask, owners
 from ipubuild.support.arrays import Bools, Ints
 from ipubuild.target import memory
 
@@ -32,14 +32,14 @@ class _Accesses(NamedTuple):
 
 
 def find_overlaps(phase: Phase) -> Overlaps:
-    transfer = np.concatenate((owners(phase.source_first), owners(phase.destination_first)))
-    read_count = len(phase.source_address)
-    tile = np.concatenate((phase.source_tile[transfer[:read_count]], phase.destination_tile))
+    reads = _reads_near_writes(phase)
+    transfer, read_count = np.concatenate((reads.transfer, owners(phase.destination_first))), len(reads.transfer)
+    tile = np.concatenate((phase.source_tile[reads.transfer], phase.destination_tile))
     order = np.argsort(transfer, kind="stable")
     order = order[np.argsort(tile[order].astype(np.int16), kind="stable")]
     transfer, destination = transfer[order], np.maximum(order - read_count, -1)
 
-    low = np.concatenate((phase.source_address, phase.destination_address))[order] - memory.SRAM_START
+    low = np.concatenate((reads.address, phase.destination_address))[order] - memory.SRAM_START
     high = low + 4 * phase.words[transfer]
     bits = int(np.bitwise_or.reduce(low | high, initial=memory.STANDARD_ELEMENT_BYTES))
     cell_bytes = bits & -bits
@@ -52,6 +52,18 @@ def find_overlaps(phase: Phase) -> Overlaps:
     read, write_after = len(order) - 1 - _last_writers(backwards, cell_count, False)
     earlier, later = np.concatenate((write_before, read)), np.concatenate((after_write, write_after))
     return Overlaps(transfer[earlier], destination[earlier], transfer[later], destination[later])
+
+
+def _reads_near_writes(phase: Phase) -> Reads:
+    """Only reads from an element that is written can overlap a write. That leaves out most of a Repeat's."""
+    written = np.zeros(phase.tile_count, np.int32)
+    size_bytes = 4 * phase.words[owners(phase.destination_first)]
+    np.bitwise_or.at(written, phase.destination_tile, element_mask(phase.destination_address, size_bytes))
+    found = []
+    for transfer, address in phase.reads():
+        near = element_mask(address, 4 * phase.words[transfer]) & written[phase.source_tile[transfer]] != 0
+        found.append(Reads(transfer[near], address[near]))
+    return Reads._make(map(np.concatenate, zip(*found, strict=True)))
 
 
 def _last_writers(accesses: _Accesses, cell_count: int, of_writes: bool) -> Ints:

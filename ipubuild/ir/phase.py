@@ -1,7 +1,8 @@
 """One exchange phase of a placed program, and what makes it legal."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,27 +17,44 @@ _MOST_OVERHEAD_EVENTS = 400
 """More than routes, write lags and format changes can add to one transfer that runs alone."""
 
 
+class Reads(NamedTuple):
+    """The source addresses of some transfers in one iteration."""
+
+    transfer: Ints
+    address: Ints
+
+
 @dataclass(frozen=True)
 class Phase:
     """Transfers in list order. Tiles are logical, addresses are bytes, and arrays are int32 but `paired`."""
 
     tile_count: int
     source_tile: Ints
-    source_first: Ints
-    """Where each transfer's entries start in `source_address`, then where the last ones end."""
     source_address: Ints
-    """One for each Repeat iteration. Rows hold the first."""
+    """In the first iteration, which is what rows hold."""
     words: Ints
     paired: Bools
     destination_first: Ints
     """Where each transfer's entries start in the two destination arrays, then where the last ones end."""
     destination_tile: Ints
     destination_address: Ints
+    stride_bytes: Ints | None = None
+    """What each iteration of a Repeat adds to each source address, unless none moves."""
+    iterations: int = 1
+    """1 unless a source moves, so that the other exchanges of a Repeat do not depend on its count."""
 
     @property
     def items(self) -> Ints:
         """The events that each transfer lasts."""
         return np.where(self.paired, self.words >> 1, self.words)
+
+    def reads(self) -> Iterator[Reads]:
+        """Those of the first iteration, and then, for each later one, those that have moved."""
+        yield Reads(np.arange(len(self.words), dtype=np.int32), self.source_address)
+        if self.stride_bytes is not None:
+            moving = np.flatnonzero(self.stride_bytes).astype(np.int32)
+            for iteration in range(1, self.iterations):
+                yield Reads(moving, self.source_address[moving] + iteration * self.stride_bytes[moving])
 
 
 def owners(first: Ints) -> Ints:
@@ -53,18 +71,20 @@ def element_mask(address: Ints, size_bytes: Ints) -> Ints:
 
 def read_elements(phase: Phase) -> Ints:
     """The elements that each transfer reads in any iteration, as a mask."""
-    masks = element_mask(phase.source_address, 4 * phase.words[owners(phase.source_first)])
-    return np.asarray(np.bitwise_or.reduceat(masks, phase.source_first[:-1]))
+    masks = np.zeros(len(phase.words), np.int32)
+    for transfer, address in phase.reads():
+        masks[transfer] |= element_mask(address, 4 * phase.words[transfer])
+    return masks
 
 
 def validate_phase(phase: Phase, where: str) -> None:
     """Raise `InputError` unless some timing can encode `phase`. Compiled loops rely on this."""
     _validate_arrays(phase, where)
     transfers = _Entries(where, np.arange(len(phase.words)))
-    sources = _Entries(where, owners(phase.source_first))
     destinations = _Entries(where, owners(phase.destination_first))
     _validate_transfers(phase, transfers)
-    _validate_addresses(phase, sources, phase.source_address, "source")
+    for transfer, address in phase.reads():
+        _validate_addresses(phase, _Entries(where, transfer), address, "source")
     _validate_addresses(phase, destinations, phase.destination_address, "destination")
     _validate_receivers(phase, destinations)
     _validate_loopbacks(phase, destinations)
@@ -90,23 +110,20 @@ def _validate_arrays(phase: Phase, where: str) -> None:
 
     if type(phase.tile_count) is not int or not 1 <= phase.tile_count <= topology.MAX_TILES:
         raise InputError(f"{where}: the tile count is {phase.tile_count!r}; use 1 to {topology.MAX_TILES}")
-    for field in fields(Phase)[1:]:
-        array = getattr(phase, field.name, None)
-        kind = np.dtype(bool if field.name == "paired" else np.int32)
+    for name in (field.name for field in fields(Phase) if field.type in (Ints, Bools)):
+        array, kind = getattr(phase, name), np.dtype(bool if name == "paired" else np.int32)
         is_list = isinstance(array, np.ndarray) and array.ndim == 1 and array.dtype == kind
-        require(is_list, f"{field.name} is not a list of {kind}")
-    count = len(phase.words)
-    require(len(phase.source_tile) == len(phase.paired) == count, "the transfers' arrays differ in length")
-    require(
-        len(phase.destination_tile) == len(phase.destination_address),
-        "the destinations' arrays differ in length",
-    )
-    for name, first, entries in (
-        ("source_first", phase.source_first, phase.source_address),
-        ("destination_first", phase.destination_first, phase.destination_tile),
-    ):
-        spans = len(first) == count + 1 and first[0] == 0 and first[-1] == len(entries)
-        require(spans and (first[:-1] <= first[1:]).all(), f"{name} does not divide its {len(entries)} entries")
+        require(is_list, f"{name} is not a list of {kind}")
+    count, first, entries = len(phase.words), phase.destination_first, len(phase.destination_tile)
+    agree = len(phase.source_tile) == len(phase.source_address) == len(phase.paired) == count
+    require(agree, "the transfers' arrays differ in length")
+    require(len(phase.destination_address) == entries, "the destinations' arrays differ in length")
+    spans = len(first) == count + 1 and first[0] == 0 and first[-1] == entries
+    require(spans and (first[:-1] <= first[1:]).all(), f"destination_first does not divide its {entries} entries")
+    if (strides := phase.stride_bytes) is not None:
+        regular = strides.shape == (count,) and strides.dtype == np.int32
+        most_bytes = (memory.SRAM_END - memory.SRAM_START) // phase.iterations
+        require(regular and ((strides >= 0) & (strides <= most_bytes)).all(), "a stride is out of range")
 
 
 def _validate_transfers(phase: Phase, transfers: _Entries) -> None:
@@ -115,7 +132,6 @@ def _validate_transfers(phase: Phase, transfers: _Entries) -> None:
         (source < 0) | (source >= phase.tile_count),
         lambda i: f"source tile {source[i]} is out of range; use 0 to {phase.tile_count - 1}",
     )
-    transfers.refuse(np.diff(phase.source_first) == 0, lambda _: "it has no source address; give one")
     transfers.refuse(np.diff(phase.destination_first) == 0, lambda _: "it has no destination; remove it")
     transfers.refuse(words < 1, lambda i: f"it has {words[i]} words; send at least one")
     transfers.refuse(

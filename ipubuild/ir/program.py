@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ipubuild.ir.buffers import Buffer
-from ipubuild.ir.calls import Calls
+from ipubuild.ir.calls import Activity, Calls
 from ipubuild.ir.outline import Cadence
 from ipubuild.planner.convert.transfers import TransferPlan
 from ipubuild.support.arrays import Bools, Ints
@@ -17,12 +17,14 @@ class Launch(NamedTuple):
     buffers: tuple[int, ...]
     """One for each operand."""
     node: int
+    activity: Activity
 
 
 class Send(NamedTuple):
     plan: TransferPlan
     target: int
     source: int
+    node: int
 
 
 class ProgramStep(NamedTuple):

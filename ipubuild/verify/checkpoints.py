@@ -12,7 +12,8 @@ import numpy as np
 from ipubuild.engine.step import step
 from ipubuild.ir.data import rounded
 from ipubuild.ir.graph import Graph, TensorType
-from ipubuild.ir.package.contents import CodeStep, Host, Played, Probe, Weights
+from ipubuild.ir.moves import DecodedTransfers
+from ipubuild.ir.package.contents import CodeStep, Host, Probe, Weights
 from ipubuild.support.arrays import Array
 from ipubuild.target.precision import FP8_LARGEST, Precision
 from ipubuild.verify.reference import Reference
@@ -34,7 +35,7 @@ def checkpoints(
     probes: tuple[Probe, ...],
     host: Host,
     calls: tuple[CodeStep, ...],
-    moves: tuple[Played, ...],
+    moves: tuple[DecodedTransfers, ...],
     weights: Weights,
     supplied: dict[int, Array],
 ) -> dict[str, Any]:

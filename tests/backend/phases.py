@@ -9,10 +9,11 @@ from ipubuild.backend.codegen.encoder import encode
 from ipubuild.backend.schedule.effort import Effort
 from ipubuild.backend.schedule.problem import Schedule, pose
 from ipubuild.backend.schedule.scheduler import schedule
-from ipubuild.ir.phase import Phase, validate_phase
+from ipubuild.ir.phase import validate_phase
 from ipubuild.support.arrays import boundaries
 from ipubuild.support.errors import InputError
 from ipubuild.target import fabric
+from ipubuild.tools.schedule.snapshot import ListedPhase
 
 # Three addresses in different memory elements.
 A, B, C = 0x60000, 0x80000, 0x90000
@@ -37,16 +38,17 @@ def phase_of(tile_count, transfers):
         return np.array(list(values), np.int32)
 
     destinations = [destination for transfer in transfers for destination in transfer.destinations]
-    return Phase(
+    return ListedPhase(
         tile_count,
         ints(transfer.source for transfer in transfers),
-        ints(boundaries(ints(len(transfer.addresses) for transfer in transfers))),
-        ints(address for transfer in transfers for address in transfer.addresses),
+        ints(transfer.addresses[0] for transfer in transfers),
         ints(transfer.words for transfer in transfers),
         np.array([transfer.paired for transfer in transfers], bool),
         ints(boundaries(ints(len(transfer.destinations) for transfer in transfers))),
         ints(tile for tile, _ in destinations),
         ints(address for _, address in destinations),
+        listed_first=boundaries(ints(len(transfer.addresses) for transfer in transfers)),
+        listed_address=ints(address for transfer in transfers for address in transfer.addresses),
     )
 
 

@@ -4,7 +4,7 @@ import random
 import numpy as np
 import pytest
 
-from ipubuild.ir.rows import Rows
+from ipubuild.ir.rows import ExchangeRows
 from ipubuild.support.errors import CheckError
 from ipubuild.verify.check.decoder import decode
 from ipubuild.verify.check.rows import check_rows
@@ -126,4 +126,4 @@ def test_garbage_is_refused_and_never_crashes():
 @pytest.mark.parametrize("first", [[0, 1], [0, 2, 2], [0, -5, 2], [1, 1, 2], [0, 2**31 - 1, 2], [0, 1, 3]])
 def test_rows_with_damaged_boundaries_are_refused(first):
     with pytest.raises(CheckError):
-        check_rows(phase_of(2, []), Rows(np.array(first, np.int32), np.full(2, 0x43A00000, np.uint32), 0))
+        check_rows(phase_of(2, []), ExchangeRows(np.array(first, np.int32), np.full(2, 0x43A00000, np.uint32), 0))

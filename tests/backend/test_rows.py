@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ipubuild.ir.rows import Rows
+from ipubuild.ir.rows import ExchangeRows
 from ipubuild.target import fabric, topology
 from ipubuild.verify.check.decoder import TILE_SHIFT, decode
 from ipubuild.verify.check.rows import check_rows
@@ -43,7 +43,7 @@ def test_paired_messages_back_to_back():
 def test_a_sendpicp_continues_a_message_and_carries_two_controls():
     send, send_off = 0x78000000 + (0x1401F << 3) + 1, 0x70000001
     words = np.array([send, send_off, 0xF54A0109, 0x19015000, RETURN], np.uint32)
-    program = decode(Rows(np.array([0, 5], np.int32), words, 45), 1)
+    program = decode(ExchangeRows(np.array([0, 5], np.int32), words, 45), 1)
     assert [field.tolist() for field in program.messages] == [[0], [45], [4 * 0x1401F], [1]]
     assert [field.tolist() for field in program.muxes] == [[3], [fabric.DESELECTED]]
     assert [field.tolist() for field in program.pointers] == [[3], [4 * 0x15000]]

@@ -140,7 +140,7 @@ def test_a_phase_whose_events_could_overflow_is_refused():
     arrays = {name: np.repeat(array, count) for name, array in vars(one).items() if name != "tile_count"}
     first = np.arange(count + 1, dtype=np.int32)
     with pytest.raises(InputError, match=r"transfer \d+: .*split the phase"):
-        validate_phase(dataclasses.replace(one, **arrays | {"source_first": first, "destination_first": first}), "")
+        validate_phase(dataclasses.replace(one, **arrays | {"destination_first": first}), "")
 
 
 @pytest.mark.parametrize("name", [name for name in vars(phase_of(1, [])) if name != "tile_count"])

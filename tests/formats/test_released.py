@@ -17,6 +17,7 @@ from ipubuild.tools.reports import validation
 from tests.harness import ROOT
 
 VERSIONS = sorted(it.name for it in Path(__file__).parent.glob("[0-9]*"))
+UNRELEASED = {("package", 2)}
 
 
 @pytest.fixture(params=VERSIONS)
@@ -39,7 +40,7 @@ def test_each_version_is_in_the_docs_and_has_fixtures():
     }
     for name, module in formats.items():
         assert f"| {name} | {module.FORMAT_VERSION} |" in page
-        assert str(module.FORMAT_VERSION) in VERSIONS
+        assert str(module.FORMAT_VERSION) in VERSIONS or (name, module.FORMAT_VERSION) in UNRELEASED
 
 
 def test_packages_validate(old):

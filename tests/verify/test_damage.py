@@ -8,9 +8,8 @@ import pytest
 
 import ipubuild
 from ipubuild import InputError
-from ipubuild.engine.encoding import digest, encode
-from ipubuild.ir.package.container import frame, unpack
-from ipubuild.ir.package.plain import to_plain
+from ipubuild.ir.package.container import Section, by_section, header_bytes, join, unpack
+from ipubuild.ir.package.schema import to_plain
 from tests.verify.tampering import batches, tamper
 
 RELEASED = Path(__file__).parents[1] / "formats/1"
@@ -43,12 +42,13 @@ def test_offsets_and_lengths_that_overflow(data, field, value):
     table, body = split(data)
     table[3][field] = value
     with pytest.raises(InputError, match=f"section {table[3][0]}"):
-        unpack(frame(table, body), "p")
+        unpack(header_bytes(table) + body, "p")
 
 
 def test_a_newer_format_is_not_called_damage(data):
-    with pytest.raises(InputError, match=r"format 2.*upgrade ipubuild"):
-        unpack(frame(*split(data), version=2), "p")
+    table, body = split(data)
+    with pytest.raises(InputError, match=r"format 3.*upgrade ipubuild"):
+        unpack(header_bytes(table, version=3) + body, "p")
 
 
 @pytest.mark.parametrize(
@@ -59,8 +59,8 @@ def test_a_newer_format_is_not_called_damage(data):
         (lambda it: batches(it, "gelu")[0].calls.tile, 24, "section calls, phase"),
         (lambda it: it.host.inputs[0].address, -8, "section host, input 0"),
         (lambda it: it.host.outputs[0].size, 2**30, "section host, output 0"),
-        (lambda it: it.transfers[0].first.destination_address, 2**31 - 4, "section transfers, exchange 0, transfer 0"),
-        (lambda it: it.rows.exchanges[0].first, 2**30, "section rows, exchange 0"),
+        (lambda it: it.transfers[0].destination_address, 2**31 - 4, "section transfers, exchange 0, transfer 0"),
+        (lambda it: it.rows[0].first, 2**30, "section rows, exchange 0"),
         (lambda it: it.buffers.size_bytes, 2**31 - 1, "section buffers"),
     ],
 )
@@ -98,12 +98,8 @@ def test_no_value_in_any_field_crashes_validation(tmp_path, name):
 
     refused = 0
     for paths in kinds.values():
-        table, body = [], b""
-        for name, section in replaced(plain, rng.choice(paths), spoil).items():
-            body += bytes(-len(body) % 64)
-            table.append([name, len(body), len(data := encode(section).data), digest(data)])
-            body += data
-        (tmp_path / "p").write_bytes(frame(table, body))
+        sections = by_section(replaced(plain, rng.choice(paths), spoil))
+        (tmp_path / "p").write_bytes(join({name: Section.of(section) for name, section in sections.items()}))
         try:
             ipubuild.load(tmp_path / "p").validate(settings={"validate.calls": 1}, model=model)
         except InputError:

@@ -11,7 +11,7 @@ import pytest
 
 import ipubuild
 from ipubuild import GraphBuilder
-from ipubuild.ir.package.container import frame
+from ipubuild.ir.package.container import header_bytes
 
 HUGE = 6 << 30
 
@@ -31,7 +31,7 @@ def package():
         (lambda data: data[:12] + b"\xff" * 4, "the header fails its checksum"),
         (lambda data: data[:2000], "fails its checksum"),
         (lambda data: data, "the file goes on"),
-        (lambda data: frame([["weights", 0, HUGE - 4096, "0"]], b""), "limit of 4 GiB"),
+        (lambda data: header_bytes([["weights", 0, HUGE - 4096, "0"]]), "limit of 4 GiB"),
     ],
 )
 def test_a_huge_file_that_starts_like_a_package_is_not_read(workspace, package, start, fault):

@@ -12,7 +12,7 @@ from ipubuild.backend.schedule.effort import Effort
 from ipubuild.backend.schedule.problem import pose
 from ipubuild.backend.schedule.scheduler import schedule
 from ipubuild.ir.model import Tolerance
-from ipubuild.ir.repeat import SteppedPhase
+from ipubuild.ir.package.contents import Owner
 from ipubuild.target import memory
 from ipubuild.verify.verdict import judge
 from tests.verify.tampering import batches, tamper
@@ -33,23 +33,19 @@ def failure(workspace):
 
 
 def without_last_transfer(contents):
-    phase = contents.transfers[0].first
+    phase = contents.transfers[0]
     end = phase.destination_first[-2]
-    fields = {name: value[:-1] for name, value in vars(phase).items() if name != "tile_count"}
+    fields = {name: value[:-1] for name, value in vars(phase).items() if isinstance(value, np.ndarray)}
     fields |= {name: getattr(phase, name)[:end] for name in ("destination_tile", "destination_address")}
     shorter = dataclasses.replace(phase, **fields)
     rows = encode(shorter, schedule(pose(shorter), Effort.FAST))
-    placed = dataclasses.replace(
-        contents.rows, exchanges=(rows, *contents.rows.exchanges[1:]), address=contents.rows.address.copy()
-    )
-    placed.address[0] += 0x2000
-    return shorter, dataclasses.replace(contents, rows=placed)
+    return shorter, dataclasses.replace(contents, rows=(rows, *contents.rows[1:]))
 
 
 @pytest.mark.parametrize("bit", [2, 5, 21])
 def test_a_changed_row_word(failure, bit):
     def change(contents):
-        words = contents.rows.exchanges[0].words
+        words = contents.rows[0].words
         words[np.flatnonzero(words >> 27 == 0x0F)[0]] ^= 1 << bit
 
     assert failure(change)["broken_rule"].startswith("exchange 0, ")
@@ -62,7 +58,8 @@ def test_a_transfer_dropped_from_the_rows(failure):
 def test_a_transfer_dropped_from_the_rows_and_the_list_leaves_nan(failure):
     def change(contents):
         shorter, changed = without_last_transfer(contents)
-        return dataclasses.replace(changed, transfers=(SteppedPhase(shorter, None), *contents.transfers[1:]))
+        owners = (Owner(0, len(shorter.words)),), *contents.owners[1:]
+        return dataclasses.replace(changed, transfers=(shorter, *contents.transfers[1:]), owners=owners)
 
     log = failure(change)
     assert log["broken_rule"] is None
@@ -116,14 +113,15 @@ def test_a_kernel_that_breaks_its_constraints(failure, operand, address, rule):
 
 def test_rows_in_an_element_with_data(failure):
     def change(contents):
-        contents.rows.address[0] = memory.DATA_START
+        contents.row_start[:] = memory.DATA_START
 
     assert "shares a memory element with code or rows" in failure(change)["broken_rule"]
 
 
-def test_a_patch_with_the_wrong_stride(failure):
+def test_a_relocation_of_the_wrong_word(failure):
     def change(contents):
-        next(it for it in contents.rows.patches if len(it.word)).step[0] += 16
+        rows = next(rows for rows in contents.rows if len(rows.relocations.word))
+        rows.relocations.word[:] = rows.relocations.word[0]
 
     assert (
         "iteration 2"

@@ -7,24 +7,23 @@ from ipubuild.engine.encoding import Ref, refer
 from ipubuild.engine.step import step
 from ipubuild.ir.phase import Phase
 from ipubuild.ir.program import Program, ProgramStep, Send
-from ipubuild.ir.repeat import SteppedPhase
 from ipubuild.support.arrays import Array, Ints, boundaries
 
 
 @step(layer="phases")
 def address_phases(program: Program, placement: Placement) -> tuple[Ref[Phase], ...]:
     """One phase for each exchange of the program, in order."""
-    return tuple(refer(_phase(program, it, placement.address)) for it in program.steps if it.sends)
+    return tuple(refer(_phase(program, part, placement.address)) for part in program.steps if part.sends)
 
 
 def _phase(program: Program, program_step: ProgramStep, address: Ints) -> Phase:
     columns = zip(*(_columns(program, send, address) for send in program_step.sends), strict=True)
     tile, source, stride, words, paired, fan_out, receiver, target = (
-        np.concatenate(it).astype(np.int32) for it in columns
+        np.concatenate(column).astype(np.int32) for column in columns
     )
-    source_first, first = np.arange(len(tile) + 1, dtype=np.int32), boundaries(fan_out).astype(np.int32)
-    phase = Phase(program.tile_count, tile, source_first, source, words, paired > 0, first, receiver, target)
-    return SteppedPhase(phase, stride if stride.any() else None).during(range(program_step.cadence.iterations))
+    first = boundaries(fan_out).astype(np.int32)
+    strides, iterations = (stride, program_step.cadence.iterations) if stride.any() else (None, 1)
+    return Phase(program.tile_count, tile, source, words, paired > 0, first, receiver, target, strides, iterations)
 
 
 def _columns(program: Program, send: Send, address: Ints) -> tuple[Array, ...]:

@@ -12,7 +12,7 @@ from ipubuild.backend.schedule.timing import Receives, time_receives
 from ipubuild.engine.step import step
 from ipubuild.ir.loops import tight, wide
 from ipubuild.ir.phase import Phase
-from ipubuild.ir.rows import Rows
+from ipubuild.ir.rows import ExchangeRows, Relocations
 from ipubuild.support.arrays import Array, Bools, Ints
 from ipubuild.support.errors import CheckError
 from ipubuild.target import fabric, topology
@@ -37,10 +37,18 @@ class _Sends(NamedTuple):
     end: Ints
     item: Ints
     sctl: Ints
+    transfer: Ints
+
+
+class _Output(NamedTuple):
+    first: Ints
+    words: Array
+    transfer: Ints
+    """By word: the transfer whose source address it holds, or -1."""
 
 
 @step(layer="encode")
-def encode(phase: Phase, schedule: Schedule) -> Rows:
+def encode(phase: Phase, schedule: Schedule) -> ExchangeRows:
     """Write the rows that perform `phase` at the events of `schedule`."""
     receives, start = time_receives(phase), schedule.start_event.astype(np.int64)
     sends, controls = _sends(phase, receives, start), _controls(phase, receives, start)
@@ -48,10 +56,13 @@ def encode(phase: Phase, schedule: Schedule) -> Rows:
     # A send needs at most a delay, a send and a sendoff. A control needs itself, a filler and a split.
     room = 3 * (len(start) + len(controls)) + int((lengths // _DELAY_EVENTS + 2).sum())
     first, words = np.zeros(phase.tile_count + 1, np.int32), np.empty(room, np.uint32)
-    failed_tile = _write_rows(sends, controls, lengths, first, words)
+    transfer = np.full(room, -1, np.int32)
+    failed_tile = _write_rows(sends, controls, lengths, _Output(first, words, transfer))
     if failed_tile >= 0:
         raise CheckError(f"tile {failed_tile}: the schedule has controls that no row can hold")
-    return Rows(first, words[: first[-1]].copy(), int(lengths.max()))
+    relocated = np.flatnonzero((transfer >= 0) & (phase.stride_bytes is not None)).astype(np.int32)
+    relocations = Relocations(relocated, transfer[relocated])
+    return ExchangeRows(first, words[: first[-1]].copy(), int(lengths.max()), relocations)
 
 
 def _times(tile: Ints, event: Ints) -> Ints:
@@ -63,10 +74,11 @@ def _sends(phase: Phase, receives: Receives, start: Ints) -> _Sends:
     one_way = np.diff(phase.destination_first) == 1 + phase.paired
     one_way &= ~phase.paired | (phase.destination_tile[first] >> 1 != phase.source_tile >> 1)
     sctl = np.where(one_way, receives.direction[first], 3) + 4 * phase.paired
-    item = phase.source_address[phase.source_first[:-1]] >> (2 + phase.paired)
+    item = phase.source_address >> (2 + phase.paired)
     time = _times(phase.source_tile, start)
     order = np.argsort(time)
-    return _Sends(*(np.append(field[order], _NEVER) for field in (time, time + phase.items, item, sctl)))
+    fields = time, time + phase.items, item, sctl, np.arange(len(time))
+    return _Sends(*(np.append(field[order], _NEVER) for field in fields))
 
 
 def _controls(phase: Phase, receives: Receives, start: Ints) -> Ints:
@@ -116,8 +128,9 @@ def _row_lengths(phase: Phase, receives: Receives, start: Ints) -> Ints:
 
 
 @tight
-def _write_rows(sends: _Sends, controls: Ints, lengths: Ints, first: Ints, words: Array) -> int:
-    """Fill `first` and `words`. Return -1, or the tile whose row cannot be written."""
+def _write_rows(sends: _Sends, controls: Ints, lengths: Ints, output: _Output) -> int:
+    """Fill `output`. Return -1, or the tile whose row cannot be written."""
+    first, words = output.first, output.words
     at = send = control = wide(0)
     for tile in range(len(lengths)):
         now, end = tile << _TILE_SHIFT, (tile << _TILE_SHIFT) + lengths[tile]
@@ -129,9 +142,11 @@ def _write_rows(sends: _Sends, controls: Ints, lengths: Ints, first: Ints, words
             if events < 1 or at + 4 > len(words) or (misaligned and spare < 0):
                 return tile
             if misaligned:
-                _split(words, spare, spare_sctl, at)
+                _split(output, spare, spare_sctl, at)
                 at += 1
             words[at] = word
+            if sctl and (carried == 2 or now == sends.start[send]):
+                output.transfer[at] = sends.transfer[send]
             if carried == 2:
                 words[at + 1] = (controls[control] & _VALUE) << 18 | controls[control + 1] & _VALUE
                 spare = -1
@@ -190,8 +205,9 @@ def _delayed_control(events: int, code: int) -> int:
 
 
 @tight
-def _split(words: Array, index: int, sctl: int, end: int) -> None:
+def _split(output: _Output, index: int, sctl: int, end: int) -> None:
     """Give one event of the instruction at `index` to a new word, moving up those before `end`."""
+    words, transfer = output.words, output.transfer
     word = words[index]
     if word >> 28 == _SEND_PICP >> 28:
         words[index], new = word - (1 << 21), index + 2
@@ -204,5 +220,5 @@ def _split(words: Array, index: int, sctl: int, end: int) -> None:
         shift = 19 if word >> 26 == _DELAY_PIC >> 26 else 14 if word >> 26 == _DELAY_XPIC >> 26 else 0
         words[index], new = word - (1 << shift), index
     for position in range(end, new, -1):
-        words[position] = words[position - 1]
-    words[new] = _SEND_OFF | sctl if sctl else _DELAY
+        words[position], transfer[position] = words[position - 1], transfer[position - 1]
+    words[new], transfer[new] = _SEND_OFF | sctl if sctl else _DELAY, -1

@@ -4,36 +4,57 @@
 
 Numbers are little-endian. The table is JSON: a list of `[name, offset, length, digest]`. The sections
 follow in that order, each at a multiple of 64 bytes with zeros before it, and offsets count from the first.
-A section is the canonical encoding of one field of `Contents` as plain data, and its digest is its xxh3-128.
+A section is the canonical encoding of plain data that follows `schema.py`, and its digest is its xxh3-128.
 So every byte of the file is checked. Later versions keep the first 32 bytes' meaning.
 """
 
 import contextlib
+import itertools
 import json
 import struct
-import typing
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import xxhash
 
 from ipubuild.engine.encoding import DecodeError, decode, digest, encode
 from ipubuild.ir.package.contents import Contents
-from ipubuild.ir.package.plain import ShapeError, from_plain, to_plain
-from ipubuild.ir.package.verifier import DamageError, require_sound
-from ipubuild.support.arrays import round_up
+from ipubuild.ir.package.schema import ShapeError, fields_of, from_plain, to_plain
+from ipubuild.ir.package.upgrade import from_version_1
+from ipubuild.ir.package.verifier import DamageError, verify_contents
+from ipubuild.support.arrays import Array, round_up
 from ipubuild.support.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SUFFIX = ".ipupkg"
 MAX_BYTES = 4 << 30
 
 _MAGIC = b"IPUPKG\r\n"
 _HEAD = struct.Struct("<8sII")
 _TABLE_START = _HEAD.size + 16
-_MAX_HEADER_BYTES = 1 << 20
+_MAX_HEADER_BYTES = 16 << 20
 _ALIGNMENT = 64
+_BY_EXCHANGE = ("transfers", "rows")
+"""These have a section for each exchange, such as `rows/0`."""
+
+
+class Section(NamedTuple):
+    data: Array
+    """Its bytes. As an array, they are read from the store without a copy."""
+    digest: str
+
+    @classmethod
+    def of(cls, value: Any) -> "Section":
+        data = encode(to_plain(value)).data
+        return cls(np.frombuffer(data, np.uint8), digest(data))
+
+
+def by_section(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Fields of `Contents`, by the names of their sections."""
+    parts = {name: value for name, value in fields.items() if name not in _BY_EXCHANGE}
+    return parts | {f"{name}/{index}": part for name in _BY_EXCHANGE for index, part in enumerate(fields[name])}
 
 
 class _Entry(NamedTuple):
@@ -51,21 +72,24 @@ class _Header(NamedTuple):
 
 
 def pack(contents: Contents) -> bytes:
-    table, body = [], bytearray()
-    for name, plain in to_plain(contents).items():
-        section = encode(plain).data
-        body += bytes(-len(body) % _ALIGNMENT)
-        table.append([name, len(body), len(section), digest(section)])
-        body += section
-    return frame(table, bytes(body))
+    return join({name: Section.of(value) for name, value in by_section(to_plain(contents)).items()})
 
 
-def frame(table: object, body: bytes, version: int = FORMAT_VERSION) -> bytes:
-    """Put the header before a package's sections."""
+def join(sections: Mapping[str, Section], version: int = FORMAT_VERSION) -> bytes:
+    """The file. Its sections are in order of name."""
+    table, body, end = [], [], 0
+    for name, section in sorted(sections.items()):
+        offset = round_up(end, _ALIGNMENT)
+        table.append([name, offset, len(section.data), section.digest])
+        body += [memoryview(bytes(offset - end)), section.data.data]
+        end = offset + len(section.data)
+    return b"".join([header_bytes(table, version), *body])
+
+
+def header_bytes(table: object, version: int = FORMAT_VERSION) -> bytes:
     text = json.dumps(table, separators=(",", ":")).encode()
     head = _HEAD.pack(_MAGIC, version, len(text))
-    header = head + xxhash.xxh3_128_digest(head + text) + text
-    return header + bytes(-len(header) % _ALIGNMENT) + body
+    return head + xxhash.xxh3_128_digest(head + text) + text + bytes(-(_TABLE_START + len(text)) % _ALIGNMENT)
 
 
 def read_package(path: Path) -> bytes:
@@ -84,17 +108,8 @@ def read_package(path: Path) -> bytes:
 def unpack(data: bytes, where: str) -> Contents:
     """The contents, checked so far that no compiled loop can be led outside its arrays."""
     with _refusing_damage(where):
-        sections = {}
-        for name, section in _sections(data, where):
-            try:
-                sections[name] = decode(section, plain=True)
-            except DecodeError as error:
-                raise DamageError(f"section {name} cannot be decoded ({error})") from None
-        missing = [name for name in typing.get_type_hints(Contents) if name not in sections]
-        if missing:
-            raise DamageError(f"section {missing[0]} is missing")
-        contents: Contents = from_plain(Contents, sections, "package")
-        require_sound(contents, where)
+        contents: Contents = from_plain(Contents, _fields(data, where), "package")
+        verify_contents(contents, where)
     return contents
 
 
@@ -106,6 +121,28 @@ def _refusing_damage(where: str) -> Iterator[None]:
         raise InputError(f"{where}: {error}; the package is damaged, so build or copy it again") from None
 
 
+def _fields(data: bytes, where: str) -> dict[str, Any]:
+    """The plain data of `Contents`, in the newest version."""
+    sections = {}
+    for name, section in _sections(data, where):
+        try:
+            sections[name] = decode(section, plain=True)
+        except DecodeError as error:
+            raise DamageError(f"section {name} cannot be decoded ({error})") from None
+    _, version, _ = _HEAD.unpack_from(data)
+    if version == 1:
+        try:
+            return from_version_1(sections)
+        except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError):
+            raise DamageError("its sections are not those of version 1") from None
+    for name in _BY_EXCHANGE:
+        numbered = itertools.takewhile(sections.__contains__, map(f"{name}/{{}}".format, itertools.count()))
+        sections[name] = tuple(map(sections.pop, numbered))
+    for name in sorted(fields_of(Contents).keys() - sections.keys()):
+        raise DamageError(f"section {name} is missing")
+    return sections
+
+
 def _header(data: bytes, where: str) -> _Header:
     if not data.startswith(_MAGIC):
         raise InputError(f"{where}: byte 0: this is not a package; give a {SUFFIX} file that `ipubuild build` wrote")
@@ -115,9 +152,9 @@ def _header(data: bytes, where: str) -> _Header:
     text = data[_TABLE_START : _TABLE_START + length]
     if xxhash.xxh3_128_digest(data[: _HEAD.size] + text) != data[_HEAD.size : _TABLE_START]:
         raise DamageError("the header fails its checksum")
-    if version != FORMAT_VERSION:
+    if not 1 <= version <= FORMAT_VERSION:
         raise InputError(
-            f"{where}: the header gives format {version}, but this ipubuild reads {FORMAT_VERSION}; upgrade ipubuild"
+            f"{where}: the header gives format {version}, but 1 to {FORMAT_VERSION} are known; upgrade ipubuild"
         )
     end = _TABLE_START + length
     body = round_up(end, _ALIGNMENT)

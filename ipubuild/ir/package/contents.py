@@ -1,20 +1,19 @@
-"""What a package holds. The field names of these classes, and of those inside them, are the stored format."""
+"""What a package holds, once it is read. `schema.py` says how that is stored."""
 
 import dataclasses
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ipubuild.ir.calls import Calls
+from ipubuild.ir.calls import Activity, Calls
 from ipubuild.ir.data import Data
 from ipubuild.ir.front import Front
 from ipubuild.ir.graph import Graph, Names, TensorType
 from ipubuild.ir.layout.order import Digit
 from ipubuild.ir.model import Tolerance
-from ipubuild.ir.moves import Moves
 from ipubuild.ir.outline import Cadence
 from ipubuild.ir.phase import Phase
-from ipubuild.ir.repeat import Patches, SteppedPhase
-from ipubuild.ir.rows import Rows
+from ipubuild.ir.rows import ExchangeRows
+from ipubuild.ir.score import CallCycles, CycleTable
 from ipubuild.ir.views import View
 from ipubuild.support.arrays import Bools, Ints
 from ipubuild.target.precision import Precision
@@ -76,6 +75,7 @@ class Batch:
     calls: Calls
     stride_bytes: Ints | None
     """What each iteration adds to the operands, unless none moves."""
+    activity: Activity
 
     def during(self, iteration: int) -> Calls:
         if self.stride_bytes is None:
@@ -92,12 +92,11 @@ class CodeStep:
     cadence: Cadence
 
 
-@dataclass(frozen=True)
-class PlacedRows:
-    exchanges: tuple[Rows, ...]
-    patches: tuple[Patches, ...]
-    address: Ints
-    """By exchange and tile."""
+class Owner(NamedTuple):
+    """The node that some consecutive transfers of an exchange work for."""
+
+    node: int
+    transfers: int
 
 
 @dataclass(frozen=True)
@@ -155,7 +154,7 @@ class Notes:
 
 @dataclass(frozen=True)
 class Contents:
-    """Each field is a section with a digest of its own, so that a step can depend on some and not others."""
+    """Each field is a section of the file. `transfers` and `rows` are a section for each exchange."""
 
     names: Names
     graph: Graph
@@ -165,21 +164,23 @@ class Contents:
     buffers: BufferTable
     host: Host
     calls: tuple[CodeStep, ...]
-    transfers: tuple[SteppedPhase, ...]
+    call_cycles: CallCycles
+    cycles: CycleTable
+    owners: tuple[tuple[Owner, ...], ...]
+    """By exchange."""
+    transfers: tuple[Phase, ...]
     """What the rows are meant to do, in list order."""
-    rows: PlacedRows
+    rows: tuple[ExchangeRows, ...]
+    row_start: Ints
+    """By tile: the address from which its rows lie one after another."""
     weights: Weights
     front: Front | None
 
-    def phases(self) -> list[Phase]:
-        """The intended transfers, with the source addresses of every iteration."""
-        cadences = (it.cadence for it in self.calls if it.exchanges)
-        return [it.during(range(cadence.iterations)) for it, cadence in zip(self.transfers, cadences, strict=True)]
 
-
-class Played(NamedTuple):
-    """What `check` finds that an exchange's rows do. It is not stored in a package."""
-
-    moves: Moves
-    stride_bytes: Ints | int
-    """What each iteration adds to the moves' source addresses."""
+def without_owners(buffers: BufferTable, calls: tuple[CodeStep, ...]) -> tuple[BufferTable, tuple[CodeStep, ...]]:
+    """What `check` is given, so that its key stays the same when nodes are numbered or named differently."""
+    code_steps = tuple(
+        dataclasses.replace(step, batches=tuple(dataclasses.replace(batch, node=0) for batch in step.batches))
+        for step in calls
+    )
+    return dataclasses.replace(buffers, node=0 * buffers.node, labels=()), code_steps

@@ -1,7 +1,7 @@
-"""Whether a package's contents make sense at all: every index in range, and every byte inside the SRAM.
+"""The package verifier: whether a package's indices are all in range, and its bytes all inside the SRAM.
 
 Checksums catch accidents. This catches a package that was written wrongly, before anything indexes with it.
-Whether a sound package also obeys the chip's rules is for `check` to say.
+Whether a package also obeys the chip's rules is for `check` to say.
 """
 
 import math
@@ -15,13 +15,13 @@ from ipubuild.ir.graph import HOST_OPS, Graph, Op
 from ipubuild.ir.host_functions import FUNCTIONS, INDEXING
 from ipubuild.ir.kernels import KERNELS
 from ipubuild.ir.package.contents import Batch, BufferTable, Contents, Port
-from ipubuild.ir.phase import validate_phase
-from ipubuild.ir.repeat import Patches, SteppedPhase
-from ipubuild.ir.rows import Rows
+from ipubuild.ir.phase import Phase, validate_phase
+from ipubuild.ir.rows import ExchangeRows
 from ipubuild.ir.rules import MAX_ELEMENTS, MAX_ITERATIONS, RuleError, require_graph, require_view
 from ipubuild.ir.views import Shape
 from ipubuild.support.arrays import Array, Ints, ragged
 from ipubuild.target import memory
+from ipubuild.target.precision import Precision
 from ipubuild.target.topology import MAX_TILES
 
 _SRAM_BYTES = memory.SRAM_END - memory.SRAM_START
@@ -32,7 +32,7 @@ class DamageError(ValueError):
     """Says what is wrong, and in which section."""
 
 
-def require_sound(contents: Contents, where: str) -> None:
+def verify_contents(contents: Contents, where: str) -> None:
     tile_count = contents.host.tile_count
     _require(1 <= tile_count <= MAX_TILES, f"section host has {tile_count} tiles")
     _graph(contents)
@@ -46,39 +46,44 @@ def require_sound(contents: Contents, where: str) -> None:
         for batch in code_step.batches:
             _require(0 <= batch.node < len(contents.graph.nodes), f"{place}: a node is out of range")
             _calls(batch, code_step.cadence.iterations, tile_count, f"{place}, kernel {batch.calls.variant.name}")
-    cadences, rows = [it.cadence for it in contents.calls if it.exchanges], contents.rows
-    agree = len(contents.transfers) == len(rows.exchanges) == len(rows.patches) == len(cadences)
-    _require(
-        agree and rows.address.shape == (len(cadences), tile_count), "its sections count the exchanges differently"
-    )
-    for index, (phase, cadence) in enumerate(zip(contents.transfers, cadences, strict=True)):
-        _transfers(phase, cadence.iterations, tile_count, where, f"section transfers, exchange {index}")
-        _rows(rows.exchanges[index], rows.patches[index], rows.address[index], f"section rows, exchange {index}")
-
-
-def _transfers(phase: SteppedPhase, iterations: int, tile_count: int, where: str, place: str) -> None:
-    validate_phase(phase.first, f"{where}: {place}")
-    _require(phase.first.tile_count == tile_count, f"{place}: it has the wrong tile count")
-    if phase.stride_bytes is not None:
-        regular = phase.stride_bytes.shape == phase.first.words.shape == phase.first.source_address.shape
-        _require(
-            regular and _within(phase.stride_bytes, 0, _SRAM_BYTES // iterations), f"{place}: a stride is out of range"
+    _cycles(contents)
+    repeats = [code_step.cadence.iterations for code_step in contents.calls if code_step.exchanges]
+    agree = len(contents.transfers) == len(contents.rows) == len(contents.owners) == len(repeats)
+    _require(agree, "its sections count the exchanges differently")
+    starts = contents.row_start
+    inside = starts.shape == (tile_count,) and _within(starts, memory.SRAM_START, memory.SRAM_END)
+    _require(inside, "section row_start: a row lies outside the SRAM")
+    for index, (phase, owners) in enumerate(zip(contents.transfers, contents.owners, strict=True)):
+        agree = (phase.tile_count, phase.iterations) == (
+            tile_count,
+            1 if phase.stride_bytes is None else repeats[index],
         )
-        validate_phase(phase.during(range(iterations)), f"{where}: {place}")
+        _require(agree, f"section transfers, exchange {index}: it has the wrong count of tiles or iterations")
+        validate_phase(phase, f"{where}: section transfers, exchange {index}")
+        _rows(contents.rows[index], phase, f"section rows, exchange {index}")
+        known = all(0 <= owner.node < len(contents.graph.nodes) and owner.transfers > 0 for owner in owners)
+        complete = sum(owner.transfers for owner in owners) == len(phase.words)
+        _require(known and complete, f"section owners, exchange {index}: it does not match the transfers")
 
 
-def _rows(rows: Rows, patches: Patches, address: Ints, place: str) -> None:
-    _require(rows.first.shape == (len(address) + 1,) and rows.first.dtype == np.int32, f"{place}: wrong tile count")
-    words = rows.first[1:].astype(np.int64) - rows.first[:-1]
+def _rows(rows: ExchangeRows, phase: Phase, place: str) -> None:
+    _require(rows.first.shape == (phase.tile_count + 1,) and rows.first.dtype == np.int32, f"{place}: wrong tile count")
+    words = np.diff(rows.first.astype(np.int64))
     divides = rows.words.shape == (rows.first[-1],) and rows.first[0] == 0 and (words >= 0).all()
     _require(divides, f"{place}: the rows' offsets do not divide their words")
-    _in_sram(address, 4 * words, place)
-    regular = patches.word.ndim == 1 and patches.word.shape == patches.step.shape
-    _require(regular and _within(patches.word, 0, len(rows.words) - 1), f"{place}: a patch lies outside the rows")
-    _require(
-        _within(patches.step, 0, 2 * _SRAM_BYTES) and not (patches.step % 8).any(),
-        f"{place}: a patch changes more than an address",
-    )
+    word, transfer = rows.relocations
+    regular = word.ndim == 1 and word.shape == transfer.shape and _within(transfer, 0, len(phase.words) - 1)
+    _require(regular and _within(word, 0, len(rows.words) - 1), f"{place}: a relocation is out of range")
+
+
+def _cycles(contents: Contents) -> None:
+    shapes = [[batch.calls.tile.shape for batch in code_step.batches] for code_step in contents.calls]
+    agree = shapes == [[cycles.shape for cycles in batches] for batches in contents.call_cycles]
+    _require(agree, "section call_cycles does not match the calls")
+    table = contents.cycles
+    _require(len(table.phases) == len(shapes), "section cycles does not match the calls")
+    known = all(table.peak_multiply_adds.get(precision, 0) > 0 for precision in Precision)
+    _require(known, "section cycles lacks a precision's peak")
 
 
 def _require(condition: object, fault: str) -> None:

@@ -8,10 +8,11 @@ import numpy as np
 
 from ipubuild.engine.encoding import Ref, refer
 from ipubuild.engine.step import step
-from ipubuild.ir.calls import Calls
+from ipubuild.ir.calls import Activity, Calls
 from ipubuild.ir.hop import Hop
 from ipubuild.ir.outline import Outline, Part, Task
 from ipubuild.ir.program import Demands, Launch, Program, ProgramStep, Send, Separation
+from ipubuild.ir.work import Product
 from ipubuild.planner.convert.traffic import PHASE_ROW_BYTES, summarize
 from ipubuild.planner.convert.transfers import TransferPlan
 from ipubuild.support.arrays import Bools, Ints
@@ -38,15 +39,20 @@ def link_program(
     def launches(task: Task) -> list[Launch]:
         if isinstance(task.subject, Hop):
             plan = transfers[task.subject]
-            batches = plan.before if task.part is Part.BEFORE else plan.after
+            batches, activity = plan.before if task.part is Part.BEFORE else plan.after, Activity.COPY
         else:
             batches = (calls[task.subject],)
-        return [Launch(batch, task.buffers[: batch.operands.shape[1]], task.node) for batch in batches]
+            activity = Activity.MATRIX if isinstance(task.subject, Product) else Activity.KERNEL
+        return [Launch(batch, task.buffers[: batch.operands.shape[1]], task.node, activity) for batch in batches]
+
+    def send(task: Task, hop: Hop) -> Send:
+        target, source = task.buffers
+        return Send(transfers[hop], target, source, task.node)
 
     steps = tuple(
         ProgramStep(
             tuple(launch for task in compute for launch in launches(task)),
-            tuple(Send(transfers[task.subject], *task.buffers) for task in exchange if isinstance(task.subject, Hop)),
+            tuple(send(task, task.subject) for task in exchange if isinstance(task.subject, Hop)),
             cadence,
         )
         for compute, exchange, cadence in outline.supersteps
@@ -77,11 +83,11 @@ def _wishes(program_step: ProgramStep, tile_count: int) -> Iterator[Separation]:
     def mask(tiles: Ints) -> Bools:
         return np.bincount(tiles.ravel(), minlength=tile_count) > 0
 
-    for calls, buffers, _ in program_step.launches:
+    for calls, buffers, *_ in program_step.launches:
         for first, second in calls.variant.kernel.apart:
             yield Separation(buffers[first], buffers[second], mask(calls.tile), required=True)
     readers, writers = [], []
-    for plan, target, source in program_step.sends:
+    for plan, target, source, _ in program_step.sends:
         yield Separation(source, target, mask(plan.messages.source_tile[plan.loopback]), required=True)
         readers.append((source, mask(plan.messages.source_tile)))
         writers.append((target, mask(plan.receivers[np.unique(plan.messages.holder)])))

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from ipubuild.kernels.prices import LOOP_OVERHEAD
 from ipubuild.support.arrays import Ints
 from ipubuild.support.text import printable
 from ipubuild.target import memory
@@ -33,7 +32,7 @@ def drawing_data(profile: Profile, other: Profile | None) -> dict[str, Any]:
     return {
         "tiles": profile.contents.host.tile_count,
         "names": profile.names,
-        "loopOverhead": LOOP_OVERHEAD,
+        "loopOverhead": profile.contents.cycles.loop_overhead,
         "phases": [_phase(it, columns) for it in profile.phases],
         "peakParts": [[printable(name), columns.add(it)] for name, it in profile.peak_parts.items()],
         "otherPeak": other and columns.add(other.peak_bytes),
@@ -72,7 +71,7 @@ def _memory(profile: Profile, columns: _Columns) -> dict[str, Any]:
             "interleavedStart": memory.INTERLEAVED_START,
             "end": memory.SRAM_END,
         },
-        "rowStart": columns.add(contents.rows.address.min(axis=0, initial=memory.CODE_START)),
+        "rowStart": columns.add(contents.row_start),
         "moments": [
             {"phase": it.superstep, "node": it.node, "what": printable(it.what)} for _, it in sorted(moments.items())
         ],

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ipubuild.backend.scoring import row_sizes
 from ipubuild.ir.buffers import row_room
 from ipubuild.ir.package.contents import Contents
+from ipubuild.ir.rows import row_bytes
 from ipubuild.support.arrays import Ints
 from ipubuild.target import memory
 
@@ -22,6 +22,6 @@ def peak_parts(contents: Contents) -> dict[str, Ints]:
     order = sorted(set(table.roles), key=lambda it: (-int((table.last - table.first)[roles == it].min()), it))
     return {
         "code": np.full(tile_count, memory.CODE_BYTES),
-        "rows": row_room(row_sizes(contents.rows.exchanges, tile_count).sum(axis=0)),
+        "rows": row_room(row_bytes(contents.rows, tile_count)),
         **{role: live[roles == role].sum(axis=0) for role in order},
     }

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ipubuild.ir.calls import Activity
 from ipubuild.ir.graph import Graph, Op
 from ipubuild.ir.package.contents import Contents, Decision
-from ipubuild.kernels import prices
 from ipubuild.target.precision import Precision
-from ipubuild.tools.profile.phases import ProfiledPhase, is_matrix_product
+from ipubuild.tools.profile.phases import ProfiledPhase
 
 
 @dataclass
@@ -38,13 +38,6 @@ class Operator:
         return self.cycles_at_peak / self.cycles if self.cycles_at_peak and self.cycles else None
 
 
-def peak_multiply_adds(precision: Precision) -> int:
-    """For each tile and cycle: what the price list charges a GEMM for one more row."""
-    depth = precision.contraction_grain
-    one, two = (prices.gemm(precision, rows, depth, 16, interleaved=True) for rows in (1, 2))
-    return int(16 * depth // (two - one))
-
-
 def profile_operators(contents: Contents, names: Sequence[str], phases: Sequence[ProfiledPhase]) -> list[Operator]:
     """Those that do anything on the chip, in the graph's order."""
     plans = {it.node: dict(map(_spelt, it.decisions)) for it in contents.notes.operators}
@@ -67,7 +60,7 @@ def profile_operators(contents: Contents, names: Sequence[str], phases: Sequence
     for node, (padded, precision) in _matrix_work(contents).items():
         useful = _multiply_adds(contents.graph, node) or padded
         found[node].cycles_at_peak = (
-            found[node].runs * useful / (peak_multiply_adds(precision) * contents.host.tile_count)
+            found[node].runs * useful / (contents.cycles.peak_multiply_adds[precision] * contents.host.tile_count)
         )
     return [found[node] for node in sorted(found)]
 
@@ -80,7 +73,7 @@ def _spelt(decision: Decision) -> tuple[str, str]:
 def _matrix_work(contents: Contents) -> dict[int, tuple[int, Precision]]:
     """By node: the multiply-adds of its kernel calls, padding included, and their precision."""
     work: dict[int, tuple[int, Precision]] = {}
-    for batch in (batch for it in contents.calls for batch in it.batches if is_matrix_product(batch.calls.variant)):
+    for batch in (batch for it in contents.calls for batch in it.batches if batch.activity is Activity.MATRIX):
         before = work[batch.node][0] if batch.node in work else 0
         padded = int(batch.calls.arguments[:, :3].prod(axis=1, dtype=np.int64).sum())
         work[batch.node] = before + padded, batch.calls.variant.precision

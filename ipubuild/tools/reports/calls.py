@@ -6,19 +6,21 @@ import io
 
 from ipubuild.ir.kernels import Variant
 from ipubuild.ir.package.contents import CodeStep
+from ipubuild.ir.score import CallCycles
 
 COLUMNS = ("phase", "iterations", "tile", "kernel", "precision", "shape", "cycles")
 
 
-def calls_csv(steps: tuple[CodeStep, ...]) -> bytes:
+def calls_csv(steps: tuple[CodeStep, ...], call_cycles: CallCycles) -> bytes:
     """Compute phase `n` comes before exchange `n`. Phases that only the first call runs have 0 iterations."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(COLUMNS)
     for phase, code_step in enumerate(steps):
-        for calls in (batch.calls for batch in code_step.batches):
+        for batch, batch_cycles in zip(code_step.batches, call_cycles[phase], strict=True):
+            calls = batch.calls
             name, precision = calls.variant.name, _precision(calls.variant)
-            rows = zip(calls.tile.tolist(), calls.arguments.tolist(), calls.cycles.tolist(), strict=True)
+            rows = zip(calls.tile.tolist(), calls.arguments.tolist(), batch_cycles.tolist(), strict=True)
             writer.writerows(
                 (phase, code_step.cadence.per_call, tile, name, precision, _shape(calls.variant, *arguments), cycles)
                 for tile, arguments, cycles in rows

@@ -4,7 +4,7 @@ from typing import Any
 
 from ipubuild.ir.front import Front
 from ipubuild.ir.package.contents import Contents
-from ipubuild.ir.package.metrics import metrics_of, timings_of
+from ipubuild.ir.package.metrics import metrics_of
 from ipubuild.support.table import table
 
 
@@ -23,13 +23,13 @@ def inspection(contents: Contents, tile: int | None = None) -> dict[str, Any]:
         }
         for it in notes.operators
     ]
-    transfers, horizons = iter(contents.transfers), (it.horizon for it in contents.rows.exchanges)
+    transfers, exchanges = iter(contents.transfers), iter(contents.rows)
     phases = [
         {
-            "iterations": cadence.per_call,
-            "compute_cycles": slowest,
-            "horizon": None if length is None else next(horizons),
-            "transfers": 0 if length is None else len(next(transfers).first.words),
+            "iterations": code_step.cadence.per_call,
+            "compute_cycles": cycles.compute,
+            "horizon": next(exchanges).horizon if code_step.exchanges else None,
+            "transfers": len(next(transfers).words) if code_step.exchanges else 0,
             "tasks": [
                 {
                     "moment": it.moment,
@@ -42,7 +42,7 @@ def inspection(contents: Contents, tile: int | None = None) -> dict[str, Any]:
                 if it.superstep == number
             ],
         }
-        for number, (slowest, length, cadence) in enumerate(timings_of(contents))
+        for number, (code_step, cycles) in enumerate(zip(contents.calls, contents.cycles.phases, strict=True))
     ]
     sizes = buffers.size_bytes.max(axis=1) if tile is None else buffers.size_bytes[:, tile]
     listed = [

@@ -16,7 +16,7 @@ from ipubuild.backend.schedule.bounds import endpoint_bound, lower_bound
 from ipubuild.backend.schedule.claims import Claims, claim_ports
 from ipubuild.backend.schedule.problem import Problem, Schedule, pose
 from ipubuild.ir.phase import Phase
-from ipubuild.ir.rows import Rows
+from ipubuild.ir.rows import ExchangeRows
 from ipubuild.support.errors import CheckError
 from ipubuild.tools.schedule.results import Figures
 from ipubuild.tools.schedule.synthetic import scattered_phase
@@ -28,7 +28,7 @@ Scheduler = Callable[[Problem], Schedule]
 class Replay(NamedTuple):
     claims: Claims
     schedule: Schedule
-    rows: Rows
+    rows: ExchangeRows
     figures: Figures
 
 
@@ -80,7 +80,7 @@ def replay(phase: Phase, scheduler: Scheduler, warmup: int = 0, iterations: int 
     return Replay(claims, schedule, rows, figures)
 
 
-def _run(phase: Phase, scheduler: Scheduler) -> tuple[Problem, Schedule, Rows, _Times]:
+def _run(phase: Phase, scheduler: Scheduler) -> tuple[Problem, Schedule, ExchangeRows, _Times]:
     began, user_began = time.perf_counter(), _user_seconds()
     problem = pose(phase)
     schedule = scheduler(problem)

@@ -12,7 +12,7 @@ import json
 import lzma
 import re
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
@@ -22,8 +22,8 @@ from typing import Any
 import numpy as np
 
 from ipubuild.engine.store.files import write_atomically
-from ipubuild.ir.phase import Phase, validate_phase
-from ipubuild.ir.rows import Rows
+from ipubuild.ir.phase import Phase, Reads, validate_phase
+from ipubuild.ir.rows import ExchangeRows
 from ipubuild.support.arrays import Ints, boundaries, ragged
 from ipubuild.support.errors import InputError
 from ipubuild.target.topology import MAX_TILES
@@ -35,6 +35,21 @@ _VERSIONS = (1, 2, 3, 4)
 _WIDTHS = ("Word32", "Paired64")
 _XZ_MAGIC = b"\xfd7zXZ\0"
 _CHUNK_BYTES = 1 << 22
+
+
+@dataclass(frozen=True, kw_only=True)
+class ListedPhase(Phase):
+    """A phase whose sources have a listed address for each iteration, which need follow no stride."""
+
+    listed_first: Ints
+    """Where each transfer's entries start in `listed_address`, then where the last ones end."""
+    listed_address: Ints
+
+    def reads(self) -> Iterator[Reads]:
+        transfer, counts = np.arange(len(self.words), dtype=np.int32), np.diff(self.listed_first)
+        for iteration in range(counts.max(initial=1)):
+            transfer = transfer[counts[transfer] > iteration]
+            yield Reads(transfer, self.listed_address[self.listed_first[transfer] + iteration])
 
 
 @dataclass(frozen=True)
@@ -72,7 +87,7 @@ def snapshot_json(phases: Sequence[Phase], tile_count: int) -> bytes:
     return f'{{"schema_version":4,"tile_count":{tile_count},"phases":[{",".join(entries)}]}}\n'.encode()
 
 
-def rows_json(rows: Sequence[Rows], numbers: Iterable[int] | None = None) -> bytes:
+def rows_json(rows: Sequence[ExchangeRows], numbers: Iterable[int] | None = None) -> bytes:
     """One list of words for each phase and tile. Phases are numbered from 0, unless `numbers` are given."""
     entries = []
     for number, phase in zip(range(len(rows)) if numbers is None else numbers, rows, strict=True):
@@ -91,14 +106,15 @@ def _compact(value: Any) -> str:
 
 
 def _transfers_json(phase: Phase) -> Iterable[str]:
-    sources = [str(address) for address in phase.source_address.tolist()]
+    transfer, addresses = map(np.concatenate, zip(*phase.reads(), strict=True))
+    sources = list(map(str, addresses[np.argsort(transfer, kind="stable")].tolist()))
     targets = zip(phase.destination_tile.tolist(), phase.destination_address.tolist(), strict=True)
     destinations = [f"[{tile},{address}]" for tile, address in targets]
     for tile, words, paired, source_span, destination_span in zip(
         phase.source_tile.tolist(),
         phase.words.tolist(),
         phase.paired.tolist(),
-        pairwise(phase.source_first.tolist()),
+        pairwise(boundaries(np.bincount(transfer)).tolist()),
         pairwise(phase.destination_first.tolist()),
         strict=True,
     ):
@@ -194,6 +210,8 @@ def _pack(transfer: Any, where: str) -> "array[int]":
         addresses = [transfer["source_address"]]
     else:
         addresses = _member(transfer, "source_addresses", list, where)
+    if not addresses:
+        raise InputError(f"{where}: it has no source address; give one")
     width = transfer.get("width", _WIDTHS[0])
     if width not in _WIDTHS:
         raise InputError(f"{where}: the width is {width!r:.40}; choose {' or '.join(_WIDTHS)}")
@@ -229,14 +247,15 @@ def _phase(tile_count: int, transfers: list[Any], where: str) -> Phase:
         return start[owner] + stride * position
 
     destination = spread(first + 5 + source_count, destination_count, 2)
-    return Phase(
+    return ListedPhase(
         tile_count,
         source_tile,
-        boundaries(source_count).astype(np.int32),
-        flat[spread(first + 5, source_count, 1)],
+        flat[first + 5],
         words,
         paired.astype(bool),
         boundaries(destination_count).astype(np.int32),
         flat[destination],
         flat[destination + 1],
+        listed_first=boundaries(source_count),
+        listed_address=flat[spread(first + 5, source_count, 1)],
     )

@@ -24,7 +24,6 @@ def scattered_phase(count: int, tile_count: int = MAX_TILES) -> Phase:
     return Phase(
         tile_count,
         source,
-        first,
         _SENT_START + _packed_offsets(source, 4 * words),
         words,
         np.zeros(count, bool),

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ipubuild.ir.phase import MAX_EVENTS, owners
-from ipubuild.ir.rows import Rows
+from ipubuild.ir.rows import ExchangeRows
 from ipubuild.support.arrays import Bools, Ints
 from ipubuild.support.errors import CheckError
 from ipubuild.target import fabric
@@ -63,7 +63,7 @@ def times(tile: Ints, event: Ints | int = 0) -> Ints:
     return (tile.astype(np.int64) << TILE_SHIFT) + event
 
 
-def decode(rows: Rows, tile_count: int) -> Program:
+def decode(rows: ExchangeRows, tile_count: int) -> Program:
     """Decode every row, and enforce the rules that a row can break on its own."""
     _check_shape(rows, tile_count)
     instructions = _instructions(rows)
@@ -83,7 +83,7 @@ def decode(rows: Rows, tile_count: int) -> Program:
     return program
 
 
-def _check_shape(rows: Rows, tile_count: int) -> None:
+def _check_shape(rows: ExchangeRows, tile_count: int) -> None:
     first, words = rows.first, rows.words
     for array, kind in ((first, np.int32), (words, np.uint32)):
         if not isinstance(array, np.ndarray) or array.ndim != 1 or array.dtype != kind:
@@ -109,7 +109,7 @@ def _opcodes() -> Ints:
     return table
 
 
-def _instructions(rows: Rows) -> _Instructions:
+def _instructions(rows: ExchangeRows) -> _Instructions:
     opcode, tile = _opcodes()[rows.words >> 19], owners(rows.first)
     opcode[rows.first[1:] - 1] = _RETURN
     double = np.flatnonzero(opcode == _SENDPICP)

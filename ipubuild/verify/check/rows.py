@@ -11,7 +11,7 @@ from ipubuild.engine.jit import compiled
 from ipubuild.ir.moves import Moves
 from ipubuild.ir.overlaps import Overlaps, find_overlaps
 from ipubuild.ir.phase import Phase, element_mask, owners, read_elements
-from ipubuild.ir.rows import Rows
+from ipubuild.ir.rows import ExchangeRows
 from ipubuild.support.arrays import Array, Ints
 from ipubuild.support.errors import CheckError
 from ipubuild.target import fabric, topology
@@ -29,7 +29,7 @@ class _Traffic(NamedTuple):
     """Tile and address, packed."""
 
 
-def check_rows(phase: Phase, rows: Rows) -> Moves:
+def check_rows(phase: Phase, rows: ExchangeRows) -> Moves:
     """The byte moves that `rows` perform. Raises `CheckError` unless they are those of the valid `phase`."""
     program = decode(rows, phase.tile_count)
     messages = program.messages
@@ -66,9 +66,8 @@ def _match(phase: Phase, messages: Messages, arrivals: Arrivals, address: Ints) 
     def source(tile: Ints, at: Ints, items: Ints, paired: Array) -> Ints:
         return np.asarray(place(tile, at) | (2 * items.astype(np.int64) + paired) << 24)
 
-    first_address = phase.source_address[phase.source_first[:-1]]
     wanted = _Traffic(
-        source(phase.source_tile, first_address, phase.items, phase.paired),
+        source(phase.source_tile, phase.source_address, phase.items, phase.paired),
         owners(phase.destination_first),
         place(phase.destination_tile, phase.destination_address),
     )

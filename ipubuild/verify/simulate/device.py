@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ipubuild.engine.step import step
-from ipubuild.ir.package.contents import Batch, CodeStep, Host, Played, Port, Weights
+from ipubuild.ir.moves import DecodedTransfers
+from ipubuild.ir.package.contents import Batch, CodeStep, Host, Port, Weights
 from ipubuild.support.arrays import Array
 from ipubuild.verify.simulate.host import read_port, write_port
 from ipubuild.verify.simulate.kernels import execute
@@ -15,7 +16,9 @@ from ipubuild.verify.simulate.tensors import Tensors
 
 
 class Device:
-    def __init__(self, host: Host, calls: tuple[CodeStep, ...], moves: tuple[Played, ...], tensors: Tensors) -> None:
+    def __init__(
+        self, host: Host, calls: tuple[CodeStep, ...], moves: tuple[DecodedTransfers, ...], tensors: Tensors
+    ) -> None:
         exchanges = iter(moves)
         self._program = [(it, next(exchanges) if it.exchanges else None) for it in calls]
         self._host, self._first_call = host, True
@@ -54,7 +57,7 @@ class Device:
                 )
             self._charge_counts(port.index)
 
-    def _move(self, played: Played, iteration: int) -> None:
+    def _move(self, played: DecodedTransfers, iteration: int) -> None:
         moves, sram = played.moves, self.sram
         source = sram.position(moves.source_tile, moves.source_address + iteration * played.stride_bytes)
         sram.copy(sram.position(moves.target_tile, moves.target_address), source, moves.size_bytes)
@@ -79,7 +82,7 @@ class Simulation(NamedTuple):
 def simulate(
     host: Host,
     calls: tuple[CodeStep, ...],
-    moves: tuple[Played, ...],
+    moves: tuple[DecodedTransfers, ...],
     weights: Weights,
     supplied: tuple[dict[int, Array], ...],
 ) -> Simulation:

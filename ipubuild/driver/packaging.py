@@ -1,0 +1,59 @@
+"""The wiring of the layers `package` and `check`. Both work section by section, so an edit redoes only its own."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from ipubuild.backend.packing import Assembled, concatenate, encode_section, measure
+from ipubuild.engine.encoding import Ref, refer
+from ipubuild.engine.run import Run
+from ipubuild.ir.model import ModelRefs
+from ipubuild.ir.moves import DecodedTransfers
+from ipubuild.ir.package.container import by_section
+from ipubuild.ir.package.contents import BufferTable, CodeStep, Contents, without_owners
+from ipubuild.ir.phase import Phase
+from ipubuild.ir.rows import ExchangeRows
+from ipubuild.support.arrays import Ints
+from ipubuild.support.errors import CheckError
+from ipubuild.verify.check.exchange import check_exchange
+from ipubuild.verify.check.memory import check_memory
+from ipubuild.verify.check.reserved import reserved_elements
+
+
+class Checkable(NamedTuple):
+    """All that `check` reads of a package."""
+
+    memory: Ref[tuple[BufferTable, tuple[CodeStep, ...]]]
+    row_start: Ref[Ints]
+    transfers: tuple[Ref[Phase], ...]
+    rows: tuple[Ref[ExchangeRows], ...]
+
+    @classmethod
+    def of(cls, contents: Contents) -> "Checkable":
+        memory = refer(without_owners(contents.buffers, contents.calls))
+        transfers, rows = tuple(map(refer, contents.transfers)), tuple(map(refer, contents.rows))
+        return cls(memory, refer(contents.row_start), transfers, rows)
+
+
+def assemble(run: Run, model: ModelRefs, seed: int, compiled: Mapping[str, Any], label: str) -> Assembled:
+    """`compiled` has references to the fields of `Contents` that are not the model's."""
+    fields = {"names": model.names, "graph": model.graph, "tolerance": model.tolerance, **compiled}
+    parts = by_section(fields)
+    sections = run.map(lambda name: (name, run.call(encode_section, parts[name], label=f"{label}/{name}")), parts)
+    file, digest = run.load(run.call(concatenate, tuple(sections), seed, model.data, model.front, label=label))
+    measured = (fields[name] for name in ("host", "buffers", "cycles", "transfers", "rows"))
+    return Assembled(file, digest, fields, run.load(run.call(measure, *measured, label=label)))
+
+
+def check(run: Run, package: Checkable, label: str) -> tuple[Ref[DecodedTransfers], ...]:
+    """Check a package, and find the byte moves that each exchange's rows perform."""
+    reserved = run.call(reserved_elements, package.row_start, package.rows, label=label)
+    run.call(check_memory, package.memory, reserved, label=label)
+
+    def decode(index: int) -> Ref[DecodedTransfers]:
+        phase, rows = package.transfers[index], package.rows[index]
+        try:
+            return run.call(check_exchange, phase, rows, reserved, label=f"{label}/{index}")
+        except CheckError as error:
+            raise CheckError(f"exchange {index}, {error}") from None
+
+    return tuple(run.map(decode, range(len(package.rows))))

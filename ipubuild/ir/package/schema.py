@@ -1,0 +1,141 @@
+"""The wire schema of version 2: a package as plain dicts, tuples and arrays, which name no class.
+
+`RECORDS` gives the names under which each record's fields are stored. They are the format, and the classes are not:
+a field can be renamed or moved, and the file stays the same. Adding or removing one changes the format.
+"""
+
+import contextlib
+import dataclasses
+import enum
+import functools
+import types
+import typing
+from typing import Any
+
+import numpy as np
+
+from ipubuild.ir import calls, cycles, front, graph, kernels, model, outline, phase, rows, score, views
+from ipubuild.ir.data import Random
+from ipubuild.ir.layout import order
+from ipubuild.ir.package import contents
+from ipubuild.support.errors import InputError
+
+RECORDS: dict[type, str] = {
+    contents.Contents: "names graph tolerance notes probes buffers host calls call_cycles cycles owners transfers rows "
+    "row_start weights front",
+    # The model.
+    graph.Names: "nodes outputs",
+    graph.Graph: "nodes outputs loops",
+    graph.Node: "op operands type arguments number",
+    graph.TensorType: "shape precision scale",
+    graph.Loop: "first end iterations",
+    model.Tolerance: "absolute relative cosine",
+    contents.Weights: "seed data",
+    Random: "deviation mean",
+    front.Front: "steps constants feeds output_dtypes source",
+    front.HostStep: "name function operands shape dtype arguments",
+    # The plan, for people.
+    contents.Notes: "operators tasks",
+    contents.OperatorNote: "node decisions layout buffer reuse",
+    contents.Decision: "name value",
+    contents.TaskNote: "superstep moment node what buffers",
+    # Memory, and the host's way into it.
+    contents.BufferTable: "node labels roles interleaved first last address size_bytes",
+    contents.Host: "tile_count weights inputs outputs",
+    contents.Probe: "producer port",
+    contents.Port: "index view precision scale iterations digits start stop extent block first size tile address "
+    "stride_bytes",
+    views.View: "base moves",
+    views.Move: "motion shape arguments",
+    order.Digit: "axis unit radix",
+    # Kernel calls.
+    contents.CodeStep: "batches exchanges cadence",
+    outline.Cadence: "loop iterations first_call_only",
+    contents.Batch: "node calls stride_bytes activity",
+    calls.Calls: "variant tile arguments operands table",
+    kernels.Variant: "name precision result scale epsilon",
+    # Exchanges.
+    contents.Owner: "node transfers",
+    phase.Phase: "tile_count source_tile source_address words paired destination_first destination_tile "
+    "destination_address stride_bytes iterations",
+    rows.ExchangeRows: "first words horizon relocations",
+    rows.Relocations: "word transfer",
+    # Modelled cycles.
+    score.CycleTable: "call first_call_extra phases loop_overhead peak_multiply_adds",
+    score.PhaseCycles: "compute exchange",
+    cycles.Cycles: "compute exchange",
+}
+
+
+class Field(typing.NamedTuple):
+    attribute: str
+    kind: Any
+
+
+@functools.cache
+def fields_of(kind: Any) -> dict[str, Field]:
+    """By stored name; empty unless `kind` is a record. Fields that were renamed take the spare names, in order."""
+    if not (dataclasses.is_dataclass(kind) or hasattr(kind, "_fields")):
+        return {}
+    hints, names = typing.get_type_hints(kind), RECORDS.get(kind, "").split()
+    if len(hints) != len(names):
+        raise TypeError(f"{kind.__name__} has the fields {', '.join(hints)}; list as many in ir/package/schema.py")
+    renamed = (attribute for attribute in hints if attribute not in names)
+    attributes = {name: name if name in hints else next(renamed) for name in names}
+    return {name: Field(attribute, hints[attribute]) for name, attribute in attributes.items()}
+
+
+class ShapeError(ValueError):
+    """Plain data does not have the form of the type that it should become."""
+
+
+def to_plain(value: Any) -> Any:
+    if fields := fields_of(type(value)):  # type: ignore[arg-type]
+        return {name: to_plain(getattr(value, field.attribute)) for name, field in fields.items()}
+    if isinstance(value, enum.Enum):
+        return value.value
+    if isinstance(value, tuple):
+        return tuple(map(to_plain, value))
+    if isinstance(value, dict):
+        return {to_plain(key): to_plain(item) for key, item in value.items()}
+    return value
+
+
+def from_plain(kind: Any, data: Any, where: str) -> Any:
+    """Rebuild a value of the annotated type, checking every part of it."""
+    kind = getattr(kind, "__value__", kind)
+    origin, arguments = typing.get_origin(kind) or kind, typing.get_args(kind)
+    if origin in (typing.Union, types.UnionType):
+        for option in arguments:
+            try:
+                return from_plain(option, data, where)
+            except ShapeError:
+                continue
+    elif fields := fields_of(origin):
+        if type(data) is dict and data.keys() == fields.keys():
+            values = {
+                field.attribute: from_plain(field.kind, data[name], f"{where}.{name}") for name, field in fields.items()
+            }
+            with contextlib.suppress(InputError):
+                return kind(**values)
+    elif issubclass(origin, enum.Enum):
+        if type(data) is str and data in list(origin):
+            return kind(data)
+    elif type(data) is origin is tuple:
+        return tuple(from_plain(arguments[0], item, f"{where}[{index}]") for index, item in enumerate(data))
+    elif type(data) is origin is dict:
+        return {
+            from_plain(arguments[0], key, where): from_plain(arguments[1], item, f"{where}[{key}]")
+            for key, item in data.items()
+        }
+    elif type(data) is origin is np.ndarray:
+        scalar = typing.get_args(arguments[1])[0]
+        if (
+            not isinstance(scalar := typing.get_origin(scalar) or scalar, type)
+            or scalar is Any
+            or np.issubdtype(data.dtype, scalar)
+        ):
+            return data
+    elif type(data) is origin or (type(data), origin) == (int, float):
+        return data
+    raise ShapeError(f"{where} does not hold what it should")

@@ -1,0 +1,39 @@
+"""A scheduled program's modelled cycles. A package stores them, so that reading one needs no price list."""
+
+from typing import NamedTuple
+
+from ipubuild.ir.cycles import Cycles
+from ipubuild.support.arrays import Ints
+from ipubuild.target.precision import Precision
+
+CallCycles = tuple[tuple[Ints, ...], ...]
+"""By compute phase, batch and kernel call."""
+
+
+class PhaseCycles(NamedTuple):
+    """One run of a compute phase and the exchange after it."""
+
+    compute: int
+    """Of the slowest tile."""
+    exchange: int
+    """The horizon, the barrier and any address updates; 0 if there is no exchange."""
+
+
+class CycleTable(NamedTuple):
+    call: Cycles
+    first_call_extra: int
+    phases: tuple[PhaseCycles, ...]
+    loop_overhead: int
+    """For each iteration of a Repeat."""
+    peak_multiply_adds: dict[Precision, int]
+    """For each tile and cycle."""
+
+
+class Score(NamedTuple):
+    table: CycleTable
+    outgrown_row_bytes: Ints | None
+    """Each tile's rows, if some tile's do not fit the room that placement left."""
+
+    @property
+    def cycles(self) -> Cycles:
+        return self.table.call
