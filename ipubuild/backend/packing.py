@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ipubuild.backend.place.placement import Placement
 from ipubuild.engine.encoding import Ref, digest, refer
 from ipubuild.engine.step import step
 from ipubuild.ir.data import Data
 from ipubuild.ir.front import Front
-from ipubuild.ir.graph import Graph, Op
+from ipubuild.ir.graph import Graph, Numbering, Op
 from ipubuild.ir.hop import Hop
 from ipubuild.ir.outline import Binding, Outline, Part, Task, moments
 from ipubuild.ir.package.container import Section, join
@@ -32,6 +31,7 @@ from ipubuild.ir.package.contents import (
 )
 from ipubuild.ir.package.metrics import metrics_from
 from ipubuild.ir.phase import Phase
+from ipubuild.ir.placement import Placement
 from ipubuild.ir.program import Launch, Program
 from ipubuild.ir.rows import ExchangeRows
 from ipubuild.ir.score import CycleTable
@@ -59,10 +59,11 @@ class Assembled(NamedTuple):
 
 @step(layer="package")
 def describe(
-    graph: Graph, plans: dict[int, Plan], outline: Outline, program: Program, placement: Placement
+    graph: Graph, numbering: Numbering, plans: dict[int, Plan], outline: Outline, program: Program, placement: Placement
 ) -> Described:
     """The parts of a package that no schedule and no price changes."""
-    address = placement.address
+    address, outline, program = placement.address, outline.in_model(numbering), program.in_model(numbering)
+    plans = {numbering.nodes[node]: plan for node, plan in plans.items()}
     ports, buffers = _Ports(graph, program, address), _buffer_table(outline, address)
     calls = tuple(
         CodeStep(tuple(_batch(launch, program, address) for launch in launches), bool(sends), cadence)
@@ -180,6 +181,6 @@ def _task_notes(outline: Outline) -> Iterator[TaskNote]:
 
 def _what(task: Task) -> str:
     if not isinstance(task.subject, Hop):
-        return task.subject.variant.name
+        return task.subject.variant.label
     sending = "send" + " partials" * bool(task.subject.partials) + " paired" * task.subject.paired
     return {Part.BEFORE: "copy and fill", Part.SEND: sending, Part.AFTER: "reorder"}[task.part]

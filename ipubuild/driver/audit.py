@@ -10,7 +10,7 @@ from ipubuild.ir.outline import moments
 from ipubuild.ir.package.container import unpack
 from ipubuild.ir.phase import element_mask, validate_phase
 from ipubuild.ir.rules import RuleError, require_graph
-from ipubuild.planner.convert.transfers import TransferPlan
+from ipubuild.ir.transfers import TransferPlan
 from ipubuild.support.errors import CheckError, InputError
 from ipubuild.target import memory
 from ipubuild.verify.check.memory import check_overlaps

@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from ipubuild.backend.place.placement import LongRows, Misfit, Stuck
 from ipubuild.ir.buffers import ROW_LOOKAHEAD_BYTES, Crowding
 from ipubuild.ir.graph import Names
+from ipubuild.ir.placement import LongRows, Misfit, Stuck
 from ipubuild.planner.search.programs import Overflow
 from ipubuild.target import memory
 

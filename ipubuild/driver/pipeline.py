@@ -7,7 +7,7 @@ from typing import Any
 from ipubuild.backend.codegen.addressing import address_phases
 from ipubuild.backend.codegen.encoder import encode
 from ipubuild.backend.packing import Assembled, describe
-from ipubuild.backend.place.placement import Misfit, Placement, place
+from ipubuild.backend.place.placement import place
 from ipubuild.backend.schedule.problem import pose
 from ipubuild.backend.schedule.scheduler import schedule
 from ipubuild.backend.scoring import price_calls, score
@@ -19,6 +19,7 @@ from ipubuild.engine.encoding import Ref, refer
 from ipubuild.engine.run import Run
 from ipubuild.frontend.catalog import recipe
 from ipubuild.ir.model import ModelRefs
+from ipubuild.ir.placement import Misfit, Placement
 from ipubuild.ir.score import Score
 from ipubuild.planner.convert.transfers import plan_transfers
 from ipubuild.planner.lower.expand import expand
@@ -88,10 +89,10 @@ class Build:
         best = self.winner
         assert best.score
         parts = best.finalist.plans, best.finalist.outline, best.linked.program, best.placement
-        described = run.load(run.call(describe, model.graph, *parts, label=name))
+        described = run.load(run.call(describe, model.graph, self._planning.numbering, *parts, label=name))
         cycles = {
             "cycles": refer(best.score.table),
-            "call_cycles": run.call(price_calls, best.linked.program, label=name),
+            "call_cycles": run.call(price_calls, best.linked.program, self.request.target, label=name),
         }
         fields = {**described.fields, **cycles, "transfers": best.phases, "rows": best.rows}
         self.package = assemble(run, model, self.request.seed, fields, name)
@@ -122,7 +123,9 @@ class Build:
         yield "score"
 
     def _link(self, it: Candidate) -> None:
-        it.linked = self.run.load(self.run.call(link, it.finalist.outline, it.expansions, it.transfers, label=it.label))
+        it.linked = self.run.load(
+            self.run.call(link, it.finalist.outline, it.expansions, it.transfers, self.request.target, label=it.label)
+        )
 
     def _place(self, it: Candidate) -> Misfit | None:
         row_bytes = it.score.outgrown_row_bytes if it.score else None
@@ -137,7 +140,9 @@ class Build:
 
     def _score(self, it: Candidate) -> bool:
         it.score = self.run.load(
-            self.run.call(score, it.linked.program, it.placement, it.phases, it.rows, label=it.label)
+            self.run.call(
+                score, it.linked.program, it.placement, it.phases, it.rows, self.request.target, label=it.label
+            )
         )
         return it.score.outgrown_row_bytes is None
 

@@ -5,18 +5,20 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from ipubuild.backend.place.placement import Misfit
 from ipubuild.driver.misfit import explain_impossible, explain_misfit
 from ipubuild.driver.settings.request import Request, refusal
 from ipubuild.engine.encoding import Ref
 from ipubuild.engine.run import Run
-from ipubuild.ir.graph import Graph
+from ipubuild.ir.graph import Graph, Names
 from ipubuild.ir.model import ModelRefs
-from ipubuild.planner.domain import IllegalPlanError, Pins, Restrictions, signatures
-from ipubuild.planner.ops.families import follows_operands
-from ipubuild.planner.search.baked import pins_for, standing_alone
+from ipubuild.ir.placement import Misfit
+from ipubuild.planner.canonical import canonical
+from ipubuild.planner.domain import IllegalPlanError, Pins, Restrictions
+from ipubuild.planner.fusion import sites
+from ipubuild.planner.ops.families import GENERATORS
+from ipubuild.planner.search.baked import standing_alone
 from ipubuild.planner.search.budget import BUDGETS_BYTES, SPARE_STEP_BYTES, least_crowding
-from ipubuild.planner.search.candidates import offer_plans
+from ipubuild.planner.search.candidates import candidates
 from ipubuild.planner.search.programs import Finalist, Overflow, Shortlist, search
 from ipubuild.support.errors import InputError
 
@@ -24,7 +26,9 @@ from ipubuild.support.errors import InputError
 class Planning:
     def __init__(self, run: Run, model: ModelRefs, request: Request) -> None:
         self._run, self._baked, self._request = run, model.baked, request
-        self.graph, self.names = run.load(model.graph), run.load(model.names)
+        self.graph, self.numbering = canonical(run.load(model.graph))
+        names = run.load(model.names)
+        self.names = Names(tuple(names.nodes[node] for node in self.numbering.nodes), ())
         self._restrictions, self._places = request.restrictions(self.graph, self.names)
         self.misfit: Misfit | Overflow | None = None
         """The best explanation so far of why nothing fits. Placement's overrules the search's."""
@@ -55,28 +59,32 @@ class Planning:
 
     def _with_baked_plans(self, cuts: int) -> Restrictions:
         pins: dict[int, Pins] = {}
+        planned = {node: index for index, node in enumerate(self.numbering.nodes)}
         for region in self._baked:
-            graph, spare_bytes = standing_alone(region), BUDGETS_BYTES[0] - BUDGETS_BYTES[cuts]
+            (graph, numbering), spare_bytes = canonical(standing_alone(region)), BUDGETS_BYTES[0] - BUDGETS_BYTES[cuts]
             all_cut = Counter(dict.fromkeys(range(len(graph.nodes)), cuts))
             for finalist in self._search(graph, Restrictions(), all_cut, spare_bytes, 1).finalists:
-                pins |= pins_for(region, self._run.load(finalist.plans))
+                for node, plan in self._run.load(finalist.plans).items():
+                    if (became := region.nodes[numbering.nodes[node]]) in planned:
+                        pins[planned[became]] = vars(plan)
         return dataclasses.replace(self._restrictions, pins=pins | self._restrictions.pins)
 
     def _search(
         self, graph: Graph, fixed: Restrictions, cuts: Counter[int], spare_bytes: int, finalists: int
     ) -> Shortlist:
-        run, domain, operators = self._run, self._request.domain, signatures(graph)
+        run, domain = self._run, self._request.domain
+        operators = {node: site.signature for node, site in sites(graph, domain.target).items()}
         name = self._request.name if graph is self.graph else f"{self._request.name}/baked"
 
         def offers(wanted: tuple[int, int]) -> tuple[int, Ref[Any]]:
             node, budget_bytes = wanted
             label, pins = f"{name}/{self.names.nodes[node] if graph is self.graph else node}", fixed.pins.get(node, {})
             try:
-                return node, run.call(offer_plans, operators[node], domain, pins, budget_bytes, label=label)
+                return node, run.call(candidates, operators[node], domain, pins, budget_bytes, label=label)
             except IllegalPlanError as error:
                 raise refusal(error, node, self.names, self._places) from None
 
-        priced = [node for node, it in operators.items() if not follows_operands(it.op)]
+        priced = [node for node, it in operators.items() if GENERATORS[it.family].priced_alone]
         sets = run.map(offers, [(node, it) for node in priced for it in BUDGETS_BYTES[: cuts[node] + 1]])
         try:
             return run.load(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ipubuild.ir.kernels import Variant
-from ipubuild.support.arrays import Ints, totals
+from ipubuild.support.arrays import Ints
 
 
 class Activity(enum.StrEnum):
@@ -29,20 +29,13 @@ class Calls:
     operands: Ints
     """Byte offsets into the operands' buffers; in a package, addresses."""
     table: Ints | None = None
-    """For `rearrange`: rows of (result offset, source offset, then count, result stride and source stride
+    """For `rearrange` and `insert`: rows of (result offset, source offset, then count, result stride and source stride
     for each dimension), in elements. Each call names its first and last row."""
-
-    @property
-    def cycles(self) -> Ints:
-        return np.asarray(self.variant.kernel.cycles(self.variant, *self.arguments.T.astype(np.int64)))
 
     @property
     def operand_bytes(self) -> Ints:
         sizes = self.variant.kernel.operand_bytes(self.variant, *self.arguments.T.astype(np.int64))
         return np.stack(sizes, axis=1)
-
-    def tile_cycles(self, tile_count: int) -> Ints:
-        return totals(self.tile, self.cycles, tile_count)
 
 
 def make_calls(

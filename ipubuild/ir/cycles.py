@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ipubuild.ir.outline import Cadence
-from ipubuild.kernels.prices import LOOP_OVERHEAD, PHASE_OVERHEAD
+from ipubuild.target.control import LOOP_OVERHEAD, PHASE_OVERHEAD
 
 
 class Timing(NamedTuple):

@@ -120,3 +120,10 @@ class Graph:
 class Names:
     nodes: tuple[str, ...]
     outputs: tuple[str, ...]
+
+
+class Numbering(NamedTuple):
+    """The side table of a graph that was renumbered for planning: what each of its numbers is in the model."""
+
+    nodes: tuple[int, ...]
+    outputs: tuple[int, ...]

@@ -51,6 +51,10 @@ class Hop:
     landing: Landing = Landing.IN_PLACE
     partials: Partials | None = None
     """Set if the tiles of a source group hold different partial sums, not copies."""
+    zero_padded: bool = True
+    """Whether the source's padding is zero, and so may be taken along."""
+    clears: bool = True
+    """Whether it zeroes all of the target that the view does not give. The parts of a concatenation do not."""
 
     @property
     def staged(self) -> bool:

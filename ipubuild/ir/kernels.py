@@ -1,14 +1,16 @@
-"""The tile kernels: each one's name, arguments, price and demands on memory.
+"""The tile kernels' contracts: each one's arguments, the bytes that it touches and what it asks of memory.
 
-To add a kernel, list it here, price it in prices.py and give it a meaning in verify/simulate/kernels.py.
+kernels/ says what a call costs, and verify/simulate/ what it computes.
 """
 
+import enum
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ipubuild.kernels import prices
+from ipubuild.ir.expression import ROW, Expression, operand
+from ipubuild.ir.layout.order import ROW_GRAIN
 from ipubuild.support.arrays import round_up
 from ipubuild.target.precision import Precision
 
@@ -17,21 +19,39 @@ F32, F16, FP8 = Precision.F32, Precision.F16, Precision.FP8
 GEMM_OVERREAD = 8
 """Elements that a GEMM reads past its left operand."""
 STATISTICS_BYTES = 8
-"""Two F32 numbers for each row: a softmax's maximum and sum, or a LayerNorm's mean and squared deviations."""
+"""Two F32 numbers for each row: a softmax's maximum and sum, or the moments of a part of a norm's row."""
+UNCHANGED = operand(0)
+_USUAL_NAMES = {
+    "x0": "cast",
+    "maximum(x0, 0)": "relu",
+    "gelu(add(x0, row1))": "bias_gelu",
+    "gelu(add(row0, x1))": "bias_gelu",
+    "where(equal(x0, 0), x0, divide(x0, x1))": "divide",
+}
 
 _WIDE = frozenset({(F32, F32), (F16, F16)})
-_WIDE_OR_TO_FP8 = _WIDE | {(F16, FP8)}
-_UNCHANGED = _WIDE | {(FP8, FP8)}
+_FROM_WIDE = frozenset(itertools.product((F32, F16), Precision))
+_ANY = frozenset(itertools.product(Precision, Precision))
+_SAME = _WIDE | {(FP8, FP8)}
 _HALF = frozenset({(F16, F16)})
+
+
+class KernelFamily(enum.StrEnum):
+    MATMUL = "matmul"
+    REDUCTION = "reduction"
+    """Sums of a GEMM's partials."""
+    ROWWISE = "rowwise"
+    ELEMENTWISE = "elementwise"
+    MOVING = "moving"
 
 
 @dataclass(frozen=True)
 class Kernel:
     """The functions take the calls' `Variant`, then one array per argument."""
 
+    family: KernelFamily
     arguments: str
     """Their names. Those before a `|` are the shape that reports show."""
-    cycles: Callable[..., Any]
     operand_bytes: Callable[..., tuple[Any, ...]]
     """How much of each operand is touched."""
     legal: Callable[..., Any] = lambda *_: True
@@ -71,6 +91,12 @@ class Variant:
     scale: int = 0
     """Of the FP8 operand or result. For a GEMM, the sum of both operands'."""
     epsilon: float = 0.0
+    expression: Expression = UNCHANGED
+    """What an elementwise kernel computes, or what a rowwise one makes of its inputs before all else."""
+    operator: str = ""
+    """A rowwise kernel's entry in `ir/operators.py`."""
+    vectors: int = 0
+    """The operands of that operator after its first."""
 
     @property
     def kernel(self) -> Kernel:
@@ -80,15 +106,24 @@ class Variant:
     def size_bytes(self) -> int:
         return self.precision.size_bytes
 
-    def halves(self, n: Any) -> Any:
-        """F32 kernels that the price list lacks are priced as F16 ones over as many bytes."""
-        return n * self.size_bytes // 2
+    @property
+    def label(self) -> str:
+        """Its name in reports."""
+        functions = self.expression.functions
+        if self.operator:
+            base = self.operator.replace("_", "") if self.vectors else f"row_{self.operator}"
+            stage = {"row_moments": ["moments"], "row_apply": ["apply"]}.get(self.name, [])
+            return "_".join([*functions, base, *stage])
+        if self.kernel.family is not KernelFamily.ELEMENTWISE:
+            return self.name
+        with_rows = "_row" * (self.name == "elementwise_rows")
+        return _USUAL_NAMES.get(str(self.expression)) or "_".join(functions) + with_rows
 
 
 def _gemm(interleaved: bool) -> Kernel:
     return Kernel(
+        KernelFamily.MATMUL,
         "R K C | accumulate",
-        lambda v, r, k, c, _: prices.gemm(v.precision, r, k, c, interleaved=interleaved),
         lambda v, r, k, c, _: (
             r * c * v.result.size_bytes,
             (r * k + GEMM_OVERREAD) * v.size_bytes,
@@ -103,60 +138,60 @@ def _gemm(interleaved: bool) -> Kernel:
     )
 
 
-def _flat(
-    operands: int, price: Callable[..., Any], precisions: frozenset[tuple[Precision, Precision]] = _WIDE
-) -> Kernel:
-    """Every operand is `n` elements in the same order."""
+def _input_bytes(variant: Variant, rows: Any, width: Any) -> list[Any]:
+    """The inputs of the variant's expression: row-major matrices, and single rows."""
+    return [width * variant.size_bytes * (1 if leaf.function == ROW else rows) for leaf in variant.expression.inputs]
+
+
+def _matrix_bytes(variant: Variant, rows: Any, width: Any) -> tuple[Any, ...]:
+    """A result of the inputs' shape, the inputs, and a rowwise operator's vectors."""
+    vectors = [width * variant.size_bytes] * variant.vectors
+    return rows * width * variant.result.size_bytes, *_input_bytes(variant, rows, width), *vectors
+
+
+def _whole_words(variant: Variant, count: Any) -> Any:
+    return count * min(variant.size_bytes, variant.result.size_bytes) % 4 == 0
+
+
+def _rowwise(arguments: str, operand_bytes: Callable[..., tuple[Any, ...]], *, in_place: bool) -> Kernel:
+    """Rows of `W` elements lie `stride` apart. The padding between them is zero, in the result too."""
+
+    def legal(variant: Variant, rows: Any, width: Any, *rest: Any) -> Any:
+        *_, stride = rest
+        return (rows > 0) & (width > 0) & (width <= stride) & _whole_words(variant, stride)
+
+    return Kernel(KernelFamily.ROWWISE, arguments, operand_bytes, legal, _FROM_WIDE, in_place=in_place)
+
+
+def _move(word_bytes: int, operands: int = 2) -> Kernel:
     return Kernel(
-        "n",
-        price,
-        lambda v, n: (n * v.result.size_bytes, *[n * v.size_bytes] * operands),
-        legal=lambda v, n: n * min(v.size_bytes, v.result.size_bytes) % 4 == 0,
-        precisions=precisions,
-        in_place=True,
-    )
-
-
-def _like_add(variant: Variant, n: Any) -> Any:
-    return prices.add(1, variant.halves(n))
-
-
-def _like_gelu(variant: Variant, n: Any) -> Any:
-    return prices.gelu(variant.halves(n))
-
-
-def _by_row(matrices: int, rows: int, price: Callable[..., Any], to_fp8: Callable[..., Any] | None = None) -> Kernel:
-    """The operands are some row-major matrices, then some single rows."""
-    return Kernel(
-        "R W",
-        lambda v, r, w: to_fp8(r, w) if to_fp8 and v.result is FP8 else price(r, v.halves(w)),
-        lambda v, r, w: (r * w * v.result.size_bytes, *[r * w * v.size_bytes] * matrices, *[w * v.size_bytes] * rows),
-        legal=lambda v, r, w: (r > 0) & (w > 0) & (w * v.result.size_bytes % 4 == 0),
-        precisions=_WIDE_OR_TO_FP8 if to_fp8 else _WIDE,
-        in_place=True,
-    )
-
-
-def _move(price: Callable[..., Any], word_bytes: int, operands: int = 2) -> Kernel:
-    return Kernel(
+        KernelFamily.MOVING,
         "bytes",
-        lambda _, size: price(size),
         lambda _, size: (size,) * operands,
         legal=lambda _, size: size % word_bytes == 0,
-        precisions=_UNCHANGED,
+        precisions=_SAME,
         alignment=word_bytes,
     )
 
 
 def _strided_copy(word_bytes: int) -> Kernel:
     return Kernel(
+        KernelFamily.MOVING,
         "R bytes | result_stride source_stride",
-        lambda _, r, size, *strides: prices.strided_copy(r, size // word_bytes),
         lambda _, r, size, *strides: tuple((r - 1) * stride + size for stride in strides),
         legal=lambda _, r, size, a, b: (r > 0) & (size > 0) & (a >= size) & ((size | a | b) % word_bytes == 0),
-        precisions=_UNCHANGED,
+        precisions=_SAME,
         alignment=word_bytes,
     )
+
+
+_BY_TABLE = Kernel(
+    KernelFamily.MOVING,
+    "n | source_n first_row end_row",
+    lambda v, n, source_n, *rest: (n * v.size_bytes, source_n * v.size_bytes),
+    precisions=_SAME,
+    alignment=4,
+)
 
 
 def _merge_bytes(variant: Variant, rows: Any, values: Any, first: Any, last: Any) -> tuple[Any, ...]:
@@ -173,42 +208,42 @@ KERNELS: dict[str, Kernel] = {
     "gemm_interleaved": _gemm(interleaved=True),
     "gemm_standard": _gemm(interleaved=False),
     "sum": Kernel(
+        KernelFamily.REDUCTION,
         "n P",
-        lambda v, n, p: prices.sum_partials(v.halves(n), p),
         lambda v, n, p: (n * v.size_bytes, n * v.size_bytes, (p - 1) * n * v.size_bytes),
         legal=lambda _, n, p: (n > 0) & (n % 8 == 0) & (p > 1),
         in_place=True,
     ),
-    "gelu": _flat(1, lambda v, n: prices.gelu_to_fp8(n) if v.result is FP8 else _like_gelu(v, n), _WIDE_OR_TO_FP8),
-    **dict.fromkeys(("add", "subtract", "multiply"), _flat(2, _like_add)),
-    "relu": _flat(1, _like_add),
-    "mask": _flat(2, lambda v, n: 2 * _like_add(v, n), _HALF),
-    **dict.fromkeys(("tanh", "erf", "sqrt"), _flat(1, _like_gelu)),
-    "divide": _flat(2, _like_gelu),
-    "cast": _flat(
-        1, lambda v, n: prices.cast(v.precision, v.result, n), frozenset(itertools.permutations(Precision, 2))
+    "elementwise": Kernel(
+        KernelFamily.ELEMENTWISE, "n", lambda v, n: _matrix_bytes(v, 1, n), _whole_words, _ANY, in_place=True
     ),
-    "add_row": _by_row(1, 1, prices.add),
-    "multiply_row": _by_row(1, 1, prices.add),
-    "bias_gelu": _by_row(1, 1, prices.bias_gelu, prices.bias_gelu_to_fp8),
-    "layernorm": _by_row(1, 2, prices.layer_norm, prices.layer_norm_to_fp8),
-    "add_layernorm": _by_row(2, 2, prices.add_layer_norm),
-    "layernorm_moments": Kernel(
+    "elementwise_rows": Kernel(
+        KernelFamily.ELEMENTWISE,
         "R W",
-        lambda v, r, w: prices.layer_norm_moments(r, v.halves(w)),
-        lambda v, r, w: (r * STATISTICS_BYTES, r * w * v.size_bytes),
-        legal=lambda _, r, w: (r > 0) & (w > 0) & (w % 4 == 0),
+        _matrix_bytes,
+        legal=lambda v, r, w: (r > 0) & (w > 0) & _whole_words(v, w),
+        precisions=_FROM_WIDE,
+        in_place=True,
     ),
-    "layernorm_apply": Kernel(
-        "R W P",
-        lambda v, r, w, p: prices.layer_norm_apply(r, v.halves(w), p),
-        lambda v, r, w, p: (*[r * w * v.size_bytes] * 2, *[w * v.size_bytes] * 2, p * r * STATISTICS_BYTES),
-        legal=lambda _, r, w, p: (r > 0) & (w > 0) & (w % 4 == 0) & (p > 0),
+    "rowwise": _rowwise("R W | stride", lambda v, r, w, stride: _matrix_bytes(v, r, stride), in_place=True),
+    # Each row's one number is padded like any other row.
+    "row_reduce": _rowwise(
+        "R W | stride",
+        lambda v, r, w, stride: (r * ROW_GRAIN * v.result.size_bytes, *_input_bytes(v, r, stride)),
+        in_place=False,
+    ),
+    # A norm whose rows are cut into `P` equal parts: each tile takes moments, then applies those of all parts.
+    "row_moments": _rowwise(
+        "R W | stride", lambda v, r, w, stride: (r * STATISTICS_BYTES, *_input_bytes(v, r, stride)), in_place=False
+    ),
+    "row_apply": _rowwise(
+        "R W P | stride",
+        lambda v, r, w, p, stride: (*_matrix_bytes(v, r, stride), p * r * STATISTICS_BYTES),
         in_place=True,
     ),
     "softmax": Kernel(
+        KernelFamily.ROWWISE,
         "R k p | depth",
-        lambda _, r, k, p, depth: prices.softmax(r, k, p),
         lambda _, r, k, p, depth: (2 * r * p, r * STATISTICS_BYTES, 2 * r * p),
         legal=lambda _, r, k, p, depth: (r > 0) & (k > 0) & (k <= p) & (p % 16 == 0) & (depth > 0),
         precisions=_HALF,
@@ -216,30 +251,26 @@ KERNELS: dict[str, Kernel] = {
         in_place=True,
     ),
     "attention_merge": Kernel(
+        KernelFamily.ROWWISE,
         "R V | first last",
-        lambda v, *arguments: prices.attention_merge(*arguments, to_f16=v.result is F16),
         _merge_bytes,
         legal=lambda v, r, values, first, last: (r > 0) & (values > 0) & (first <= 1) & (last == (v.result is F16)),
         precisions=_HALF | {(F16, F32)},
         in_place=True,
     ),
     "pack_block_major": Kernel(
+        KernelFamily.MOVING,
         "R W",
-        lambda _, r, w: prices.pack_block_major(r, w),
         lambda _, r, w: (2 * r * w,) * 2,
         legal=lambda _, r, w: (r > 0) & (w > 0) & ((r | w) % 16 == 0),
         precisions=_HALF,
     ),
-    "rearrange": Kernel(
-        "n | source_n first_row end_row",
-        lambda _, n, *rest: prices.rearrange(n),
-        lambda v, n, source_n, *rest: (n * v.size_bytes, source_n * v.size_bytes),
-        precisions=_UNCHANGED,
-        alignment=4,
-    ),
-    "copy": _move(prices.copy, 8),
-    "copy_supervisor": _move(prices.supervisor_copy, 4),
+    # `rearrange` clears what its table does not fill, and `insert` leaves that as it is.
+    "rearrange": _BY_TABLE,
+    "insert": _BY_TABLE,
+    "copy": _move(8),
+    "copy_supervisor": _move(4),
     "copy_strided32": _strided_copy(4),
     "copy_strided64": _strided_copy(8),
-    "zero_fill": _move(prices.zero_fill, 4, operands=1),
+    "zero_fill": _move(4, operands=1),
 }

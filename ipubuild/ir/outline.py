@@ -1,11 +1,13 @@
 """An outline: a whole program as phases of tasks over buffers. It is what gets priced, and what gets linked."""
 
+import dataclasses
 import enum
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from ipubuild.ir.buffers import Buffer
+from ipubuild.ir.graph import Numbering
 from ipubuild.ir.hop import Hop
 from ipubuild.ir.layout.layout import ResolvedLayout
 from ipubuild.ir.views import View
@@ -100,6 +102,27 @@ class Outline:
     def tasks(self) -> Iterator[Task]:
         for superstep in self.supersteps:
             yield from (*superstep.compute, *superstep.exchange)
+
+    def in_model(self, numbering: Numbering) -> "Outline":
+        """The same with the model's numbers for nodes and outputs, in place of the planner's."""
+        node = numbering.nodes
+
+        def tasks(old: tuple[Task, ...]) -> tuple[Task, ...]:
+            return tuple(task._replace(node=node[task.node]) for task in old)
+
+        reads = (binding._replace(which=numbering.outputs[binding.which]) for binding in self.reads)
+        return dataclasses.replace(
+            self,
+            supersteps=tuple(Superstep(tasks(work), tasks(sends), when) for work, sends, when in self.supersteps),
+            buffers=tuple(buffer._replace(node=node[buffer.node]) for buffer in self.buffers),
+            writes=tuple(binding._replace(which=node[binding.which]) for binding in self.writes),
+            reads=tuple(sorted(reads, key=lambda binding: binding.which)),
+            results={
+                node[index]: result._replace(producer=None if result.producer is None else node[result.producer])
+                for index, result in self.results.items()
+            },
+            strategies={(node[index], operand): route for (index, operand), route in self.strategies.items()},
+        )
 
     def hops(self) -> list[Hop]:
         return list(dict.fromkeys(task.subject for task in self.tasks() if isinstance(task.subject, Hop)))

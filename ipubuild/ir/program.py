@@ -7,8 +7,9 @@ import numpy as np
 
 from ipubuild.ir.buffers import Buffer
 from ipubuild.ir.calls import Activity, Calls
+from ipubuild.ir.graph import Numbering
 from ipubuild.ir.outline import Cadence
-from ipubuild.planner.convert.transfers import TransferPlan
+from ipubuild.ir.transfers import TransferPlan
 from ipubuild.support.arrays import Bools, Ints
 
 
@@ -45,6 +46,17 @@ class Program:
     def stride_bytes(self, buffer: int) -> Ints:
         """By tile: what each iteration adds to the addresses in a buffer."""
         return self.strides.get(buffer, np.zeros(self.tile_count, np.int32))
+
+    def in_model(self, numbering: Numbering) -> "Program":
+        """The same with the model's numbers for nodes, in place of the planner's."""
+        steps = tuple(
+            step._replace(
+                launches=tuple(launch._replace(node=numbering.nodes[launch.node]) for launch in step.launches),
+                sends=tuple(send._replace(node=numbering.nodes[send.node]) for send in step.sends),
+            )
+            for step in self.steps
+        )
+        return Program(self.tile_count, steps, self.strides)
 
 
 class Separation(NamedTuple):

@@ -35,6 +35,8 @@ class Fetch:
     """One of the operator's own buffers, to take in place of an operand."""
     private: bool = False
     """Whether the buffer will be written, and so must be nobody else's."""
+    any_padding: bool = False
+    """Whether its padding may hold anything. A contraction or a reduction needs zeros there."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,8 @@ class Compute:
     """The kernel's operands, the result first."""
     may_overwrite: tuple[int, ...] = ()
     """Buffers that the result may take the place of, if nothing reads them afterwards."""
+    keeps_zeros: bool = True
+    """Whether the result's padding is zero if that of the other buffers is."""
 
 
 Stage = Fetch | Collect | Compute

@@ -1,13 +1,14 @@
 """Kernel work over whole layouts. The cost model and `expand` both get their calls from here."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ipubuild.ir.calls import Calls, make_calls
 from ipubuild.ir.kernels import Variant
 from ipubuild.ir.layout.layout import ResolvedLayout
-from ipubuild.support.arrays import ragged
+from ipubuild.support.arrays import Ints, ragged
 from ipubuild.target.precision import Precision
 
 
@@ -52,30 +53,31 @@ class Sum:
 
 @dataclass(frozen=True)
 class Elementwise:
-    """One call per shard, with all operands in one layout."""
+    """One call per shard, with all whole operands in one layout."""
 
     variant: Variant
     result: ResolvedLayout
-    operands: int
 
     def calls(self) -> Calls:
         shards = self.result.shards
-        return make_calls(self.variant, shards.tile, (shards.size,), (0,) * (1 + self.operands))
+        sizes = (shards.size,) if self.variant.name == "elementwise" else tuple(self.result.extents[shards.block].T)
+        return _whole_buffers(self.variant, shards.tile, sizes)
 
 
 @dataclass(frozen=True)
 class Rowwise:
-    """One call per row-major shard, whose arguments are its rows, its width and `extra`."""
+    """One call per row-major shard of `source`."""
 
     variant: Variant
-    result: ResolvedLayout
-    operands: int
-    extra: tuple[int, ...] = ()
+    source: ResolvedLayout
 
     def calls(self) -> Calls:
-        shards = self.result.shards
-        rows, width = self.result.extents[shards.block].T
-        return make_calls(self.variant, shards.tile, (rows, width, *self.extra), (0,) * (1 + self.operands))
+        source, block = self.source, self.source.shards.block
+        rows, stride = source.extents[block].T
+        _, width = (source.by_block("stop") - source.by_block("start"))[block].T
+        _, parts = source.grid
+        sizes = (rows, width, parts, stride) if self.variant.name == "row_apply" else (rows, width, stride)
+        return _whole_buffers(self.variant, source.shards.tile, sizes)
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,10 @@ class Merge:
 
     def calls(self) -> Calls:
         return _per_matrix(self.variant, self.result, self.values, self.first, self.last)
+
+
+def _whole_buffers(variant: Variant, tile: Ints, arguments: tuple[Any, ...]) -> Calls:
+    return make_calls(variant, tile, arguments, (0,) * len(variant.kernel.operand_bytes(variant, *arguments)))
 
 
 def _per_matrix(variant: Variant, layout: ResolvedLayout, *arguments: int) -> Calls:

@@ -1,60 +1,121 @@
-"""Which neighbours one kernel could take in. Whether it does is a decision of its plan."""
+"""Each operator's signature, with the neighbours that its kernel could take in. Its plan decides whether it does."""
 
-import math
+import dataclasses
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from ipubuild.ir.graph import Graph, Node, Op
-from ipubuild.ir.views import Shape
-from ipubuild.target.precision import Precision
+from ipubuild.ir.expression import Expression, constant, operand
+from ipubuild.ir.graph import VIEW_OPS, Graph, Op
+from ipubuild.ir.operators import OPERATORS, Family, expression_of
+from ipubuild.kernels.prices import has_kernel
+from ipubuild.planner.signature import Operand, Signature, family_of, planned_nodes
+from ipubuild.target.chip import Target
+
+MAX_JOINED_OPERATORS = 8
+"""Expressions are trees, so each operator that is joined can double one."""
 
 
-class Fusion(NamedTuple):
-    add: int | None
-    """A bias before a GELU, or a sum before a LayerNorm, that nothing else reads."""
-    cast: int | None
-    """A cast to FP8 that is the only reader of the result."""
+class Site(NamedTuple):
+    """An operator in its graph. All but the signature are nodes."""
+
+    signature: Signature
+    operands: tuple[int, ...]
+    members: tuple[int, ...] = ()
+    """The elementwise operators that `signature.joined` takes in."""
+    joined_operands: tuple[int, ...] = ()
+    cast: int | None = None
 
 
-def fusions(graph: Graph) -> dict[int, Fusion]:
-    needed = graph.needed_for(graph.outputs)
-    readers: dict[int, list[int]] = defaultdict(list)
-    for index in needed:
-        for operand in graph.nodes[index].operands:
-            readers[operand].append(index)
-
-    def only_reader(index: int) -> int | None:
-        alone = len(readers[index]) == 1 and index not in graph.outputs
-        return readers[index][0] if alone and graph.loop_of(index) == graph.loop_of(readers[index][0]) else None
-
-    found = {}
-    for index in needed:
-        node = graph.nodes[index]
-        if node.op in (Op.GELU, Op.LAYER_NORM):
-            add, cast = node.operands[0], only_reader(index)
-            takes_add = only_reader(add) == index and _suits(node, graph.nodes[add], graph)
-            narrows = (
-                cast is not None
-                and graph.nodes[cast].op == Op.CAST
-                and graph.nodes[cast].type.precision is Precision.FP8
-            )
-            whole_words = node.op == Op.GELU or node.type.shape[-1] % 4 == 0
-            found[index] = Fusion(
-                add if takes_add else None,
-                cast if narrows and whole_words and node.type.precision is Precision.F16 else None,
-            )
-    return found
+def sites(graph: Graph, target: Target) -> dict[int, Site]:
+    """Each operator that needs a plan, by node."""
+    finder = _Finder(graph, target)
+    return {index: finder.site(index) for index in planned_nodes(graph)}
 
 
-def is_row_of(shape: Shape, matrix: Shape) -> bool:
-    """Whether a tensor is one row, which broadcasts over the several rows of another."""
-    return math.prod(matrix[:-1]) > 1 and math.prod(shape) == matrix[-1] == math.prod(shape[-1:])
+class _Finder:
+    def __init__(self, graph: Graph, target: Target) -> None:
+        self._graph, self._nodes, self._target = graph, graph.nodes, target
+        self._operands = _as_operands(graph)
+        self._readers: dict[int, set[int]] = defaultdict(set)
+        for index in graph.needed_for(graph.outputs):
+            for source in graph.nodes[index].operands:
+                self._readers[source].add(index)
+
+    def site(self, index: int) -> Site:
+        node, site = self._nodes[index], self._joining(index, ())
+        if node.op in (Op.CARRY, Op.CAST) or family_of(node.op) not in (Family.ELEMENTWISE, Family.ROWWISE):
+            return site
+        signature = site.signature
+        for members in self._growing_groups(index):
+            joined, operands, *_ = self._joining(index, members)
+            if has_kernel(self._target, joined.variant(joined.rows)):
+                signature = dataclasses.replace(signature, joined=joined)
+                site = site._replace(members=members, joined_operands=operands)
+        reader = min(self._readers[index], default=index)
+        if self._nodes[reader].op == Op.CAST and self._read_only_by(index, {reader}):
+            signature = dataclasses.replace(signature, cast_to=self._nodes[reader].type)
+            site = site._replace(cast=reader)
+        return site._replace(signature=signature)
+
+    def _growing_groups(self, head: int) -> Iterator[tuple[int, ...]]:
+        """Ever more of the elementwise operators before `head` that nothing else reads."""
+        first, *others = self._nodes[head].operands
+        elementwise = family_of(self._nodes[head].op) is Family.ELEMENTWISE
+        shape, members = self._nodes[head if elementwise else first].type.shape, list[int]()
+        while len(members) < MAX_JOINED_OPERATORS:
+            group = {head, *members}
+            sources = {source for index in group for source in self._nodes[index].operands} - group
+            joinable = [
+                source
+                for source in sources - set(() if elementwise else others)
+                if self._is_arithmetic(source)
+                and self._nodes[source].type.shape == shape
+                and self._read_only_by(source, group)
+            ]
+            if not joinable:
+                return
+            members.append(max(joinable))
+            yield tuple(members)
+
+    def _is_arithmetic(self, index: int) -> bool:
+        op = self._nodes[index].op
+        return op in OPERATORS and OPERATORS[op].family is Family.ELEMENTWISE and op != Op.CAST
+
+    def _read_only_by(self, index: int, group: set[int]) -> bool:
+        together = self._graph.loop_of(index) == self._graph.loop_of(max(group))
+        return together and self._readers[index] <= group and index not in self._graph.outputs
+
+    def _joining(self, head: int, members: tuple[int, ...]) -> Site:
+        """The operator `head` as one kernel that also computes `members`."""
+        inputs: dict[int, Expression] = {}
+
+        def value(index: int) -> Expression:
+            node = self._nodes[index]
+            if node.op == Op.SCALAR:
+                return constant(node.number)
+            if index in members or index == head:
+                return expression_of(node.op).applied_to([value(source) for source in node.operands])
+            return inputs.setdefault(index, operand(len(inputs)))
+
+        node = self._nodes[head]
+        first, *others = node.operands
+        if node.op != Op.CARRY and family_of(node.op) is Family.ELEMENTWISE:
+            first, others = head, []
+        expression = value(first)
+        operands = (*inputs, *others)
+        types = tuple(self._operands[index] for index in operands)
+        return Site(Signature(node.op, types, node.type, node.number, expression), operands)
 
 
-def _suits(node: Node, add: Node, graph: Graph) -> bool:
-    shapes = [graph.nodes[operand].type.shape for operand in add.operands]
-    if add.op != Op.ADD or node.type.shape not in shapes:
-        return False
-    if node.op == Op.LAYER_NORM:
-        return shapes[0] == shapes[1]
-    return any(is_row_of(shape, node.type.shape) for shape in shapes)
+def _as_operands(graph: Graph) -> list[Operand]:
+    """Each node as an operator that reads it sees it."""
+    operands: list[Operand] = []
+    for node in graph.nodes:
+        source = operands[node.operands[0]] if node.operands else Operand(node.type, node.op)
+        kept_by_host = not node.operands or node.op in VIEW_OPS | {Op.EACH}
+        if kept_by_host or (node.op == Op.CACHED and source.origin == Op.WEIGHT):
+            operands.append(Operand(node.type, source.origin, source.stepped or node.op == Op.EACH))
+        else:
+            operands.append(Operand(node.type, Op.ARGUMENT))
+    return operands

@@ -9,11 +9,13 @@ from typing import Any
 from ipubuild.ir.graph import Node
 from ipubuild.planner.convert.strategy import STRATEGIES
 from ipubuild.planner.domain import Pins
-from ipubuild.planner.ops.families import Plan, plan_type
+from ipubuild.planner.ops.families import GENERATORS, Plan
 from ipubuild.planner.ops.gemm_plan import FLAT, Grid, Memory, Orientation, Owners
+from ipubuild.planner.signature import family_of
 
 _COUNT = "([1-9][0-9]{0,8})"
 _ROUTE = re.compile("route_([0-9])")
+_OLDER_NAMES = {"fuse_add": "fuse_inputs"}
 _EXAMPLE = '"4x92x4/4x1 std stage=2"'
 
 
@@ -49,7 +51,8 @@ def spell_decisions(plan: Plan, strategies: dict[int, str]) -> dict[str, str | i
 
 def parse_decision(node: Node, name: Any, value: Any) -> tuple[str | int, Any]:
     """A plan's field and its value, or an operand and its strategy. Raises ValueError with the reason."""
-    fields = typing.get_type_hints(plan_type(node.op))
+    fields = typing.get_type_hints(GENERATORS[family_of(node.op)].plan_type)
+    name = _OLDER_NAMES.get(name, name)
     if route := _ROUTE.fullmatch(str(name)):
         return int(route[1]), _one_of(value, list(STRATEGIES))
     if name not in fields:

@@ -75,11 +75,11 @@ def test_code_saved_after_its_fingerprint_was_taken_does_not_run(checkout):
     script = """
 from pathlib import Path
 from ipubuild.engine.code.fingerprint import fingerprint_of_module
-fingerprint_of_module("ipubuild.kernels.prices")
-with Path("ipubuild/kernels/prices.py").open("a") as file:
+fingerprint_of_module("ipubuild.target.control")
+with Path("ipubuild/target/control.py").open("a") as file:
     file.write("PHASE_OVERHEAD += 1")
-from ipubuild.kernels.prices import PHASE_OVERHEAD
+from ipubuild.target.control import PHASE_OVERHEAD
 print(PHASE_OVERHEAD)
 """
     assert checkout.python("-c", script).out == "260\n"
-    assert checkout.python("-c", "import ipubuild.kernels.prices as it; print(it.PHASE_OVERHEAD)").out == "261\n"
+    assert checkout.python("-c", "import ipubuild.target.control as it; print(it.PHASE_OVERHEAD)").out == "261\n"

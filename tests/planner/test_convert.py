@@ -7,13 +7,16 @@ from ipubuild.ir.layout.layout import Axis, Cut, Layout, Sharing, resolve
 from ipubuild.ir.layout.order import Form, Order
 from ipubuild.ir.layout.spread import spread
 from ipubuild.ir.views import Motion, Move, View
+from ipubuild.planner.convert.copies import calls_before
 from ipubuild.planner.convert.strategy import Conversion, Route, Strategy, choose, is_alias
 from ipubuild.planner.convert.transfers import plan_transfers
+from ipubuild.target.chip import Target
 from ipubuild.target.fabric import MAX_ITEMS
 from ipubuild.target.precision import Precision
 
 F16, FP8 = Precision.F16, Precision.FP8
 LEFT, RIGHT = Order(Form.AMP_LEFT, 16), Order(Form.AMP_RIGHT, 16)
+CHIP = Target(64)
 
 
 def whole(shape, order, group, sharing=Sharing.COPIES, tiles=64, grains=(1, 16)):
@@ -43,8 +46,8 @@ def test_adjacent_runs_merge():
 def test_only_whole_pairs_of_partners_are_paired(group, paired):
     target = whole((400, 64), LEFT, group)
     conversion = Conversion(target.shared_as(Sharing.SLICES), View(target.shape), target, F16)
-    assert choose(conversion, pairing=True) == Strategy(Route.DIRECT, paired)
-    assert choose(conversion, pairing=False) == Strategy(Route.DIRECT)
+    assert choose(conversion, CHIP, pairing=True) == Strategy(Route.DIRECT, paired)
+    assert choose(conversion, CHIP, pairing=False) == Strategy(Route.DIRECT)
 
 
 def test_a_loopback_that_no_timing_encodes_is_split():
@@ -57,12 +60,14 @@ def test_a_loopback_that_no_timing_encodes_is_split():
 
 def test_small_pieces_for_many_tiles_go_through_relays():
     source, target = spread((128, 256), Order(), 64), whole((128, 256), LEFT, Cut(64, 1))
-    assert choose(Conversion(source, View(source.shape), target, F16), pairing=True) == Strategy(Route.RELAYED, True)
+    assert choose(Conversion(source, View(source.shape), target, F16), CHIP, pairing=True) == Strategy(
+        Route.RELAYED, True
+    )
 
 
 def test_a_transposition_is_done_once_by_the_packing_kernel():
     source, target = spread((128, 64), LEFT, 64), whole((128, 64), RIGHT, Cut(8, 1), grains=(16, 16))
-    assert choose(Conversion(source, View(source.shape), target, F16), pairing=False).route is Route.PACKED
+    assert choose(Conversion(source, View(source.shape), target, F16), CHIP, pairing=False).route is Route.PACKED
 
 
 def test_fp8_panels_travel_at_their_own_width():
@@ -89,7 +94,7 @@ def test_padding_that_no_transfer_writes_is_cleared():
     source, target = by_rows((8, 20), 4), whole((8, 20), LEFT, Cut(2, 1), tiles=8)
     plan = plan_transfers(Hop(source, View(source.shape), target, F16))
     written = np.zeros(8 * 32 * 2, bool)
-    (fill,) = plan.before
+    (fill,) = calls_before(plan, F16, CHIP)
     assert (fill.variant.name, fill.tile.tolist()) == ("zero_fill", [0, 1])
     for start, size in [*zip(*plan.messages[3:], strict=True), (fill.operands[0, 0], fill.arguments[0, 0])]:
         written[start : start + size] = True
@@ -100,4 +105,6 @@ def test_pieces_that_stay_on_their_tile_become_one_strided_copy():
     source, target = (whole((60, 16 * it), Order(), Cut(1), grains=(1, 4)) for it in (2, 1))
     plan = plan_transfers(Hop(source, View(source.shape).then(Move(Motion.SLICE, target.shape, (0, 16))), target, F16))
     assert not len(plan.items)
-    assert [(it.variant.name, it.arguments.tolist()) for it in plan.before] == [("copy_strided64", [[60, 32, 32, 64]])]
+    assert [(it.variant.name, it.arguments.tolist()) for it in calls_before(plan, F16, CHIP)] == [
+        ("copy_strided64", [[60, 32, 32, 64]])
+    ]

@@ -7,11 +7,13 @@ import ipubuild
 from ipubuild import GraphBuilder, InputError, Random
 from ipubuild.ir.graph import Op, TensorType
 from ipubuild.ir.layout.layout import Sharing
-from ipubuild.planner.domain import IllegalPlanError, Operand, SearchDomain, Signature
+from ipubuild.planner.domain import IllegalPlanError, SearchDomain
 from ipubuild.planner.notation import spell_decisions
 from ipubuild.planner.ops.gemm_bounds import bounds_of
 from ipubuild.planner.ops.gemm_plan import FLAT, GemmPlan, Grid, Memory, Orientation, Owners, problem_of, require_legal
-from ipubuild.planner.search.candidates import offer_plans
+from ipubuild.planner.search.candidates import candidates
+from ipubuild.planner.signature import Operand, Signature
+from ipubuild.target.chip import Target
 from ipubuild.target.precision import Precision
 
 TILES = 31
@@ -53,13 +55,13 @@ def test_the_bound_is_never_above_the_price(seed):
     rng = random.Random(seed)
     signature, domain = (
         random_signature(rng, [Op.INPUT, Op.WEIGHT, Op.ARGUMENT]),
-        SearchDomain(TILES, None, seed % 2 == 0),
+        SearchDomain(Target(TILES), None, seed % 2 == 0),
     )
     plan = random_plan(rng, signature, domain)
-    (offer,) = offer_plans(signature, domain, vars(plan), 0)
+    (candidate,) = candidates(signature, domain, vars(plan), 0)
     bounds = bounds_of(plan, np.array([[*plan.grid, plan.batch]]), problem_of(signature, plan.orientation), domain)
-    assert offer.plan == plan
-    assert 0 < bounds.cycles[0] <= offer.metrics.cycles
+    assert candidate.plan == plan
+    assert 0 < bounds.cost.cycles[0] <= candidate.cost.cycles
 
 
 @pytest.mark.parametrize("seed", range(25))
@@ -71,7 +73,7 @@ def test_any_legal_plan_computes_the_product(seed, tmp_path):
     graph.output(
         "y", graph.gemm(x, graph.weight("w", Random(right[-2] ** -0.5), precision, right, scale=scale), "product")
     )
-    decisions = spell_decisions(random_plan(rng, signature, SearchDomain(TILES)), {})
+    decisions = spell_decisions(random_plan(rng, signature, SearchDomain(Target(TILES))), {})
     lines = "".join(f"    {name}: {value}\n" for name, value in decisions.items())
     (tmp_path / "plan.yaml").write_text(f"format: 1\noperators:\n  product:\n{lines}")
     package = ipubuild.compile(graph.finish(), TILES, plan=tmp_path / "plan.yaml", settings={"schedule.effort": "fast"})

@@ -12,4 +12,4 @@ def tamper(path, change):
 
 
 def batches(contents, kernel):
-    return [it for code_step in contents.calls for it in code_step.batches if it.calls.variant.name.startswith(kernel)]
+    return [it for code_step in contents.calls for it in code_step.batches if it.calls.variant.label.startswith(kernel)]

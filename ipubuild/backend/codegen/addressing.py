@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ipubuild.backend.place.placement import Placement
 from ipubuild.engine.encoding import Ref, refer
 from ipubuild.engine.step import step
 from ipubuild.ir.phase import Phase
+from ipubuild.ir.placement import Placement
 from ipubuild.ir.program import Program, ProgramStep, Send
 from ipubuild.support.arrays import Array, Ints, boundaries
 

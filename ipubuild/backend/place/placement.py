@@ -1,44 +1,16 @@
 """Placement: an address on every tile for every buffer, and room for the rows."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
-
 import numpy as np
 
 from ipubuild.backend.place.fit import fit
 from ipubuild.backend.place.holes import APART, BETTER_APART, DISJOINT, UNPLACED, Tile
 from ipubuild.engine.encoding import Ref, refer
 from ipubuild.engine.step import step
-from ipubuild.ir.buffers import Crowding, crowdings, row_room
+from ipubuild.ir.buffers import crowdings, row_room
+from ipubuild.ir.placement import LongRows, Misfit, Placement, Stuck
 from ipubuild.ir.program import Demands
 from ipubuild.support.arrays import Ints
 from ipubuild.target import memory
-
-
-@dataclass(frozen=True)
-class Placement:
-    address: Ints
-    """By buffer and tile; 0 where the buffer is empty."""
-    row_room_bytes: Ints
-    """By tile. The room ends where the code starts."""
-
-
-class Stuck(NamedTuple):
-    """The search ran out of budget. That does not prove that no placement exists."""
-
-    tile: int
-    node: int
-    label: str
-    size_bytes: int
-    largest_hole_bytes: int
-
-
-class LongRows(NamedTuple):
-    tile: int
-    size_bytes: int
-
-
-Misfit = Crowding | Stuck | LongRows
 
 
 @step(layer="place")

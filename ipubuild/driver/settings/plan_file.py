@@ -1,21 +1,30 @@
 """Plan files: every decision of a build as YAML, to read, to edit and to replay."""
 
+import re
 from pathlib import Path
 
 from ipubuild.driver.settings.yaml_file import YamlFile, read_yaml, scalar_text
 from ipubuild.ir.graph import Graph, Names
 from ipubuild.ir.package.contents import Notes
-from ipubuild.planner.domain import Restrictions, signatures
+from ipubuild.planner.domain import Restrictions
 from ipubuild.planner.notation import parse_decision
+from ipubuild.planner.signature import planned_nodes
 from ipubuild.support.errors import InputError, suggestion
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _HEADER = f"""\
 # Replay this with `ipubuild build MODEL --plan FILE`. Decisions that you delete are searched again.
 format: {FORMAT_VERSION}
 operators:
 """
+
+_LOWERED_OTHERWISE = re.compile(
+    r"(add|subtract|multiply|divide|relu|tanh|erf|sqrt|cast|softmax|layer_norm)\(.*|gemm\(.*x1]"
+)
+"""Format 1 spelt concatenations, scalars, sums and odd norms as these. Where one is gone, its entry is passed over."""
+_TYPES = re.compile(r"^\w+|f(?:32|16|p8\(-?\d+\))\[\w+]")
+"""What `computes` says apart from names, which differ where an operand was one of those."""
 
 
 def plan_text(graph: Graph, names: Names, notes: Notes) -> str:
@@ -32,19 +41,25 @@ def read_plan(path: Path, graph: Graph, names: Names) -> tuple[Restrictions, dic
     """The decisions that the file holds, and where it holds each operator's."""
     file = read_yaml(path)
     operators = _operators(file)
-    nodes = {names.nodes[node]: node for node in signatures(graph)}
+    nodes = {names.nodes[node]: node for node in planned_nodes(graph)}
     restrictions, places = Restrictions(), {}
     for name, entry in operators.items():
         place, entry = file.place(("operators", name)), entry or {}
         if not isinstance(entry, dict):
             raise InputError(f"{place}: {name} must hold `decision: value` lines")
+        stated = entry.pop("computes", None)
+        computes = _describe(graph, names, nodes[name]) if name in nodes else None
+        if file.data["format"] == 1 and stated and stated != computes:
+            if _LOWERED_OTHERWISE.fullmatch(str(stated)):
+                continue
+            stated = computes if _TYPES.findall(str(stated)) == _TYPES.findall(computes or "") else stated
         if name not in nodes:
             raise InputError(
                 f"{place}: the plan is for another graph: this one has no operator {name}; {suggestion(name, nodes)}"
             )
         node = nodes[name]
-        places[node], computes = place, _describe(graph, names, node)
-        if (stated := entry.pop("computes", computes)) != computes:
+        places[node] = place
+        if stated not in (None, computes):
             raise InputError(
                 f"{place}: the plan is for another graph: its {name} is {stated}, but here {name} is {computes}; "
                 "build without --plan, or delete that operator from the file"
@@ -66,10 +81,10 @@ def _operators(file: YamlFile) -> dict[str, object]:
         raise InputError(
             f"{file.place([key])}: {key} is no part of a plan file; {suggestion(key, ['format', 'operators'])}"
         )
-    if file.data.get("format") != FORMAT_VERSION:
+    if file.data.get("format") not in range(1, FORMAT_VERSION + 1):
         raise InputError(
             f"{file.place(['format'])}: the format is {file.data.get('format')}, but this ipubuild reads "
-            f"{FORMAT_VERSION}; give a plan.yaml that `build` wrote, or upgrade ipubuild"
+            f"1 to {FORMAT_VERSION}; give a plan.yaml that `build` wrote, or upgrade ipubuild"
         )
     operators = file.data.get("operators") or {}
     if not isinstance(operators, dict):

@@ -8,9 +8,10 @@ from ipubuild.driver.settings.plan_file import read_plan
 from ipubuild.engine.encoding import decode
 from ipubuild.frontend.catalog import recipe
 from ipubuild.ir.graph import Graph, Names, Op
-from ipubuild.planner.domain import IllegalPlanError, Restrictions, SearchDomain, signatures
+from ipubuild.planner.domain import IllegalPlanError, Restrictions, SearchDomain
 from ipubuild.planner.notation import parse_forced
 from ipubuild.support.errors import InputError, suggestion
+from ipubuild.target.chip import Target
 
 
 @dataclass(frozen=True)
@@ -25,15 +26,19 @@ class Request:
     """In place of `search.finalists`. 0 means every program that the search priced."""
 
     @property
+    def target(self) -> Target:
+        return Target(self.tiles, self.settings.params.target.prices)
+
+    @property
     def domain(self) -> SearchDomain:
         search = self.settings.params.search
-        return SearchDomain(self.tiles, search.weight_copies, search.pairing, search.attention)
+        return SearchDomain(self.target, search.weight_copies, search.pairing, search.attention)
 
     def restrictions(self, graph: Graph, names: Names) -> tuple[Restrictions, dict[int, str]]:
         """The user's own decisions, and where each operator's were given. Diagnostics overrule a plan file."""
         fixed, places = read_plan(self.plan_file, graph, names) if self.plan_file else (Restrictions(), {})
         diagnostics = self.settings.params.diagnostics
-        gemms = {names.nodes[node]: node for node, it in signatures(graph).items() if it.op == Op.GEMM}
+        gemms = {names.nodes[index]: index for index, node in enumerate(graph.nodes) if node.op == Op.GEMM}
         if model := self.settings.models.get(self.name):
             for setting, name in ((key, name) for key in ("precisions", "scales") for name in getattr(model, key)):
                 self._require_gemm(name, gemms, ("models", self.name, setting, name))

@@ -17,6 +17,7 @@ from pydantic import (
 from ipubuild.backend.schedule.effort import Effort
 from ipubuild.ir.rules import MAX_ELEMENTS, MAX_ITERATIONS
 from ipubuild.planner.notation import parse_forced
+from ipubuild.target.chip import PriceList
 from ipubuild.target.precision import FP8_SCALES
 from ipubuild.target.topology import MAX_TILES
 
@@ -152,6 +153,10 @@ def kind_of(settings: Any) -> Any:
     return _word(settings.get("kind", "onnx" if "file" in settings else None)) if isinstance(settings, dict) else None
 
 
+class TargetSettings(Section):
+    prices: Annotated[PriceList, Word, Field(description="own or peer")] = "own"
+
+
 class SearchSettings(Section):
     weight_copies: Annotated[Count | None, Field(description="a whole number from 1 up, or null for no limit")] = None
     pairing: Switch = True
@@ -184,6 +189,7 @@ class DiagnosticsSettings(Section):
 
 class Params(Section):
     models: Annotated[dict[ModelName, Any], Field(description="each model's name its settings")] = {}
+    target: TargetSettings = Field(default_factory=TargetSettings)
     search: SearchSettings = Field(default_factory=SearchSettings)
     schedule: ScheduleSettings = Field(default_factory=ScheduleSettings)
     validation: ValidateSettings = Field(default_factory=ValidateSettings, alias="validate")

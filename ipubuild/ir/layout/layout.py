@@ -43,7 +43,7 @@ class Sharing(enum.StrEnum):
 
 
 class Layout(NamedTuple):
-    """A tile holds at most one shard of a layout. Padding always holds zeros."""
+    """A tile holds at most one shard of a layout."""
 
     tile_count: int
     axes: tuple[Axis, ...]
@@ -90,6 +90,10 @@ class ResolvedLayout:
     @property
     def padded_shape(self) -> Shape:
         return tuple(round_up(n, axis.grain) for n, axis in zip(self.shape, self.layout.axes, strict=True))
+
+    @property
+    def is_padded(self) -> bool:
+        return self.padded_shape != self.shape
 
     @property
     def grid(self) -> Shape:

@@ -12,6 +12,9 @@ import numpy as np
 
 from ipubuild.support.arrays import Ints
 
+ROW_GRAIN = 4
+"""Row-major rows are padded to this many elements, so that each is whole words for the fabric."""
+
 
 class Digit(NamedTuple):
     """The value `coordinate // unit % radix`. An axis's top digit has radix 0: it takes all that is left."""

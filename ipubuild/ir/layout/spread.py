@@ -7,12 +7,9 @@ from collections.abc import Callable
 import numpy as np
 
 from ipubuild.ir.layout.layout import Axis, Cut, Layout, ResolvedLayout, resolve
-from ipubuild.ir.layout.order import Form, Order
+from ipubuild.ir.layout.order import ROW_GRAIN, Form, Order
 from ipubuild.ir.views import Shape
 from ipubuild.support.arrays import Ints, ceil_div
-
-ROW_GRAIN = 4
-"""Row-major rows are padded to this many elements, so that each is whole words for the fabric."""
 
 
 def as_matrix(shape: Shape) -> Shape:

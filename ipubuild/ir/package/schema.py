@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from ipubuild.ir import calls, cycles, front, graph, kernels, model, outline, phase, rows, score, views
+from ipubuild.ir import calls, cycles, expression, front, graph, kernels, model, outline, phase, rows, score, views
 from ipubuild.ir.data import Random
 from ipubuild.ir.layout import order
 from ipubuild.ir.package import contents
@@ -53,7 +53,8 @@ RECORDS: dict[type, str] = {
     outline.Cadence: "loop iterations first_call_only",
     contents.Batch: "node calls stride_bytes activity",
     calls.Calls: "variant tile arguments operands table",
-    kernels.Variant: "name precision result scale epsilon",
+    kernels.Variant: "name precision result scale epsilon expression operator vectors",
+    expression.Expression: "function arguments number",
     # Exchanges.
     contents.Owner: "node transfers",
     phase.Phase: "tile_count source_tile source_address words paired destination_first destination_tile "

@@ -59,7 +59,44 @@ def _code_step(step: Plain, tasks: list[Plain]) -> Plain:
         name = batch["calls"]["variant"]["name"]
         return "matrix" if name.startswith("gemm") else "kernel" if (batch["node"], name) in planned else "copy"
 
-    return step | {"batches": tuple(batch | {"activity": activity(batch)} for batch in step["batches"])}
+    return step | {
+        "batches": tuple(
+            batch | {"activity": activity(batch), "calls": _calls(batch["calls"])} for batch in step["batches"]
+        )
+    }
+
+
+def _apply(function: str, *arguments: Plain, number: float = 0) -> Plain:
+    return {"function": function, "arguments": arguments, "number": number}
+
+
+_X, _Y, _ROW = _apply("operand"), _apply("operand", number=1), _apply("row", number=1)
+_ZERO = _apply("constant", number=0.0)
+_KERNELS = {
+    **{name: ("elementwise", _apply(name, _X)) for name in ("gelu", "tanh", "erf", "sqrt")},
+    **{name: ("elementwise", _apply(name, _X, _Y)) for name in ("add", "subtract", "multiply", "mask")},
+    "cast": ("elementwise", _X),
+    "relu": ("elementwise", _apply("maximum", _X, _ZERO)),
+    "divide": ("elementwise", _apply("where", _apply("equal", _X, _ZERO), _X, _apply("divide", _X, _Y))),
+    "add_row": ("elementwise_rows", _apply("add", _X, _ROW)),
+    "multiply_row": ("elementwise_rows", _apply("multiply", _X, _ROW)),
+    "bias_gelu": ("elementwise_rows", _apply("gelu", _apply("add", _X, _ROW))),
+    "layernorm": ("rowwise", _X),
+    "add_layernorm": ("rowwise", _apply("add", _X, _Y)),
+    "layernorm_moments": ("row_moments", _X),
+    "layernorm_apply": ("row_apply", _X),
+}
+"""Version 1 had a kernel for each of these expressions. Its division kept zeros, for the sake of padding."""
+
+
+def _calls(calls: Plain) -> Plain:
+    old_name, arguments = calls["variant"]["name"], calls["arguments"]
+    name, expression = _KERNELS.get(old_name, (old_name, _X))
+    variant = calls["variant"] | {"name": name, "expression": expression, "operator": "", "vectors": 0}
+    if "layernorm" in old_name:  # Its rows had no padding, so their stride is their width.
+        variant |= {"operator": "layer_norm", "vectors": 2}
+        arguments = np.column_stack((arguments, arguments[:, 1]))
+    return calls | {"variant": variant, "arguments": arguments}
 
 
 def _phase(stepped: Plain, iterations: int) -> Plain:

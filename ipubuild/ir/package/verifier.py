@@ -219,6 +219,8 @@ def _calls(batch: Batch, iterations: int, tile_count: int, place: str) -> None:
     _require(abs(calls.variant.scale) <= 32 and calls.variant.epsilon >= 0, f"{place}: a constant is out of range")
     _require(calls.variant.name in KERNELS, f"{place}: there is no such kernel")
     kernel, count = calls.variant.kernel, calls.tile.size
+    inputs = [leaf.number for leaf in calls.variant.expression.inputs]
+    _require(inputs == list(range(len(inputs))) and 0 <= calls.variant.vectors <= 8, f"{place}: bad operands")
     _require(
         kernel.takes(calls.variant), f"{place}: it has no {calls.variant.precision} to {calls.variant.result} form"
     )
@@ -234,7 +236,7 @@ def _calls(batch: Batch, iterations: int, tile_count: int, place: str) -> None:
         regular = strides.shape == calls.operands.shape and strides.dtype == np.int32
         _require(regular and _within(strides, 0, _SRAM_BYTES // iterations), f"{place}: a stride is out of range")
         _in_sram(batch.during(iterations - 1).operands, calls.operand_bytes, place)
-    if calls.variant.name == "rearrange":
+    if calls.variant.name in ("rearrange", "insert"):
         _rearrangement(calls, place)
 
 

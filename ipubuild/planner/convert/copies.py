@@ -4,14 +4,22 @@ import numpy as np
 
 from ipubuild.ir.calls import Calls, make_calls
 from ipubuild.ir.kernels import Variant
+from ipubuild.ir.transfers import Pieces, TransferPlan
 from ipubuild.kernels import prices
-from ipubuild.planner.convert.pieces import Pieces
 from ipubuild.support.arrays import Bools, Ints, ragged
+from ipubuild.target.chip import Target
 from ipubuild.target.precision import Precision
 
 
-def copy_calls(pieces: Pieces, precision: Precision) -> list[Calls]:
-    """The operands of each call are the target buffer, then the source buffer."""
+def calls_before(plan: TransferPlan, precision: Precision, target: Target) -> list[Calls]:
+    """What runs before the plan's exchange. The operands are the landing buffer, then the source."""
+    return [*plan.fills, *_copy_calls(plan.copies, precision, target)]
+
+
+def _copy_calls(pieces: Pieces, precision: Precision, target: Target) -> list[Calls]:
+    def price(name: str, *arguments: Ints) -> Ints:
+        return prices.cycles(target, Variant(name, precision, precision), *arguments)
+
     if not len(pieces.holder):
         return []
     opens = _progressions(pieces)
@@ -21,17 +29,18 @@ def copy_calls(pieces: Pieces, precision: Precision) -> list[Calls]:
     target_stride = np.where(rows > 1, second.target_offset - head.target_offset, head.size_bytes)
     source_stride = second.source_offset - head.source_offset
     wide = (head.source_offset | head.target_offset | head.size_bytes | target_stride | source_stride) % 8 == 0
-    together = prices.strided_copy(rows, head.size_bytes // np.where(wide, 8, 4))
-    by_workers = wide & (prices.copy(head.size_bytes) < prices.supervisor_copy(head.size_bytes))
-    singly = np.where(by_workers, prices.copy(head.size_bytes), prices.supervisor_copy(head.size_bytes))
-    strided = together < rows * singly
+    shape = rows, head.size_bytes, target_stride, source_stride
+    together = np.where(wide, price("copy_strided64", *shape), price("copy_strided32", *shape))
+    workers, supervisor = price("copy", head.size_bytes), price("copy_supervisor", head.size_bytes)
+    by_workers = wide & (workers < supervisor)
+    strided = together < rows * np.where(by_workers, workers, supervisor)
 
     def calls(name: str, of: Pieces, chosen: Bools, *arguments: Ints) -> Calls:
         operands = of.target_offset[chosen], of.source_offset[chosen]
         variant = Variant(name, precision, precision)
         return make_calls(variant, of.source_tile[chosen], tuple(it[chosen] for it in arguments), operands)
 
-    shape, progression = (rows, head.size_bytes, target_stride, source_stride), ragged(rows)[0]
+    progression, _ = ragged(rows)
     batches = [
         calls("copy_strided64", head, strided & wide, *shape),
         calls("copy_strided32", head, strided & ~wide, *shape),

@@ -24,7 +24,7 @@ class Geometry(NamedTuple):
 
 
 @functools.lru_cache(maxsize=16)
-def geometry_of(source: ResolvedLayout, view: View, target: ResolvedLayout) -> Geometry:
+def geometry_of(source: ResolvedLayout, view: View, target: ResolvedLayout, zero_padded: bool) -> Geometry:
     boxes = patches_of(view)
     for axis, partition in enumerate(target.partitions):
         boxes = _cut(boxes, axis, boxes.origin[:, axis], partition)
@@ -35,8 +35,8 @@ def geometry_of(source: ResolvedLayout, view: View, target: ResolvedLayout) -> G
     of = _side(source, boxes.base_origin, boxes.base_axes)
     extent = boxes.extent.copy()
     for axis, stored in enumerate(boxes.base_axes):
-        if stored is not None:
-            # Padding is zero on both sides, so taking it along is harmless and keeps runs whole.
+        if stored is not None and zero_padded:
+            # Taking zero padding along is harmless, and keeps runs whole.
             end, stored_end = (it + extent[:, axis] for it in (boxes.origin[:, axis], boxes.base_origin[:, stored]))
             padding = min(
                 target.padded_shape[axis] - target.shape[axis], source.padded_shape[stored] - source.shape[stored]

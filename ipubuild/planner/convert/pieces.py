@@ -7,25 +7,12 @@ import numpy as np
 from ipubuild.ir.hop import Hop, Partials, Pick
 from ipubuild.ir.layout.layout import ResolvedLayout, Sharing
 from ipubuild.ir.layout.traversal import Runs, merged
+from ipubuild.ir.transfers import Pieces
 from ipubuild.planner.convert.geometry import SOURCE, TARGET, Geometry
 from ipubuild.support.arrays import Ints, boundaries, ragged
 
 _BLOCK_BITS = 32
 """A position is a block's number above an offset in that block, so runs of different blocks never adjoin."""
-
-
-class Pieces(NamedTuple):
-    """In order of holder and target offset. Offsets are bytes into the tiles' buffers."""
-
-    source_tile: Ints
-    source_offset: Ints
-    holder: Ints
-    """A row of the receivers' table."""
-    target_offset: Ints
-    size_bytes: Ints
-
-    def take(self, rows: Ints) -> "Pieces":
-        return Pieces(*(column[rows] for column in self))
 
 
 class Holders(NamedTuple):

@@ -1,23 +1,28 @@
 """Getting a value into the layout that an operator wants: by the host's hand, by an alias, or by a conversion."""
 
+import dataclasses
+import math
 from collections import Counter
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ipubuild.ir import views
 from ipubuild.ir.buffers import Role
-from ipubuild.ir.graph import VIEW_OPS, Graph, Op
+from ipubuild.ir.graph import SOURCE_OPS, VIEW_OPS, Graph, Op
 from ipubuild.ir.layout.layout import SLICE_GRAIN, ResolvedLayout, Sharing, resolve
 from ipubuild.ir.layout.order import Order
-from ipubuild.ir.layout.spread import as_matrix, spread
+from ipubuild.ir.layout.patches import patches_of
+from ipubuild.ir.layout.spread import as_matrix, spread, subdivided
 from ipubuild.ir.outline import Binding
 from ipubuild.ir.stages import Fetch, Storage
-from ipubuild.ir.views import Motion, View
-from ipubuild.planner.convert.strategy import STRATEGIES, Conversion, choose, hops_of, is_alias
+from ipubuild.ir.views import Motion, Move, View
+from ipubuild.planner.convert.strategy import STRATEGIES, Conversion, choose, hops_of, is_alias, single_hop
 from ipubuild.planner.domain import IllegalPlanError, Restrictions, SearchDomain
 from ipubuild.planner.lower.sequencer import Sequencer
+from ipubuild.target.precision import Precision
 
-_TURN_PER_NODE = 37
-"""How many tiles further on each node's row is stored. It exceeds the slices of any usual row."""
+_TURN_PER_ROW = 37
+"""How many tiles further on each weight row is stored than the one before. It exceeds the slices of any usual row."""
 
 
 class Stored(NamedTuple):
@@ -26,6 +31,7 @@ class Stored(NamedTuple):
     layout: ResolvedLayout
     view: View
     buffer: int
+    zero_padded: bool = True
 
 
 class Hosted(NamedTuple):
@@ -36,27 +42,50 @@ class Hosted(NamedTuple):
     view: View
 
 
-Located = Stored | Hosted
+class Joined(NamedTuple):
+    """A view of a concatenation, which is not stored until a consumer needs it."""
+
+    parts: tuple[tuple["Located", Move], ...]
+    """Each with the pad that puts it in its place."""
+    view: View
+    precision: Precision
 
 
-def shared_sources(graph: Graph) -> set[int]:
+Located = Stored | Hosted | Joined
+
+
+class Sources(NamedTuple):
+    """What fetching needs to know of a whole graph."""
+
+    shared: set[int]
     """The nodes that more than one operator reads, through whatever views."""
-    needed, root = graph.needed_for(graph.outputs), list(range(len(graph.nodes)))
-    readers = Counter([*graph.outputs, *(it for index in needed for it in graph.nodes[index].operands)])
-    for index in needed:
-        if graph.nodes[index].op in VIEW_OPS | {Op.CACHED}:
-            root[index] = root[graph.nodes[index].operands[0]]
-    return {root[index] for index in needed if readers[index] > 1}
+    turns: dict[int, int]
+    """For each of the host's rows, the tile of its group that has its first slice."""
+
+    @classmethod
+    def of(cls, graph: Graph) -> "Sources":
+        nodes, root = graph.nodes, list(range(len(graph.nodes)))
+        readers = Counter([*graph.outputs, *(source for node in nodes for source in node.operands)])
+        for index, node in enumerate(nodes):
+            if node.op in VIEW_OPS | {Op.CACHED}:
+                root[index] = root[node.operands[0]]
+        rows = [
+            index
+            for index, node in enumerate(nodes)
+            if node.op in SOURCE_OPS | {Op.EACH} and math.prod(node.type.shape[:-1]) == 1
+        ]
+        turns = {index: rank * _TURN_PER_ROW for rank, index in enumerate(rows)}
+        return cls({root[index] for index, count in readers.items() if count > 1}, turns)
 
 
 class Fetcher:
     def __init__(
-        self, graph: Graph, domain: SearchDomain, restrictions: Restrictions, shared: set[int], sequencer: Sequencer
+        self, graph: Graph, domain: SearchDomain, restrictions: Restrictions, sources: Sources, sequencer: Sequencer
     ) -> None:
-        self._graph, self._domain, self._restrictions, self._shared = graph, domain, restrictions, shared
+        self._graph, self._domain, self._restrictions, self._sources = graph, domain, restrictions, sources
         self._sequencer = sequencer
         self._homes: dict[tuple[int, View, ResolvedLayout], int] = {}
-        self._converted: dict[tuple[int, View, ResolvedLayout], int] = {}
+        self._converted: dict[tuple[Stored | Joined, ResolvedLayout], int] = {}
         self.strategies: dict[tuple[int, int], str] = {}
 
     def bindings(self) -> tuple[Binding, ...]:
@@ -70,24 +99,22 @@ class Fetcher:
         node = self._graph.nodes[value.node]
         return self._graph.nodes[node.operands[0]].op if node.op == Op.EACH else node.op
 
-    def fetch(self, node: int, fetch: Fetch, value: Located, storage: Storage) -> int:
+    def fetch(self, node: int, fetch: Fetch, value: Located, storage: Storage) -> Stored:
         """A buffer that holds the fetch's view of `value` as `storage` says."""
-        value = value._replace(view=value.view.then(*fetch.moves))
+        value, whole = value._replace(view=value.view.then(*fetch.moves)), View(storage.layout.shape)
+        must_move = self._restrictions.materialize
         if isinstance(value, Hosted):
-            must_move = self.origin(value) == Op.ARGUMENT
-            value = self._home(value, fetch)
-        else:
-            must_move = self._restrictions.materialize
-        conversion = Conversion(value.layout, value.view, storage.layout, storage.precision)
-        if not (must_move or fetch.private) and is_alias(conversion):
-            return value.buffer
+            must_move, value = self.origin(value) == Op.ARGUMENT, self._home(value, fetch)
+        if isinstance(value, Stored) and not (must_move or fetch.private):
+            tolerated = value._replace(zero_padded=value.zero_padded or fetch.any_padding)
+            if is_alias(_conversion(tolerated, storage)):
+                return Stored(storage.layout, whole, value.buffer, value.zero_padded or not storage.layout.is_padded)
         # Keeping every window for a later reader would undo what windows are for.
         if fetch.private or storage.layout.is_window:
-            return self._convert((node, fetch.operand), conversion, value.buffer, storage)
-        key = value.buffer, value.view, storage.layout
-        if key not in self._converted:
-            self._converted[key] = self._convert((node, fetch.operand), conversion, value.buffer, storage)
-        return self._converted[key]
+            return Stored(storage.layout, whole, self._convert(node, fetch.operand, value, storage))
+        if (key := (value, storage.layout)) not in self._converted:
+            self._converted[key] = self._convert(node, fetch.operand, value, storage)
+        return Stored(storage.layout, whole, self._converted[key])
 
     def anywhere(self, node: int, value: Located, *, private: bool = False) -> Stored:
         """The value in some buffer, for when no operator asks for a layout."""
@@ -95,35 +122,68 @@ class Fetcher:
             return value
         layout = self._spread(value.view.shape)
         fetch = Fetch(0, (views.reshape(layout.shape),), 0, layout, private=private)
-        buffer = self.fetch(node, fetch, value, Storage("value", layout, self._graph.nodes[node].type.precision))
-        return Stored(layout, View(layout.shape).then(views.reshape(value.view.shape)), buffer)
+        precision = (value if isinstance(value, Joined) else self._graph.nodes[value.node].type).precision
+        stored = self.fetch(node, fetch, value, Storage("value", layout, precision))
+        return stored._replace(view=stored.view.then(views.reshape(value.view.shape)))
 
-    def _convert(self, use: tuple[int, int], conversion: Conversion, buffer: int, storage: Storage) -> int:
+    def _convert(self, node: int, operand: int, value: Stored | Joined, storage: Storage) -> int:
+        if isinstance(value, Joined):
+            return self._join(node, operand, value, storage)
+        conversion, target, pairing = _conversion(value, storage), self._domain.target, self._domain.pairing
         # The later windows of an operand go the way that the first one went, if they can.
-        known = self.strategies.get(use) or self._restrictions.strategies.get(use)
-        if known and STRATEGIES[known].paired and not self._domain.pairing:
-            raise IllegalPlanError(f"route_{use[1]} is paired, but search.pairing is false; change one of them", use[0])
-        hops = hops_of(conversion, STRATEGIES[known]) if known else None
+        known = self.strategies.get((node, operand)) or self._restrictions.strategies.get((node, operand))
+        if known and STRATEGIES[known].paired and not pairing:
+            raise IllegalPlanError(f"route_{operand} is paired, but search.pairing is false; change one of them", node)
+        hops = hops_of(conversion, STRATEGIES[known], target) if known else None
         if hops is None:
-            strategy = choose(conversion, pairing=self._domain.pairing, materialize=self._restrictions.materialize)
-            known, hops = str(strategy), hops_of(conversion, strategy)
+            strategy = choose(conversion, target, pairing=pairing, materialize=self._restrictions.materialize)
+            known, hops = str(strategy), hops_of(conversion, strategy, target)
         assert hops and known
-        self.strategies.setdefault(use, known)
+        self.strategies.setdefault((node, operand), known)
+        buffer = value.buffer
         for hop in hops:
             place = storage if hop is hops[-1] else Storage(f"{storage.label} relay", hop.target, storage.precision)
-            source, buffer = buffer, self._sequencer.allocate(use[0], place)
-            self._sequencer.hop(use[0], hop, source, buffer)
+            source, buffer = buffer, self._sequencer.allocate(node, place)
+            self._sequencer.hop(node, hop, source, buffer)
         return buffer
+
+    def _join(self, node: int, operand: int, value: Joined, storage: Storage) -> int:
+        """Send each part of a concatenation to its place in one buffer. The first hop also clears the padding."""
+        parts = list(self._stored_parts(node, value))
+        hops = [single_hop(_conversion(part, storage)) for part in parts]
+        if storage.layout.layout.group.parts > 1 and (len(parts) == 1 or any(hop.staged for hop in hops)):
+            # The tiles of a group would each rearrange the same elements, so they are put together first.
+            gathered = Storage(f"{storage.label} joined", subdivided(storage.layout), storage.precision)
+            buffer = self._join(node, operand, value, gathered)
+            return self._convert(node, operand, Stored(gathered.layout, View(gathered.layout.shape), buffer), storage)
+        buffer, clears = self._sequencer.allocate(node, storage), storage.layout.is_padded
+        for part, hop in zip(parts, hops, strict=True):
+            self._sequencer.hop(node, dataclasses.replace(hop, clears=clears), part.buffer, buffer)
+            if clears and hop.staged:
+                self._sequencer.barrier()
+            clears = False
+        return buffer
+
+    def _stored_parts(self, node: int, value: Joined) -> Iterator[Stored]:
+        """Each part that the view shows, as a view of the whole's shape."""
+        for part, pad in value.parts:
+            if len(patches_of(View(part.view.shape).then(pad, *value.view.moves)).origin):
+                if isinstance(part, Joined):
+                    yield from self._stored_parts(node, part._replace(view=part.view.then(pad, *value.view.moves)))
+                else:
+                    stored = self.anywhere(node, part)
+                    yield stored._replace(view=stored.view.then(pad, *value.view.moves))
 
     def _home(self, value: Hosted, fetch: Fetch) -> Stored:
         """Have the host write the value where the consumer wants it, unless that stores a weight too often."""
         (node, view), layout, origin = value, fetch.home, self.origin(value)
         loop = self._graph.loop_of(node) if self._graph.nodes[node].op == Op.EACH else None
         if layout.layout.slice_grain > SLICE_GRAIN:
-            layout = resolve(layout.shape, layout.layout._replace(turn=node * _TURN_PER_NODE))
-        repeats = node in self._shared or any(move.motion is Motion.BROADCAST for move in view.moves)
+            layout = resolve(layout.shape, layout.layout._replace(turn=self._sources.turns.get(node, 0)))
+        repeats = node in self._sources.shared or any(move.motion is Motion.BROADCAST for move in view.moves)
         if origin == Op.WEIGHT and repeats and (self._domain.weight_copies or loop):
-            view, layout = next((key[1:] for key in self._homes if key[0] == node), self._only_home(view, layout))
+            homes = ((known, place) for owner, known, place in self._homes if owner == node)
+            view, layout = next(homes, self._only_home(view, layout))
         if (node, view, layout) not in self._homes:
             storage = Storage("home", layout, self._graph.nodes[node].type.precision)
             role = Role.WEIGHT if origin == Op.WEIGHT else Role.INPUT
@@ -143,3 +203,7 @@ class Fetcher:
 
     def _spread(self, shape: views.Shape) -> ResolvedLayout:
         return spread(as_matrix(shape), Order(), self._domain.tile_count)
+
+
+def _conversion(value: Stored, storage: Storage) -> Conversion:
+    return Conversion(value.layout, value.view, storage.layout, storage.precision, value.zero_padded)

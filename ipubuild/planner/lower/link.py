@@ -12,10 +12,12 @@ from ipubuild.ir.calls import Activity, Calls
 from ipubuild.ir.hop import Hop
 from ipubuild.ir.outline import Outline, Part, Task
 from ipubuild.ir.program import Demands, Launch, Program, ProgramStep, Send, Separation
+from ipubuild.ir.transfers import TransferPlan
 from ipubuild.ir.work import Product
-from ipubuild.planner.convert.traffic import PHASE_ROW_BYTES, summarize
-from ipubuild.planner.convert.transfers import TransferPlan
+from ipubuild.planner.convert.copies import calls_before
+from ipubuild.planner.convert.traffic import PHASE_ROW_BYTES, estimated_row_bytes
 from ipubuild.support.arrays import Bools, Ints
+from ipubuild.target.chip import Target
 
 
 class Linked(NamedTuple):
@@ -24,14 +26,16 @@ class Linked(NamedTuple):
 
 
 @step(layer="link")
-def link(outline: Outline, expansions: tuple[tuple[Calls, ...], ...], plans: tuple[TransferPlan, ...]) -> Linked:
+def link(
+    outline: Outline, expansions: tuple[tuple[Calls, ...], ...], plans: tuple[TransferPlan, ...], target: Target
+) -> Linked:
     """`expansions` and `plans` answer `outline.works()` and `outline.hops()`, in order."""
-    program = link_program(outline, expansions, plans)
+    program = link_program(outline, expansions, plans, target)
     return Linked(refer(program), refer(Demands(outline.buffers, _separations(program), _row_bytes(program))))
 
 
 def link_program(
-    outline: Outline, expansions: tuple[tuple[Calls, ...], ...], plans: tuple[TransferPlan, ...]
+    outline: Outline, expansions: tuple[tuple[Calls, ...], ...], plans: tuple[TransferPlan, ...], target: Target
 ) -> Program:
     calls = dict(zip(itertools.chain(*outline.works()), itertools.chain(*expansions), strict=True))
     transfers = dict(zip(outline.hops(), plans, strict=True))
@@ -39,15 +43,16 @@ def link_program(
     def launches(task: Task) -> list[Launch]:
         if isinstance(task.subject, Hop):
             plan = transfers[task.subject]
-            batches, activity = plan.before if task.part is Part.BEFORE else plan.after, Activity.COPY
+            before, activity = task.part is Part.BEFORE, Activity.COPY
+            batches = tuple(calls_before(plan, task.subject.precision, target)) if before else plan.after
         else:
             batches = (calls[task.subject],)
             activity = Activity.MATRIX if isinstance(task.subject, Product) else Activity.KERNEL
         return [Launch(batch, task.buffers[: batch.operands.shape[1]], task.node, activity) for batch in batches]
 
     def send(task: Task, hop: Hop) -> Send:
-        target, source = task.buffers
-        return Send(transfers[hop], target, source, task.node)
+        landing, source = task.buffers
+        return Send(transfers[hop], landing, source, task.node)
 
     steps = tuple(
         ProgramStep(
@@ -65,7 +70,7 @@ def _row_bytes(program: Program) -> Ints:
     row_bytes = np.zeros(program.tile_count, np.int64)
     for _, sends, _ in program.steps:
         row_bytes += PHASE_ROW_BYTES * bool(sends)
-        row_bytes += sum(summarize(send.plan, program.tile_count).row_bytes for send in sends)
+        row_bytes += sum(estimated_row_bytes(send.plan, program.tile_count) for send in sends)
     return row_bytes
 
 

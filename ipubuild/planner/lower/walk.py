@@ -5,17 +5,18 @@ from collections.abc import Mapping
 import numpy as np
 
 from ipubuild.ir.buffers import Role
-from ipubuild.ir.graph import SOURCE_OPS, VIEW_OPS, Graph, Loop, Op
+from ipubuild.ir.graph import SOURCE_OPS, VIEW_OPS, Graph, Loop, Node, Op
 from ipubuild.ir.hop import Hop
 from ipubuild.ir.outline import Binding, Cadence, Outline, Result, Reuse
 from ipubuild.ir.stages import Collect, Compute, Fetch, Storage
-from ipubuild.ir.views import View
-from ipubuild.planner.domain import Restrictions, SearchDomain, signatures
-from ipubuild.planner.fusion import fusions
+from ipubuild.ir.views import Motion, Move, View
+from ipubuild.planner.domain import Restrictions, SearchDomain
+from ipubuild.planner.fusion import sites
 from ipubuild.planner.lower.assignment import assign_buffers
-from ipubuild.planner.lower.fetching import Fetcher, Hosted, Located, Stored, shared_sources
+from ipubuild.planner.lower.fetching import Fetcher, Hosted, Joined, Located, Sources, Stored
 from ipubuild.planner.lower.sequencer import Sequencer
-from ipubuild.planner.ops.families import Plan, fuses, stages_of
+from ipubuild.planner.ops.elementwise import ElementwisePlan, Resident
+from ipubuild.planner.ops.families import GENERATORS, FusingPlan, Plan
 from ipubuild.target.memory import MAX_ROW_BYTES
 
 _SLOW_TO_PRICE_ROW_BYTES = 100_000_000
@@ -27,28 +28,29 @@ class Walker:
 
     def __init__(self, graph: Graph, domain: SearchDomain, restrictions: Restrictions) -> None:
         self.graph, self.domain, self.restrictions = graph, domain, restrictions
-        self.signatures, self.fusions, self.shared = signatures(graph), fusions(graph), shared_sources(graph)
-        self.setup = graph.needed_for(it for it in graph.needed_for(graph.outputs) if graph.nodes[it].op == Op.CACHED)
+        self.sites, self.sources = sites(graph, domain.target), Sources.of(graph)
+        self.setup = graph.needed_for(index for index, node in enumerate(graph.nodes) if node.op == Op.CACHED)
         self.body = graph.needed_for(graph.outputs, stop_at=Op.CACHED)
 
     def outline(self, plans: Mapping[int, Plan]) -> Outline:
         return assign_buffers(_Walk(self, plans).draft())
 
     def absorbed(self, plans: Mapping[int, Plan]) -> dict[int, int]:
-        """The adds and casts that a neighbour's kernel does, each with that neighbour."""
-        return {
-            neighbour: index
-            for index, fusion in self.fusions.items()
-            for neighbour, fused in zip(fusion, fuses(plans[index]), strict=True)
-            if fused and neighbour is not None
-        }
+        """The operators that a neighbour's kernel does, each with that neighbour."""
+        absorbed: dict[int, int] = {}
+        for index, site in reversed(self.sites.items()):
+            if index not in absorbed and isinstance(plan := plans[index], FusingPlan):
+                absorbed |= dict.fromkeys(site.members if plan.fuse_inputs else (), index)
+                if plan.fuse_cast and site.cast is not None:
+                    absorbed[site.cast] = index
+        return absorbed
 
 
 class _Walk:
     def __init__(self, walker: Walker, plans: Mapping[int, Plan]) -> None:
         self._walker, self._graph, self._plans = walker, walker.graph, plans
-        self._sequencer = Sequencer()
-        self._fetcher = Fetcher(walker.graph, walker.domain, walker.restrictions, walker.shared, self._sequencer)
+        self._sequencer = Sequencer(walker.domain.target)
+        self._fetcher = Fetcher(walker.graph, walker.domain, walker.restrictions, walker.sources, self._sequencer)
         self._absorbed = walker.absorbed(plans)
         self._values: dict[int, Located] = {}
 
@@ -61,14 +63,14 @@ class _Walk:
                     unwalked += 1
                 else:
                     self._visit(index)
-        outputs = [] if unwalked else [self._fetcher.anywhere(it, self._values[it]) for it in self._graph.outputs]
+        outputs = [] if unwalked else [self._fetcher.anywhere(n, self._values[n]) for n in self._graph.outputs]
         self._begin(Cadence())
         return Outline(
             self._walker.domain.tile_count,
             tuple(self._sequencer.supersteps),
             tuple(self._sequencer.buffers),
             self._fetcher.bindings(),
-            tuple(Binding(position, it.view, it.layout, it.buffer) for position, it in enumerate(outputs)),
+            tuple(Binding(position, held.view, held.layout, held.buffer) for position, held in enumerate(outputs)),
             self._results(),
             self._fetcher.strategies,
             unwalked,
@@ -90,9 +92,11 @@ class _Walk:
             self._begin(cadence._replace(loop=self._graph.loops.index(loop), iterations=loop.iterations))
         if node.op in SOURCE_OPS | {Op.EACH}:
             self._values[index] = Hosted(index, View(node.type.shape))
-        elif index in self._absorbed:
+        elif index in self._absorbed or node.op == Op.SCALAR:
             if node.op == Op.CAST:
                 self._values[index] = self._values.pop(node.operands[0])
+        elif node.op == Op.CONCAT:
+            self._values[index] = self._concatenation(node)
         elif node.op in VIEW_OPS:
             operand = self._values[node.operands[0]]
             self._values[index] = operand._replace(view=operand.view.then(node.move))
@@ -104,34 +108,45 @@ class _Walk:
         else:
             self._values[index] = self._execute(index)
 
+    def _concatenation(self, node: Node) -> Joined:
+        (axis,), shape, parts, start = node.arguments, node.type.shape, [], 0
+        for part in (self._values[source] for source in node.operands):
+            parts.append((part, Move(Motion.PAD, shape, tuple(start * (n == axis) for n in range(len(shape))))))
+            start += part.view.shape[axis]
+        return Joined(tuple(parts), View(shape), node.type.precision)
+
     def _execute(self, index: int) -> Stored:
-        first, *rest = self._graph.nodes[index].operands
-        fused = self._absorbed.get(first) == index
-        operands = [self._values[it] for it in (*(self._graph.nodes[first].operands if fused else (first,)), *rest)]
-        residents = [(it.layout, it.view) if isinstance(it, Stored) else None for it in operands]
-        execution = stages_of(self._walker.signatures[index], self._plans[index], self._walker.domain, residents)
-        bound: dict[int, int] = {}
+        site, plan = self._walker.sites[index], self._plans[index]
+        joined = site.members and self._absorbed.get(site.members[0]) == index
+        operands = [self._values[source] for source in (site.joined_operands if joined else site.operands)]
+        execution = GENERATORS[site.signature.family].stages(
+            site.signature, plan, self._walker.domain, _followed(plan, operands)
+        )
+        bound: dict[int, Stored] = {}
 
         def buffer(local: int) -> int:
             if local not in bound:
-                bound[local] = self._sequencer.allocate(index, execution.buffers[local])
-            return bound[local]
-
-        def whole(local: int) -> Stored:
-            layout = execution.buffers[local].layout
-            return Stored(layout, View(layout.shape), bound[local])
+                storage = execution.buffers[local]
+                bound[local] = Stored(
+                    storage.layout, View(storage.layout.shape), self._sequencer.allocate(index, storage)
+                )
+            return bound[local].buffer
 
         for stage in execution.stages:
             match stage:
                 case Fetch():
-                    value = operands[stage.operand] if stage.source is None else whole(stage.source)
+                    value = operands[stage.operand] if stage.source is None else bound[stage.source]
                     bound[stage.into] = self._fetcher.fetch(index, stage, value, execution.buffers[stage.into])
                 case Collect():
                     self._sequencer.hop(index, stage.hop, buffer(stage.source), buffer(stage.into))
                 case Compute():
                     buffers = tuple(map(buffer, stage.buffers))
                     self._sequencer.compute(index, stage.work, buffers, tuple(map(buffer, stage.may_overwrite)))
-        result = whole(execution.result)
+                    written, *read = stage.buffers
+                    zeros = stage.keeps_zeros and all(bound[local].zero_padded for local in read)
+                    if not zeros and bound[written].layout.is_padded:
+                        bound[written] = bound[written]._replace(zero_padded=False)
+        result = bound[execution.result]
         return result._replace(view=result.view.then(*execution.result_moves))
 
     def _keep(self, index: int, value: Located) -> Located:
@@ -153,12 +168,12 @@ class _Walk:
         for index, carry in carries.items():
             value = self._values[self._graph.nodes[index].operands[1]]
             # Carried values may trade places, so none is overwritten before all have been read.
-            private = isinstance(value, Stored) and value.buffer in [it.buffer for it in carries.values()]
+            private = isinstance(value, Stored) and value.buffer in [other.buffer for other in carries.values()]
             fetch = Fetch(0, carry.view.inverse() or (), 0, carry.layout, private=private)
             storage = Storage("successor", carry.layout, self._graph.nodes[index].type.precision)
-            successors[index] = self._fetcher.fetch(index, fetch, value, storage)
+            successors[index] = self._fetcher.fetch(index, fetch, value, storage).buffer
         self._sequencer.barrier()
-        for index, (layout, _, buffer) in carries.items():
+        for index, (layout, _, buffer, _) in carries.items():
             copy = Hop(layout, View(layout.shape), layout, self._graph.nodes[index].type.precision)
             self._sequencer.hop(index, copy, successors[index], buffer)
         self._begin(Cadence(first_call_only=self._sequencer.cadence.first_call_only))
@@ -169,5 +184,14 @@ class _Walk:
             if isinstance(value, Stored):
                 computed = index in self._plans and self._graph.nodes[index].op != Op.CARRY
                 reuse = Reuse.FRESH if index in self._plans else Reuse.REFERENCE
-                results[index] = Result(*value, reuse, self._absorbed.get(index, index) if computed else None)
+                producer = self._absorbed.get(index, index) if computed else None
+                results[index] = Result(value.layout, value.view, value.buffer, reuse, producer)
         return results
+
+
+def _followed(plan: Plan, operands: list[Located]) -> Resident | None:
+    """Where the operand that an elementwise plan follows lies, if it is on the chip."""
+    for index, value in enumerate(operands):
+        if isinstance(plan, ElementwisePlan) and index == plan.followed and isinstance(value, Stored):
+            return Resident(value.layout, value.view)
+    return None

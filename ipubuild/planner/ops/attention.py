@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ipubuild.ir.graph import Op, TensorType
-from ipubuild.planner.domain import IllegalPlanError, Operand, Pins, SearchDomain, Signature
+from ipubuild.planner.domain import IllegalPlanError, Pins, SearchDomain
 from ipubuild.planner.ops.gemm import gemm_plans
 from ipubuild.planner.ops.gemm_plan import ONE_TILE, GemmPlan, Grid, Orientation
+from ipubuild.planner.signature import Operand, Signature
 from ipubuild.support.arrays import ceil_div
 from ipubuild.target.precision import Precision
 
@@ -38,11 +39,6 @@ class AttentionPlan:
 
     def gemm(self, product: str) -> GemmPlan:
         return GemmPlan(Orientation.NORMAL, *(getattr(self, f"{product}_{name}") for name in _GEMM_FIELDS))
-
-
-@dataclass(frozen=True)
-class SoftmaxPlan:
-    """A softmax on its own has nothing to decide: whole rows are spread over the tiles."""
 
 
 _GEMM_FIELDS = ("grid", "batch", "numbering")

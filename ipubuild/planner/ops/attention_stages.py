@@ -8,15 +8,17 @@ import numpy as np
 from ipubuild.ir import views
 from ipubuild.ir.kernels import F16, F32, Variant
 from ipubuild.ir.layout.layout import Axis, Cut, Layout, ResolvedLayout, Sharing, resolve
-from ipubuild.ir.layout.order import Order
-from ipubuild.ir.layout.spread import ROW_GRAIN, as_matrix, part_counts
+from ipubuild.ir.layout.order import ROW_GRAIN, Order
+from ipubuild.ir.layout.spread import part_counts
+from ipubuild.ir.operators import expression_of
 from ipubuild.ir.stages import Compute, Execution, ExecutionWriter, Storage
 from ipubuild.ir.views import Move
 from ipubuild.ir.work import Elementwise, Merge, Product, Softmax
-from ipubuild.planner.domain import Signature
+from ipubuild.planner.domain import SearchDomain
 from ipubuild.planner.ops.attention import AttentionPlan, Method, Sizes
 from ipubuild.planner.ops.gemm_plan import Factor, Orientation, problem_of
 from ipubuild.planner.ops.gemm_stages import amp_left, amp_right, write_gemm
+from ipubuild.planner.signature import Signature
 from ipubuild.support.arrays import ceil_div, round_up
 
 QUERY, KEY, VALUE, MASK, SCORES, PROBABILITIES, PRODUCT = range(7)
@@ -24,6 +26,7 @@ QUERY, KEY, VALUE, MASK, SCORES, PROBABILITIES, PRODUCT = range(7)
 KEY_BLOCK, VALUE_BLOCK = SCORES, PROBABILITIES
 
 _PANEL = F16.panel
+_MASKING = Variant("elementwise", F16, F16, expression=expression_of("mask"))
 
 
 class _Rows(NamedTuple):
@@ -69,7 +72,7 @@ class _Rows(NamedTuple):
 
 
 @functools.lru_cache(maxsize=128)
-def attention_stages(signature: Signature, plan: AttentionPlan, tile_count: int) -> Execution:
+def attention_stages(signature: Signature, plan: AttentionPlan, domain: SearchDomain, _: object) -> Execution:
     sizes, writer = Sizes.of(signature), ExecutionWriter()
     stacks = [(sizes.heads, *it.type.shape[-2:]) for it in signature.operands[:MASK]]
     moves: list[tuple[Move, ...]] = [(views.reshape(shape),) for shape in stacks]
@@ -78,17 +81,7 @@ def attention_stages(signature: Signature, plan: AttentionPlan, tile_count: int)
     moves.append((views.broadcast(scores), views.reshape((*sizes[:2], sizes.keys))))
     factors = [Factor(index, it.origin, moves[index]) for index, it in enumerate(signature.operands)]
     write = _write_materialized if plan.method is Method.MATERIALIZED else _write_blocked
-    result = write(writer, plan, _Rows.of(sizes, tile_count), factors)
-    return writer.finish(result, (views.reshape(signature.result.shape),))
-
-
-@functools.lru_cache(maxsize=128)
-def softmax_stages(signature: Signature, tile_count: int) -> Execution:
-    """Attention's own two kernels, with no product between them."""
-    (count, width), writer = as_matrix(signature.result.shape), ExecutionWriter()
-    rows = _Rows.of(Sizes(1, count, width, 1, width), tile_count)
-    scores = writer.fetch(rows.panels("scores", width), 0, (views.reshape((1, count, width)),))
-    result = _normalized(writer, rows, *_softmax(writer, rows, scores, []))
+    result = write(writer, plan, _Rows.of(sizes, domain.tile_count), factors)
     return writer.finish(result, (views.reshape(signature.result.shape),))
 
 
@@ -152,7 +145,7 @@ def _softmax(writer: ExecutionWriter, rows: _Rows, scores: int, masks: list[Fact
     for it in masks:
         mask = writer.fetch(Storage("mask", layout, F16), MASK, it.moves)
         unmasked, scores = scores, writer.buffer(Storage("masked scores", layout, F16))
-        writer.add(Compute(Elementwise(Variant("mask", F16, F16), layout, 2), (scores, unmasked, mask), (unmasked,)))
+        writer.add(Compute(Elementwise(_MASKING, layout), (scores, unmasked, mask), (unmasked,)))
     probabilities, statistics = writer.buffer(Storage("probabilities", layout, F16)), writer.buffer(rows.statistics())
     writer.add(Compute(Softmax(layout, rows.sizes.depth), (probabilities, statistics, scores), (scores,)))
     return probabilities, statistics

@@ -1,27 +1,39 @@
-"""The generator of pointwise operators, casts and carried values, and their execution stages."""
+"""The generator of elementwise operators, casts and carried values, and their execution stages."""
 
 import enum
 import functools
 import itertools
 from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from ipubuild.ir import views
+from ipubuild.ir.expression import Expression
 from ipubuild.ir.graph import Op
-from ipubuild.ir.kernels import Variant
 from ipubuild.ir.layout.layout import ResolvedLayout, Sharing
-from ipubuild.ir.layout.order import Form, Order
-from ipubuild.ir.layout.spread import ROW_GRAIN, as_matrix, spread
+from ipubuild.ir.layout.order import ROW_GRAIN, Form, Order
+from ipubuild.ir.layout.spread import as_matrix, spread
+from ipubuild.ir.operators import OPERATORS
 from ipubuild.ir.stages import Compute, Execution, ExecutionWriter, Storage
 from ipubuild.ir.views import View
-from ipubuild.ir.work import Elementwise, Rowwise
-from ipubuild.planner.domain import Pins, SearchDomain, Signature
-from ipubuild.planner.fusion import is_row_of
+from ipubuild.ir.work import Elementwise
+from ipubuild.kernels.prices import has_kernel
+from ipubuild.planner.domain import IllegalPlanError, Pins, SearchDomain
 from ipubuild.planner.ops.vectors import fetch_row, row_sharings
+from ipubuild.planner.signature import Signature
 
-Resident = tuple[ResolvedLayout, View]
-"""An operand that is on the chip: a layout, and the view of it that the operand is."""
 
-_ROW_KERNELS = {Op.ADD: "add_row", Op.MULTIPLY: "multiply_row", Op.GELU: "bias_gelu"}
+class Resident(NamedTuple):
+    """A value that is on the chip: a layout, and the view of it that the value is."""
+
+    layout: ResolvedLayout
+    view: View
+
+    @property
+    def has_plain_rows(self) -> bool:
+        folded = View(as_matrix(self.view.shape)).then(views.reshape(self.view.shape))
+        return self.layout.layout.order == Order() and self.view == folded
 
 
 class Ownership(enum.StrEnum):
@@ -35,13 +47,14 @@ class Ownership(enum.StrEnum):
 
 
 @dataclass(frozen=True)
-class PointwisePlan:
+class ElementwisePlan:
     """A cast that follows its operand comes before the next redistribution; any other, after one."""
 
     ownership: Ownership
     weights: Sharing = Sharing.SLICES
     """How the tiles that need the same part of a weight row hold it until it is used."""
-    fuse_add: bool = False
+    fuse_inputs: bool = False
+    """Whether its kernel also computes the elementwise operators before it."""
     fuse_cast: bool = False
 
     @property
@@ -49,80 +62,86 @@ class PointwisePlan:
         return {Ownership.FIRST: 0, Ownership.SECOND: 1}.get(self.ownership)
 
 
-def pointwise_plans(signature: Signature, pins: Pins) -> list[PointwisePlan]:
+def elementwise_plans(signature: Signature, domain: SearchDomain, pins: Pins, _: int) -> list[ElementwisePlan]:
     """Every plan that keeps the pinned fields. The first is the likeliest to be good."""
-    adds = (True, False) if signature.addends else (False,)
+    joins = (True, False) if signature.joined else (False,)
     casts = (False, True) if signature.cast_to else (False,)
     plans = []
-    for fuse_add, fuse_cast in itertools.product(adds, casts):
-        fused = signature.fused(add=fuse_add, cast=fuse_cast)
+    for fuse_inputs, fuse_cast in itertools.product(joins, casts):
+        fused = signature.fused(inputs=fuse_inputs, cast=fuse_cast)
         followable = [
             ownership
             for ownership, operand in zip((Ownership.FIRST, Ownership.SECOND), fused.operands, strict=False)
             if operand.origin == Op.ARGUMENT and operand.type.shape == fused.result.shape
         ]
-        row = _row_operand(fused)
+        rows = _rows(fused, domain)
         # A row is cheap to apply only to rows. Elsewhere it must be spelt out for every element.
-        on_rows = row is not None or signature.op == Op.CARRY
+        on_rows = rows or signature.op == Op.CARRY
         ownerships = [Ownership.ROWS, *followable] if on_rows else [*followable, Ownership.ROWS]
-        for ownership in [Ownership.ROWS] if fuse_add else [*ownerships, Ownership.PANELS]:
-            for weights in row_sharings(() if row is None else (fused.operands[row],)):
-                fields: Pins = {
-                    "ownership": ownership,
-                    "weights": weights,
-                    "fuse_add": fuse_add,
-                    "fuse_cast": fuse_cast,
-                }
-                plans.append(PointwisePlan(**fields | pins))
-    return list(dict.fromkeys(plans))
+        for ownership in [Ownership.ROWS] if fuse_inputs and rows else [*ownerships, Ownership.PANELS]:
+            for weights in row_sharings(tuple(fused.operands[index] for index in rows)):
+                fields = vars(ElementwisePlan(ownership, weights, fuse_inputs, fuse_cast))
+                plans.append(ElementwisePlan(**fields | pins))
+    if legal := [plan for plan in dict.fromkeys(plans) if _runs(signature, plan, domain, on_rows=True)]:
+        return legal
+    raise IllegalPlanError("no kernel does all that fuse_inputs and fuse_cast ask for; turn one of them off")
 
 
 @functools.lru_cache(maxsize=1024)
-def pointwise_stages(
-    signature: Signature, plan: PointwisePlan, domain: SearchDomain, followed: Resident | None
+def elementwise_stages(
+    signature: Signature, plan: ElementwisePlan, domain: SearchDomain, followed: Resident | None
 ) -> Execution:
-    signature = signature.fused(add=plan.fuse_add, cast=plan.fuse_cast)
-    shape, source, result_type = signature.result.shape, signature.operands[0].type, signature.result
-    layout, view = _workplace(signature, plan, domain, followed)
-    row = _row_operand(signature) if _has_plain_rows(layout, view) else None
-    writer, buffers = ExecutionWriter(), []
-    for index, operand in sorted(enumerate(signature.operands), key=lambda it: it[0] == row):
-        if index == row:
-            buffers.append(fetch_row(writer, index, operand, plan.weights, layout, domain))
-        else:
-            moves, storage = (
-                (views.broadcast(shape), *(view.inverse() or ())),
-                Storage("operand", layout, source.precision),
-            )
-            buffers.append(writer.fetch(storage, index, moves, private=signature.op == Op.CARRY))
+    layout, view = place = _workplace(signature, plan, domain, followed)
+    signature, writer = signature.fused(inputs=plan.fuse_inputs, cast=plan.fuse_cast), ExecutionWriter()
+    moves = views.broadcast(signature.result.shape), *(view.inverse() or ())
+    storage = Storage("operand", layout, signature.operands[0].type.precision)
     if signature.op == Op.CARRY:
-        return writer.finish(buffers[0], view.moves)
-    name = str(signature.op) if row is None else _ROW_KERNELS[signature.op]
-    variant = Variant(name, source.precision, result_type.precision, source.scale + result_type.scale)
-    result = writer.buffer(Storage("result", layout, result_type.precision))
-    work = (Elementwise if row is None else Rowwise)(variant, layout, len(buffers))
-    overwritable = tuple(buffers[: None if row is None else 1]) if variant.result is variant.precision else ()
-    writer.add(Compute(work, (result, *buffers), overwritable))
+        return writer.finish(writer.fetch(storage, 0, moves, private=True), view.moves)
+    rows, count = _rows(signature, domain) if place.has_plain_rows else [], len(signature.operands)
+    whole = {
+        index: writer.fetch(storage, index, moves, any_padding=True) for index in range(count) if index not in rows
+    }
+    buffers = whole | {
+        index: fetch_row(writer, index, signature.operands[index], plan.weights, layout, domain) for index in rows
+    }
+    variant = signature.variant(rows)
+    result = writer.buffer(Storage("result", layout, variant.result))
+    overwritable = tuple(whole.values()) if variant.result is variant.precision else ()
+    operands = result, *(buffers[index] for index in range(count))
+    writer.add(Compute(Elementwise(variant, layout), operands, overwritable, bool(_at_zero(variant.expression) == 0)))
     return writer.finish(result, view.moves)
 
 
-def _workplace(signature: Signature, plan: PointwisePlan, domain: SearchDomain, followed: Resident | None) -> Resident:
-    shape, needs_rows = signature.result.shape, signature.op == Op.GELU and len(signature.operands) > 1
-    if followed and followed[1].shape == shape and followed[1].inverse() is not None:
-        whole_words = followed[0].layout.axes[-1].grain % ROW_GRAIN == 0
-        if whole_words and (_has_plain_rows(*followed) or not needs_rows):
+def _rows(signature: Signature, domain: SearchDomain) -> list[int]:
+    """The inputs that the kernel takes as rows, where the others lie in plain rows."""
+    return signature.rows if has_kernel(domain.target, signature.variant(signature.rows)) else []
+
+
+def _runs(signature: Signature, plan: ElementwisePlan, domain: SearchDomain, *, on_rows: bool) -> bool:
+    """An operator on its own always has a kernel. Joined ones may not."""
+    if not ((plan.fuse_inputs and signature.joined) or (plan.fuse_cast and signature.cast_to)):
+        return True
+    fused = signature.fused(inputs=plan.fuse_inputs, cast=plan.fuse_cast)
+    return has_kernel(domain.target, fused.variant(_rows(fused, domain) if on_rows else ()))
+
+
+def _workplace(
+    signature: Signature, plan: ElementwisePlan, domain: SearchDomain, followed: Resident | None
+) -> Resident:
+    shape, needs_rows = signature.result.shape, not _runs(signature, plan, domain, on_rows=False)
+    if followed and followed.view.shape == shape and followed.view.inverse() is not None:
+        whole_words = followed.layout.layout.axes[-1].grain % ROW_GRAIN == 0
+        if whole_words and (followed.has_plain_rows or not needs_rows):
             return followed
     panels = plan.ownership is Ownership.PANELS and not needs_rows
     order = Order(Form.AMP_LEFT, signature.operands[0].type.precision.panel) if panels else Order()
     layout = spread(as_matrix(shape), order, domain.tile_count)
-    return layout, View(layout.shape).then(views.reshape(shape))
+    return Resident(layout, View(layout.shape).then(views.reshape(shape)))
 
 
-def _row_operand(signature: Signature) -> int | None:
-    rows = [index for index, it in enumerate(signature.operands) if is_row_of(it.type.shape, signature.result.shape)]
-    return rows[-1] if rows and signature.op in _ROW_KERNELS else None
-
-
-def _has_plain_rows(layout: ResolvedLayout, view: View) -> bool:
-    folded = View(as_matrix(view.shape)).then(views.reshape(view.shape))
-    return layout.layout.order == Order() and view == folded
+def _at_zero(expression: Expression) -> Any:
+    """What the expression makes of padding that holds zeros."""
+    if not expression.arguments:
+        return np.float32(0 if expression.inputs else expression.number)
+    with np.errstate(all="ignore"):
+        return np.float32(OPERATORS[expression.function].meaning(*map(_at_zero, expression.arguments)))

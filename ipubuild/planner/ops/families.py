@@ -1,66 +1,37 @@
-"""Which generator and which stages belong to each kind of operator."""
+"""Which generator plans each family of operators. `ir/operators.py` gives each operator's family."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
-from ipubuild.ir.graph import Op
+from ipubuild.ir.operators import Family
 from ipubuild.ir.stages import Execution
-from ipubuild.planner.domain import Pins, SearchDomain, Signature
-from ipubuild.planner.ops.attention import AttentionPlan, SoftmaxPlan, attention_plans
-from ipubuild.planner.ops.attention_stages import attention_stages, softmax_stages
-from ipubuild.planner.ops.elementwise import PointwisePlan, Resident, pointwise_plans, pointwise_stages
+from ipubuild.planner.domain import Pins, SearchDomain
+from ipubuild.planner.ops.attention import AttentionPlan, attention_plans
+from ipubuild.planner.ops.attention_stages import attention_stages
+from ipubuild.planner.ops.elementwise import ElementwisePlan, Resident, elementwise_plans, elementwise_stages
 from ipubuild.planner.ops.gemm import gemm_plans
 from ipubuild.planner.ops.gemm_plan import GemmPlan
 from ipubuild.planner.ops.gemm_stages import gemm_stages
-from ipubuild.planner.ops.rowwise import LayerNormPlan, layer_norm_plans, layer_norm_stages
+from ipubuild.planner.ops.rowwise import RowwisePlan, rowwise_plans, rowwise_stages
+from ipubuild.planner.signature import Signature
 
-Plan = GemmPlan | AttentionPlan | SoftmaxPlan | LayerNormPlan | PointwisePlan
+FusingPlan = RowwisePlan | ElementwisePlan
+Plan = GemmPlan | AttentionPlan | FusingPlan
 
-_PLAN_TYPES: dict[str, type[Plan]] = {
-    Op.GEMM: GemmPlan,
-    Op.ATTENTION: AttentionPlan,
-    Op.SOFTMAX: SoftmaxPlan,
-    Op.LAYER_NORM: LayerNormPlan,
+
+class Generator(NamedTuple):
+    plan_type: type[Plan]
+    plans: Callable[[Signature, SearchDomain, Pins, int], Sequence[Plan]]
+    """The plans worth pricing that keep the pinned fields, and fit a budget of bytes if any can."""
+    stages: Callable[[Signature, Any, SearchDomain, Resident | None], Execution]
+    """Spells out a plan. The last argument says where the operand that the plan follows lies, if it follows one."""
+    priced_alone: bool
+    """If not, a plan's price depends so much on its neighbours that it has none of its own."""
+
+
+GENERATORS = {
+    Family.MATMUL: Generator(GemmPlan, gemm_plans, gemm_stages, priced_alone=True),
+    Family.ATTENTION: Generator(AttentionPlan, attention_plans, attention_stages, priced_alone=True),
+    Family.ROWWISE: Generator(RowwisePlan, rowwise_plans, rowwise_stages, priced_alone=False),
+    Family.ELEMENTWISE: Generator(ElementwisePlan, elementwise_plans, elementwise_stages, priced_alone=False),
 }
-
-
-def plan_type(op: str) -> type[Plan]:
-    return _PLAN_TYPES.get(op, PointwisePlan)
-
-
-def follows_operands(op: str) -> bool:
-    """Whether a plan's price depends so much on its neighbours that it has none of its own."""
-    return op not in (Op.GEMM, Op.ATTENTION)
-
-
-def generate(signature: Signature, domain: SearchDomain, pins: Pins, budget_bytes: int) -> Sequence[Plan]:
-    match signature.op:
-        case Op.GEMM:
-            return gemm_plans(signature, domain, pins, budget_bytes)
-        case Op.ATTENTION:
-            return attention_plans(signature, domain, pins, budget_bytes)
-        case Op.SOFTMAX:
-            return [SoftmaxPlan()]
-        case Op.LAYER_NORM:
-            return layer_norm_plans(signature, domain, pins)
-    return pointwise_plans(signature, pins)
-
-
-def stages_of(signature: Signature, plan: Plan, domain: SearchDomain, operands: Sequence[Resident | None]) -> Execution:
-    """`operands` says where each operand lies, or None if the host has yet to write it."""
-    match plan:
-        case GemmPlan():
-            return gemm_stages(signature, plan, domain.tile_count)
-        case AttentionPlan():
-            return attention_stages(signature, plan, domain.tile_count)
-        case SoftmaxPlan():
-            return softmax_stages(signature, domain.tile_count)
-        case LayerNormPlan():
-            return layer_norm_stages(signature, plan, domain)
-        case PointwisePlan():
-            followed = next((it for index, it in enumerate(operands) if index == plan.followed), None)
-            return pointwise_stages(signature, plan, domain, followed)
-
-
-def fuses(plan: Plan) -> tuple[bool, bool]:
-    """Whether the plan takes in the add before it, and the cast after it, where there is one."""
-    return (plan.fuse_add, plan.fuse_cast) if isinstance(plan, LayerNormPlan | PointwisePlan) else (False, False)

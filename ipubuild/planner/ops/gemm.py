@@ -11,7 +11,7 @@ import numpy as np
 from ipubuild.ir.graph import Op
 from ipubuild.ir.layout.layout import Sharing
 from ipubuild.ir.layout.spread import part_counts
-from ipubuild.planner.domain import IllegalPlanError, Pins, SearchDomain, Signature
+from ipubuild.planner.domain import IllegalPlanError, Pins, SearchDomain
 from ipubuild.planner.ops.gemm_bounds import Bounds, bounds_of
 from ipubuild.planner.ops.gemm_plan import (
     FLAT,
@@ -25,6 +25,7 @@ from ipubuild.planner.ops.gemm_plan import (
     problem_of,
     require_legal,
 )
+from ipubuild.planner.signature import Signature
 from ipubuild.support.arrays import Ints, ceil_div
 
 GRIDS_PER_CLASS = 6
@@ -66,7 +67,7 @@ def gemm_plans(signature: Signature, domain: SearchDomain, pins: Pins, budget_by
             tried = grids if fewest else grids[contending]
             bounds = bounds_of(template, tried, problem, domain)
             if fewest and bounds.legal.any():
-                contending |= bounds.cycles <= CONTENDING_SPREAD * bounds.cycles[bounds.legal].min()
+                contending |= bounds.cost.cycles <= CONTENDING_SPREAD * bounds.cost.cycles[bounds.legal].min()
             classes[orientation, template.weights] += _best(template, tried, bounds, budget_bytes)
     ranked = [sorted(found, key=lambda it: it[:2]) for found in classes.values() if found]
     if not ranked:
@@ -115,11 +116,11 @@ def _templates(problem: Problem, pins: Pins, stepped: bool) -> Iterator[GemmPlan
 
 
 def _best(template: GemmPlan, grids: Ints, bounds: Bounds, budget_bytes: int) -> list[_Candidate]:
-    excess, legal = np.maximum(bounds.peak_bytes - budget_bytes, 0), np.flatnonzero(bounds.legal)
-    order = legal[np.lexsort((grids[legal].prod(axis=1), bounds.cycles[legal], excess[legal]))]
+    excess, legal = np.maximum(bounds.cost.total_bytes - budget_bytes, 0), np.flatnonzero(bounds.legal)
+    order = legal[np.lexsort((grids[legal].prod(axis=1), bounds.cost.cycles[legal], excess[legal]))]
     return [
         _Candidate(excess_bytes, cycles, dataclasses.replace(template, grid=Grid(m, n, k), batch=batch))
-        for excess_bytes, cycles, m, n, k, batch in np.column_stack((excess, bounds.cycles, grids))[
+        for excess_bytes, cycles, m, n, k, batch in np.column_stack((excess, bounds.cost.cycles, grids))[
             order[:GRIDS_PER_CLASS]
         ].tolist()
     ]

@@ -8,9 +8,11 @@ from ipubuild.ir.graph import Op
 from ipubuild.ir.layout.layout import SLICE_GRAIN, Sharing
 from ipubuild.kernels import prices
 from ipubuild.planner.convert.traffic import RECEIVE_ROW_BYTES
+from ipubuild.planner.cost import Cost
 from ipubuild.planner.domain import SearchDomain
-from ipubuild.planner.ops.gemm_plan import COLUMN_GRAIN, GemmPlan, Memory, Problem
+from ipubuild.planner.ops.gemm_plan import COLUMN_GRAIN, GemmPlan, Problem
 from ipubuild.support.arrays import Bools, Ints, ceil_div
+from ipubuild.target.control import PHASE_OVERHEAD
 
 _LEFT_MESSAGES = 8
 
@@ -18,9 +20,8 @@ _LEFT_MESSAGES = 8
 class Bounds(NamedTuple):
     """By grid, for the tile with the largest block."""
 
-    cycles: Ints
-    """Never above the real price."""
-    peak_bytes: Ints
+    cost: Cost
+    """Its cycles are never above the real price."""
     legal: Bools
 
 
@@ -31,9 +32,10 @@ def bounds_of(plan: GemmPlan, grids: Ints, problem: Problem, domain: SearchDomai
     matrices, rows = ceil_div(problem.matrices, b), ceil_div(most.rows, m)
     columns, panels = ceil_div(most.columns, n) * COLUMN_GRAIN, ceil_div(most.contraction, k)
     depth = panels * problem.precision.contraction_grain
-    kernel = prices.gemm(problem.precision, rows, depth, columns, interleaved=plan.memory is not Memory.STANDARD)
-    launch = prices.gemm(problem.precision, 0, 0, 0, interleaved=True)
-    cycles = matrices * (kernel + (plan.rounds - 1) * launch)
+    # A kernel's price is a launch and a part that grows with the depth, however the rounds divide that.
+    variant, grain = plan.variant(problem), problem.precision.contraction_grain
+    one, two = (prices.cycles(domain.target, variant, rows, count * grain, columns, False) for count in (1, 2))
+    cycles = matrices * (panels * (two - one) + plan.rounds * (2 * one - two))
     legal = most.contraction // k >= plan.rounds
 
     stored, fetched, resident, exchanges = (np.zeros_like(m) for _ in range(4))
@@ -52,14 +54,20 @@ def bounds_of(plan: GemmPlan, grids: Ints, problem: Problem, domain: SearchDomai
         if factor.origin == Op.WEIGHT:
             resident += home_bytes
             legal &= domain.allows_copies(group) | (sharing is not Sharing.COPIES)
-    cycles += exchanges * plan.rounds * prices.PHASE_OVERHEAD
+    cycles += exchanges * plan.rounds * PHASE_OVERHEAD
 
     size = problem.variant.result.size_bytes
     block_bytes = matrices * rows * columns * size
     slice_bytes = ceil_div(block_bytes // size // SLICE_GRAIN, k) * SLICE_GRAIN * size
-    summing = prices.PHASE_OVERHEAD + (k - 1) * slice_bytes // 4 + prices.sum_partials(slice_bytes // 2, k)
+    summing = (
+        PHASE_OVERHEAD
+        + (k - 1) * slice_bytes // 4
+        + prices.cycles(domain.target, problem.summing, slice_bytes // size, k)
+    )
     cycles += (k > 1) * summing
     sum_bytes = (k > 1) * (np.minimum(plan.stage or k, k - 1) + 1) * slice_bytes
     # A round takes one message or so for each panel of columns, and the rows for those take memory too.
     row_bytes = plan.rounds * (columns // COLUMN_GRAIN + _LEFT_MESSAGES) * RECEIVE_ROW_BYTES
-    return Bounds(cycles, block_bytes + np.maximum(stored + fetched, resident + sum_bytes) + row_bytes, legal)
+    return Bounds(
+        Cost(cycles, np.maximum(stored + fetched, resident + sum_bytes), block_bytes, row_bytes, resident), legal
+    )

@@ -1,5 +1,6 @@
 """A GEMM's plan: its decisions, and the problem that they are about. Everything else is derived from them."""
 
+import dataclasses
 import enum
 import math
 from dataclasses import dataclass
@@ -10,7 +11,8 @@ from ipubuild.ir.graph import Op
 from ipubuild.ir.kernels import Variant
 from ipubuild.ir.layout.layout import Sharing
 from ipubuild.ir.views import Move
-from ipubuild.planner.domain import IllegalPlanError, SearchDomain, Signature
+from ipubuild.planner.domain import IllegalPlanError, SearchDomain
+from ipubuild.planner.signature import Signature
 from ipubuild.support.arrays import ceil_div
 from ipubuild.target.precision import Precision
 
@@ -81,6 +83,10 @@ class GemmPlan:
     def output_stationary(self) -> bool:
         return self.grid.contraction == 1
 
+    def variant(self, problem: "Problem") -> Variant:
+        standard = self.memory is Memory.STANDARD
+        return dataclasses.replace(problem.variant, name="gemm_standard") if standard else problem.variant
+
     def sharing(self, origin: str) -> Sharing:
         return {Op.WEIGHT: self.weights, Op.INPUT: self.inputs}.get(origin, Sharing.SLICES)
 
@@ -110,6 +116,10 @@ class Problem(NamedTuple):
     @property
     def precision(self) -> Precision:
         return self.variant.precision
+
+    @property
+    def summing(self) -> Variant:
+        return Variant("sum", self.variant.result, self.variant.result)
 
     @property
     def grains(self) -> Grid:

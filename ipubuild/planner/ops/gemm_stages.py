@@ -1,6 +1,5 @@
 """From a GEMM's plan to its layouts and execution stages."""
 
-import dataclasses
 import functools
 from typing import NamedTuple
 
@@ -12,8 +11,9 @@ from ipubuild.ir.layout.order import Form, Order
 from ipubuild.ir.stages import Collect, Compute, Execution, ExecutionWriter, Storage
 from ipubuild.ir.views import View
 from ipubuild.ir.work import Product, Sum
-from ipubuild.planner.domain import Signature
+from ipubuild.planner.domain import SearchDomain
 from ipubuild.planner.ops.gemm_plan import COLUMN_GRAIN, FLAT, GemmPlan, Memory, Problem, problem_of
+from ipubuild.planner.signature import Signature
 from ipubuild.target.precision import Precision
 
 
@@ -74,16 +74,14 @@ def amp_right(precision: Precision) -> Order:
 
 
 @functools.lru_cache(maxsize=512)
-def gemm_stages(signature: Signature, plan: GemmPlan, tile_count: int) -> Execution:
+def gemm_stages(signature: Signature, plan: GemmPlan, domain: SearchDomain, _: object) -> Execution:
     problem, writer = problem_of(signature, plan.orientation), ExecutionWriter()
-    return writer.finish(write_gemm(writer, problem, plan, tile_count), problem.result_moves)
+    return writer.finish(write_gemm(writer, problem, plan, domain.tile_count), problem.result_moves)
 
 
 def write_gemm(writer: ExecutionWriter, problem: Problem, plan: GemmPlan, tile_count: int) -> int:
     """Add a GEMM's stages, and return the buffer of its result."""
-    layouts, variant = _Layouts.of(plan, problem, tile_count), problem.variant
-    if plan.memory is Memory.STANDARD:
-        variant = dataclasses.replace(variant, name="gemm_standard")
+    layouts, variant = _Layouts.of(plan, problem, tile_count), plan.variant(problem)
     partials = writer.buffer(Storage("product", layouts.partials(), variant.result))
     for index in range(plan.rounds):
         window, operands = Cut(plan.rounds, only=index), []
@@ -102,7 +100,7 @@ def write_gemm(writer: ExecutionWriter, problem: Problem, plan: GemmPlan, tile_c
         writer.add(Compute(product, (partials, *operands)))
     if plan.output_stationary:
         return partials
-    return _reduce(writer, plan, layouts, partials, Variant("sum", variant.result, variant.result))
+    return _reduce(writer, plan, layouts, partials, problem.summing)
 
 
 def _reduce(writer: ExecutionWriter, plan: GemmPlan, layouts: _Layouts, partials: int, variant: Variant) -> int:

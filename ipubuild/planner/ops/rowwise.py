@@ -1,17 +1,23 @@
-"""The generator of LayerNorm, and its execution stages."""
+"""The generator of norms, softmax and reductions: statistics of each row, an optional exchange, then their use."""
 
+import dataclasses
 import functools
+import itertools
+import math
 from dataclasses import dataclass
 
 from ipubuild.ir import views
 from ipubuild.ir.kernels import Variant
-from ipubuild.ir.layout.layout import Axis, Cut, Layout, Sharing, resolve
-from ipubuild.ir.layout.order import Order
-from ipubuild.ir.layout.spread import ROW_GRAIN, as_matrix
+from ipubuild.ir.layout.layout import Axis, Cut, Layout, ResolvedLayout, Sharing, resolve
+from ipubuild.ir.layout.order import ROW_GRAIN, Order
+from ipubuild.ir.layout.spread import as_matrix
+from ipubuild.ir.operators import OPERATORS
 from ipubuild.ir.stages import Compute, Execution, ExecutionWriter, Storage
 from ipubuild.ir.work import Rowwise
-from ipubuild.planner.domain import IllegalPlanError, Pins, SearchDomain, Signature
+from ipubuild.kernels.prices import has_kernel
+from ipubuild.planner.domain import IllegalPlanError, Pins, SearchDomain
 from ipubuild.planner.ops.vectors import fetch_row, row_sharings
+from ipubuild.planner.signature import Signature
 from ipubuild.support.arrays import ceil_div
 from ipubuild.target.precision import Precision
 
@@ -21,68 +27,88 @@ MIN_PART_WIDTH = 96
 
 
 @dataclass(frozen=True)
-class LayerNormPlan:
+class RowwisePlan:
     parts: int = 1
-    """The tiles that share each row. With more than one, they exchange moments before they normalize."""
+    """The tiles that share each row of a norm. With more than one, they exchange moments before they normalize."""
     weights: Sharing = Sharing.SLICES
-    fuse_add: bool = False
+    fuse_inputs: bool = False
+    """Whether its kernel also computes the elementwise operators before it."""
     fuse_cast: bool = False
-    """A kernel takes in at most one neighbour, and only if it has whole rows."""
 
 
-def layer_norm_plans(signature: Signature, domain: SearchDomain, pins: Pins) -> list[LayerNormPlan]:
+def rowwise_plans(signature: Signature, domain: SearchDomain, pins: Pins, _: int) -> list[RowwisePlan]:
     """Every plan that keeps the pinned fields. The first is the likeliest to be good."""
-    rows, width = as_matrix(signature.result.shape)
-    useful = [it for it in PARTS if it * rows <= domain.tile_count and width >= it * MIN_PART_WIDTH]
-    shapes: list[Pins] = [{"parts": it} for it in useful[::-1][:2] if width % (it * ROW_GRAIN) == 0] + [{}]
-    shapes += [{"fuse_add": True}] * bool(signature.addends) + [{"fuse_cast": True}] * bool(signature.cast_to)
+    rows, width = as_matrix(signature.operands[0].type.shape)
+    useful = [parts for parts in PARTS if parts * rows <= domain.tile_count and width >= parts * MIN_PART_WIDTH]
+    choices = itertools.product(
+        (False, True) if signature.cast_to else (False,),
+        (False, True) if signature.joined else (False,),
+        [*useful[::-1][:2], 1],
+        row_sharings(signature.operands[1:]),
+    )
     plans = [
-        LayerNormPlan(**{"weights": weights, **shape, **pins})
-        for shape in shapes
-        for weights in row_sharings(signature.operands[1:])
+        RowwisePlan(**vars(RowwisePlan(parts, weights, fuse_inputs, fuse_cast)) | pins)
+        for fuse_cast, fuse_inputs, parts, weights in choices
     ]
-    if legal := [it for it in dict.fromkeys(plans) if not _complaint(it, width, domain)]:
+    if legal := [plan for plan in dict.fromkeys(plans) if not _complaint(signature, plan, domain)]:
         return legal
-    raise IllegalPlanError(_complaint(plans[0], width, domain))
+    raise IllegalPlanError(_complaint(signature, RowwisePlan(**pins), domain))
 
 
-def _complaint(plan: LayerNormPlan, width: int, domain: SearchDomain) -> str:
+def _complaint(signature: Signature, plan: RowwisePlan, domain: SearchDomain) -> str:
+    width, fused = signature.operands[0].type.shape[-1], signature.fused(inputs=plan.fuse_inputs, cast=plan.fuse_cast)
+    if plan.parts > 1 and not OPERATORS[signature.op].normalizes:
+        return f"a {signature.op} works on whole rows; set parts to 1"
     if plan.parts > 1 and (width % (plan.parts * ROW_GRAIN) or plan.parts > domain.tile_count):
         return f"{domain.tile_count} tiles cannot cut {width} into {plan.parts} equal multiples of 4; change parts"
-    if plan.fuse_add + plan.fuse_cast + (plan.parts > 1) > 1:
-        return "no kernel does more than one of fuse_add, fuse_cast and rows in parts; choose one"
+    if not has_kernel(domain.target, _last_kernel(fused, plan)):
+        return "no kernel does all that fuse_inputs, fuse_cast and parts ask for; choose one of them"
     return ""
 
 
+def _last_kernel(fused: Signature, plan: RowwisePlan) -> Variant:
+    variant = fused.variant(fused.rows)
+    return dataclasses.replace(variant, name="row_apply") if plan.parts > 1 else variant
+
+
 @functools.lru_cache(maxsize=256)
-def layer_norm_stages(signature: Signature, plan: LayerNormPlan, domain: SearchDomain) -> Execution:
-    signature = signature.fused(add=plan.fuse_add, cast=plan.fuse_cast)
-    (rows, width), precision = as_matrix(signature.result.shape), signature.operands[0].type.precision
+def rowwise_stages(signature: Signature, plan: RowwisePlan, domain: SearchDomain, _: object) -> Execution:
+    shape = signature.operands[0].type.shape
+    signature, writer = signature.fused(inputs=plan.fuse_inputs, cast=plan.fuse_cast), ExecutionWriter()
+    variant, rows = _last_kernel(signature, plan), math.prod(shape[:-1])
     row_cut = Cut(ceil_div(rows, ceil_div(rows, domain.tile_count // plan.parts)), 1)
-    part_cut = Cut(plan.parts, row_cut.parts)
-    # The kernels take rows with no padding.
-    axes = Axis(1, (row_cut,)), Axis(ROW_GRAIN if width % ROW_GRAIN == 0 else 2, (part_cut,))
-    layout, writer = resolve((rows, width), Layout(domain.tile_count, axes, Order())), ExecutionWriter()
-    count = len(signature.operands) - 2
-    matrices = [
-        writer.fetch(Storage("operand", layout, precision), it, (views.reshape(layout.shape),)) for it in range(count)
-    ]
-    vectors = [fetch_row(writer, it, signature.operands[it], plan.weights, layout, domain) for it in (count, count + 1)]
-    name, operands, extra = "add_layernorm" if count > 1 else "layernorm", [*matrices, *vectors], tuple[int, ...]()
+    axes = Axis(1, (row_cut,)), Axis(ROW_GRAIN, (Cut(plan.parts, row_cut.parts),))
+    layout, result_layout = (
+        resolve(as_matrix(own), Layout(domain.tile_count, axes, Order())) for own in (shape, signature.result.shape)
+    )
+    count, matrices, operands = len(signature.expression.inputs), [], []
+    for index, operand in enumerate(signature.operands):
+        if index >= count or index in signature.rows:
+            operands.append(fetch_row(writer, index, operand, plan.weights, layout, domain))
+        else:
+            moves = views.broadcast(shape), views.reshape(layout.shape)
+            matrices.append(writer.fetch(Storage("operand", layout, variant.precision), index, moves))
+            operands.append(matrices[-1])
     if plan.parts > 1:
-        own = Layout(domain.tile_count, (Axis(1, (part_cut,)), axes[0], Axis(2)), Order())
-        shared = own._replace(axes=(Axis(), *own.axes[1:]), group=part_cut)
-        own_moments, all_moments = (
-            Storage("moments", resolve((plan.parts, rows, 2), it), Precision.F32) for it in (own, shared)
-        )
-        moments = writer.buffer(own_moments)
-        writer.add(
-            Compute(Rowwise(Variant("layernorm_moments", precision, precision), layout, 1), (moments, *matrices))
-        )
-        operands.append(writer.fetch(all_moments, len(signature.operands), (), source=moments))
-        name, extra = "layernorm_apply", (plan.parts,)
-    variant = Variant(name, precision, signature.result.precision, signature.result.scale, signature.epsilon)
-    result = writer.buffer(Storage("result", layout, variant.result))
-    overwritable = tuple(matrices) if variant.result is precision else ()
-    writer.add(Compute(Rowwise(variant, layout, len(operands), extra), (result, *operands), overwritable))
+        operands.append(_shared_moments(writer, variant, layout, operands[:count], len(operands)))
+    result = writer.buffer(Storage("result", result_layout, variant.result))
+    overwritable = tuple(matrices) if variant.result is variant.precision and variant.kernel.in_place else ()
+    writer.add(Compute(Rowwise(variant, layout), (result, *operands), overwritable))
     return writer.finish(result, (views.reshape(signature.result.shape),))
+
+
+def _shared_moments(
+    writer: ExecutionWriter, variant: Variant, layout: ResolvedLayout, inputs: list[int], route: int
+) -> int:
+    """Take the moments of each tile's part of its rows, and give them to all the tiles that share those rows."""
+    (rows, _), (row_axis, column_axis) = layout.shape, layout.layout.axes
+    (part_cut,) = column_axis.cuts
+    own = layout.layout._replace(axes=(Axis(1, (part_cut,)), row_axis, Axis(2)))
+    shared = own._replace(axes=(Axis(), row_axis, Axis(2)), group=part_cut)
+    own_moments, all_moments = (
+        Storage("moments", resolve((part_cut.parts, rows, 2), spec), Precision.F32) for spec in (own, shared)
+    )
+    moments = writer.buffer(own_moments)
+    kernel = dataclasses.replace(variant, name="row_moments", result=variant.precision, scale=0, epsilon=0.0)
+    writer.add(Compute(Rowwise(kernel, layout), (moments, *inputs)))
+    return writer.fetch(all_moments, route, (), source=moments)

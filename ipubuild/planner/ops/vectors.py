@@ -4,7 +4,8 @@ from ipubuild.ir import views
 from ipubuild.ir.graph import Op
 from ipubuild.ir.layout.layout import Axis, Cut, ResolvedLayout, Sharing, resolve
 from ipubuild.ir.stages import ExecutionWriter, Storage
-from ipubuild.planner.domain import Operand, SearchDomain
+from ipubuild.planner.domain import SearchDomain
+from ipubuild.planner.signature import Operand
 
 ROW_SLICE_GRAIN = 128
 """A row that is stored once is cut into slices this long. Shorter ones would cost more in messages."""

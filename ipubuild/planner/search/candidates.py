@@ -4,32 +4,33 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ipubuild.engine.step import step
-from ipubuild.ir.layout.layout import ResolvedLayout
-from ipubuild.ir.views import View
-from ipubuild.planner.cost import PlanMetrics, pareto, price
-from ipubuild.planner.domain import Pins, Restrictions, SearchDomain, Signature
+from ipubuild.planner.cost import Cost, pareto
+from ipubuild.planner.domain import Pins, Restrictions, SearchDomain
+from ipubuild.planner.lower.pricing import price
 from ipubuild.planner.lower.walk import Walker
-from ipubuild.planner.ops.families import Plan, generate
+from ipubuild.planner.ops.elementwise import Resident
+from ipubuild.planner.ops.families import GENERATORS, Plan
+from ipubuild.planner.signature import Signature
 
 
-class Offer(NamedTuple):
+class Candidate(NamedTuple):
     plan: Plan
-    metrics: PlanMetrics
-    family: tuple[ResolvedLayout, View]
+    cost: Cost
+    result: Resident
     """How the result lies. A slow plan may still suit the next operator, so only equals in this compete."""
 
 
 @step(layer="plan")
-def offer_plans(signature: Signature, domain: SearchDomain, pins: Pins, budget_bytes: int) -> tuple[Offer, ...]:
+def candidates(signature: Signature, domain: SearchDomain, pins: Pins, budget_bytes: int) -> tuple[Candidate, ...]:
     """Price the generator's plans as if each operand lay just where it is cheapest to fetch from."""
     graph = signature.alone()
-    walker, (node,) = Walker(graph, domain, Restrictions()), graph.outputs
-    offers = []
-    for plan in generate(signature, domain, pins, budget_bytes):
+    walker, (node,), found = Walker(graph, domain, Restrictions()), graph.outputs, []
+    for plan in GENERATORS[signature.family].plans(signature, domain, pins, budget_bytes):
         outline = walker.outline({node: plan})
-        offers.append(Offer(plan, price(outline).metrics, outline.results[node][:2]))
-    return best_offers(offers)
+        result = outline.results[node]
+        found.append(Candidate(plan, price(outline, domain.target).cost, Resident(result.layout, result.view)))
+    return best_candidates(found)
 
 
-def best_offers(offers: Iterable[Offer]) -> tuple[Offer, ...]:
-    return tuple(pareto(offers, lambda it: it.metrics, lambda it: it.family))
+def best_candidates(found: Iterable[Candidate]) -> tuple[Candidate, ...]:
+    return tuple(pareto(found, lambda candidate: candidate.cost, lambda candidate: candidate.result))

@@ -14,31 +14,28 @@ from ipubuild.ir.hop import Hop
 from ipubuild.ir.outline import Outline, moments
 from ipubuild.ir.views import View
 from ipubuild.ir.work import Work
-from ipubuild.kernels.prices import PHASE_OVERHEAD
 from ipubuild.planner.convert.traffic import traffic_of
-from ipubuild.planner.cost import PlanMetrics, Price, price
+from ipubuild.planner.cost import BYTE_PRICES, Cost
 from ipubuild.planner.domain import IllegalPlanError, Restrictions, SearchDomain
+from ipubuild.planner.lower.pricing import Price, price
 from ipubuild.planner.lower.walk import Walker
-from ipubuild.planner.ops.families import Plan, follows_operands, generate
-from ipubuild.planner.search.candidates import Offer, best_offers
+from ipubuild.planner.ops.families import GENERATORS, Plan
+from ipubuild.planner.search.candidates import Candidate, best_candidates
+from ipubuild.target.control import PHASE_OVERHEAD
 from ipubuild.target.memory import MAX_ROW_BYTES
 
 SWEEPS = 2
 TRIES_PER_OPERATOR = 24
-"""Offers tried for one operator in one sweep."""
+"""Candidates tried for one operator in one sweep."""
 TRIES_FOR_EVERYTHING = 80
 """Shared among the operators by their cycles."""
 MINOR_ITERATIONS = 8
 """Beside a Repeat this long, pointwise operators outside it keep their likeliest plans."""
 SLOWER_BY = 1.15
-"""An offer is tried even if, alone, it takes this many times the cycles of the operator's present plan."""
+"""A candidate is tried even if, alone, it takes this many times the cycles of the operator's present plan."""
 MISSES_PER_VIEW = 2
 MISSED_BY = 0.15
-"""Offers whose results share a view are given up if the first few each lose this share of their own cycles."""
-BYTE_PRICES = (0.0, 0.03, 0.15, 1.0, 1000.0)
-"""Cycles that a byte is worth, in each attempt at a start that fits."""
-RESIDENT_WEIGHT = 3
-"""A resident byte burdens every operator, and so counts this many times more."""
+"""Candidates whose results share a view are given up if the first few each lose this share of their own cycles."""
 MESSAGES_TO_FIT = 45_000_000
 """The search gives up on a program that does not fit once it has priced this many messages."""
 
@@ -83,12 +80,12 @@ def search(
     graph: Graph,
     domain: SearchDomain,
     restrictions: Restrictions,
-    offers: tuple[tuple[int, tuple[Offer, ...]], ...],
+    candidates: tuple[tuple[int, tuple[Candidate, ...]], ...],
     spare_bytes: int,
     finalists: int,
 ) -> Shortlist:
-    """The best programs that leave `spare_bytes` free on every tile. `offers` pairs nodes with plan sets."""
-    state = _Search(Walker(graph, domain, restrictions), offers, spare_bytes)
+    """The best programs that leave `spare_bytes` free on every tile. `candidates` pairs nodes with plan sets."""
+    state = _Search(Walker(graph, domain, restrictions), candidates, spare_bytes)
     best = state.start()
     for _ in range(SWEEPS):
         before, best = best, state.sweep(best)
@@ -103,16 +100,17 @@ def search(
         route = restrictions.strategies[node, number]
         raise IllegalPlanError(f"route_{number} cannot be {route} between these layouts; delete it", node)
     # Programs that cost exactly the same differ in nothing that matters.
-    distinct: dict[PlanMetrics, Choice] = {}
+    distinct: dict[Cost, Choice] = {}
     for choice in ranked:
         if state.rank(choice)[:2] == least[:2]:
-            distinct.setdefault(state.prices[choice].metrics, choice)
+            distinct.setdefault(state.prices[choice].cost, choice)
     return Shortlist(tuple(map(state.finalist, list(distinct.values())[: finalists or None])))
 
 
 def _following_plans(walker: Walker, node: int) -> Sequence[Plan]:
+    signature = walker.sites[node].signature
     try:
-        return generate(walker.signatures[node], walker.domain, walker.restrictions.pins.get(node, {}), 0)
+        return GENERATORS[signature.family].plans(signature, walker.domain, walker.restrictions.pins.get(node, {}), 0)
     except IllegalPlanError as error:
         raise IllegalPlanError(str(error), node) from None
 
@@ -135,15 +133,17 @@ class _Rank(NamedTuple):
 
 
 class _Search:
-    def __init__(self, walker: Walker, offers: tuple[tuple[int, tuple[Offer, ...]], ...], spare_bytes: int) -> None:
+    def __init__(
+        self, walker: Walker, candidates: tuple[tuple[int, tuple[Candidate, ...]], ...], spare_bytes: int
+    ) -> None:
         self._walker, self._spare_bytes = walker, spare_bytes
-        self._nodes = list(walker.signatures)
-        self._offers = {
-            node: {it.plan: it for it in best_offers(it for n, found in offers if n == node for it in found)}
-            for node, signature in walker.signatures.items()
-            if not follows_operands(signature.op)
+        self._nodes = list(walker.sites)
+        self._candidates = {
+            node: {it.plan: it for it in best_candidates(it for n, found in candidates if n == node for it in found)}
+            for node, site in walker.sites.items()
+            if GENERATORS[site.signature.family].priced_alone
         }
-        self._followers = {node: _following_plans(walker, node) for node in self._nodes if node not in self._offers}
+        self._followers = {node: _following_plans(walker, node) for node in self._nodes if node not in self._candidates}
         self.prices: dict[Choice, Price] = {}
         self._messages: dict[Hop, int] = {}
         self.rerouted: dict[Choice, list[tuple[int, int]]] = {}
@@ -151,12 +151,13 @@ class _Search:
 
     def rank(self, choice: Choice) -> _Rank:
         if choice not in self.prices:
+            target = self._walker.domain.target
             outline, wanted = self._outline(choice), self._walker.restrictions.strategies
-            self.prices[choice] = price(outline)
+            self.prices[choice] = price(outline, target)
             self.rerouted[choice] = [use for use, it in outline.strategies.items() if wanted.get(use, it) != it]
-            self._messages.update({hop: traffic_of(hop).messages for hop in outline.hops()})
+            self._messages.update({hop: traffic_of(hop, target).messages for hop in outline.hops()})
         found = self.prices[choice]
-        return _Rank(max(found.excess_bytes + self._spare_bytes, 0), len(self.rerouted[choice]), found.metrics.cycles)
+        return _Rank(max(found.excess_bytes + self._spare_bytes, 0), len(self.rerouted[choice]), found.cost.cycles)
 
     def start(self) -> Choice:
         """The fastest plans, traded for leaner ones until all fit together."""
@@ -174,20 +175,20 @@ class _Search:
         return best
 
     def _improve(self, start: Choice, position: int, node: int) -> Choice:
-        best, offers = start, self._offers.get(node, {})
+        best, candidates = start, self._candidates.get(node, {})
         # Results that are turned the wrong way for their reader all need the same costly rearrangement.
         missed: dict[View | None, list[bool]] = defaultdict(list)
         for plan in itertools.islice(self._alternatives(node, start[position], start), self._tries(node, start)):
             if self._exhausted and not self.rank(best).fits:
                 break
-            history = missed[offers[plan].family[1] if offers else None]
+            history = missed[candidates[plan].result.view if candidates else None]
             if len(history) >= MISSES_PER_VIEW and all(history):
                 continue
             choice = (*start[:position], plan, *start[position + 1 :])
             best = min(best, choice, key=self.rank)
-            if offers and self.rank(choice).settled:
+            if candidates and self.rank(choice).settled:
                 lost = (self.rank(choice).cycles - self.rank(best).cycles) / self._iterations(node)
-                history.append(lost > MISSED_BY * offers[plan].metrics.cycles)
+                history.append(lost > MISSED_BY * candidates[plan].cost.cycles)
         return best
 
     def _iterations(self, node: int) -> int:
@@ -197,33 +198,33 @@ class _Search:
     def _tries(self, node: int, choice: Choice) -> int:
         """Effort goes where the cycles are, unless the program has yet to fit."""
         if not self.rank(choice).settled:
-            long_rows = self.prices[choice].metrics.row_bytes > MAX_ROW_BYTES
+            long_rows = self.prices[choice].cost.row_bytes > MAX_ROW_BYTES
             return TRIES_PER_OPERATOR if long_rows or self.rerouted[choice] or node in self._culprits(choice) else 0
         if node in self._followers:
             most = max(map(self._iterations, self._nodes))
             return TRIES_PER_OPERATOR if most < MINOR_ITERATIONS * self._iterations(node) else 0
-        cycles = self._offers[node][choice[self._nodes.index(node)]].metrics.cycles * self._iterations(node)
+        cycles = self._candidates[node][choice[self._nodes.index(node)]].cost.cycles * self._iterations(node)
         return min(TRIES_PER_OPERATOR, 2 + TRIES_FOR_EVERYTHING * cycles // max(self.rank(choice).cycles, 1))
 
     def finalist(self, choice: Choice) -> Finalist:
         outline, found = self._outline(choice), self.prices[choice]
         plans = refer(dict(zip(self._nodes, choice, strict=True)))
         works, hops = tuple(map(refer, outline.works())), tuple(map(refer, outline.hops()))
-        return Finalist(plans, refer(outline), works, hops, found.metrics.cycles, found.compute_cycles)
+        return Finalist(plans, refer(outline), works, hops, found.cost.cycles, found.compute_cycles)
 
     def overflow(self, choice: Choice) -> Overflow:
         found, timeline = self.prices[choice], moments(self._outline(choice).supersteps)
         node = timeline[min(found.crowding.moment, len(timeline) - 1)][0].node if timeline else None
         # Leaner plans take more exchanges, so they are no cure for long rows.
-        hopeless = self._exhausted or found.metrics.row_bytes > MAX_ROW_BYTES
-        culprits = () if hopeless else tuple(it for it in self._culprits(choice) if it in self._offers)
-        return Overflow(found.crowding, node, found.metrics.row_bytes, culprits, self._exhausted)
+        hopeless = self._exhausted or found.cost.row_bytes > MAX_ROW_BYTES
+        culprits = () if hopeless else tuple(it for it in self._culprits(choice) if it in self._candidates)
+        return Overflow(found.crowding, node, found.cost.row_bytes, culprits, self._exhausted)
 
     def _culprits(self, choice: Choice) -> list[int]:
         """The operators that made or will read the buffers that crowd the fullest tile."""
         owners, nodes = {node for node, *_ in self.prices[choice].crowding.live}, self._walker.graph.nodes
         for index, node in enumerate(nodes):
-            if node.op in VIEW_OPS | {Op.EACH, Op.CACHED} and node.operands[0] in owners:
+            if node.op in VIEW_OPS | {Op.EACH, Op.CACHED, Op.CONCAT} and not owners.isdisjoint(node.operands):
                 owners.add(index)
         return [it for it in self._nodes if it in owners or not owners.isdisjoint(nodes[it].operands)]
 
@@ -237,25 +238,21 @@ class _Search:
     def _cheapest(self, node: int, byte_price: float) -> Plan:
         if node in self._followers:
             return self._followers[node][0]
-        weights = {
-            plan: it.cycles + byte_price * (it.peak_bytes + it.row_bytes + RESIDENT_WEIGHT * it.resident_bytes)
-            for plan, it, _ in self._offers[node].values()
-        }
-        return min(weights, key=weights.__getitem__)
+        return min(self._candidates[node].values(), key=lambda candidate: candidate.cost.weighed(byte_price)).plan
 
     def _alternatives(self, node: int, present: Plan, choice: Choice) -> Iterable[Plan]:
         """Plans that could improve on the present one, most promising first."""
         if node in self._followers:
             return self._followers[node]
-        offers = {plan: metrics for plan, metrics, _ in self._offers[node].values()}
+        candidates = {plan: metrics for plan, metrics, _ in self._candidates[node].values()}
         if self.rerouted[choice]:
-            return offers
-        now, room = offers[present], -self.prices[choice].excess_bytes - self._spare_bytes
+            return candidates
+        now, room = candidates[present], -self.prices[choice].excess_bytes - self._spare_bytes
         if room < 0:
-            return (plan for plan, it in offers.items() if not now._replace(cycles=0).dominates(it))
+            return (plan for plan, it in candidates.items() if not now._replace(cycles=0).dominates(it))
         return (
             plan
-            for plan, it in offers.items()
+            for plan, it in candidates.items()
             if it.cycles <= SLOWER_BY * now.cycles + PHASE_OVERHEAD
             and it.resident_bytes - now.resident_bytes <= room + max(now.peak_bytes - it.peak_bytes, 0)
         )

@@ -13,8 +13,9 @@ from ipubuild.driver.settings.request import Request
 from ipubuild.engine.run import Run
 from ipubuild.ir.graph import Op
 from ipubuild.ir.layout.spread import part_counts
-from ipubuild.planner.domain import Signature, signatures
+from ipubuild.planner.fusion import sites
 from ipubuild.planner.ops.gemm_plan import Orientation, problem_of
+from ipubuild.planner.signature import Signature
 from ipubuild.support.errors import InputError
 
 _BUSY_SHARE = 0.9
@@ -26,7 +27,8 @@ _ATTEMPTS_PER_PLAN = 10
 def compare_estimates(run: Run, request: Request, count: int) -> Iterator[dict[str, Any]]:
     model = pipeline.model_of(run, request.name, request.settings.model(request.name))
     names, rng, done = run.load(model.names).nodes, random.Random(0), 0
-    gemms = {names[node]: it for node, it in signatures(run.load(model.graph)).items() if it.op == Op.GEMM}
+    operators = sites(run.load(model.graph), request.target)
+    gemms = {names[node]: site.signature for node, site in operators.items() if site.signature.op == Op.GEMM}
     for _ in range(count * _ATTEMPTS_PER_PLAN):
         forced = {name: _random_plan(rng, signature, request.tiles) for name, signature in gemms.items()}
         domain = {"search.weight_copies": rng.choice([1, 1, None]), "search.pairing": rng.random() < 0.5}

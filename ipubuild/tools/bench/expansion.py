@@ -8,18 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from ipubuild.backend.scoring import slowest_tile
 from ipubuild.driver import pipeline
 from ipubuild.driver.settings.request import Request
 from ipubuild.engine.run import Run
-from ipubuild.ir.cycles import Timing, add_up
-from ipubuild.planner.convert.traffic import predicted_horizon, summarize
+from ipubuild.ir.kernels import KernelFamily
+from ipubuild.planner.convert.traffic import summarize
 from ipubuild.planner.convert.transfers import plan_transfers
 from ipubuild.planner.lower.expand import expand
 from ipubuild.planner.lower.link import link_program
+from ipubuild.planner.lower.pricing import price
 from ipubuild.planner.search.programs import Finalist
-
-_MOVING_KERNELS = ("copy", "zero_fill", "rearrange", "pack")
+from ipubuild.target.chip import Target
 
 
 def time_expansions(run: Run, request: Request, limit: int) -> Iterator[dict[str, Any]]:
@@ -28,37 +27,32 @@ def time_expansions(run: Run, request: Request, limit: int) -> Iterator[dict[str
     build = pipeline.Build(run, model, dataclasses.replace(request, finalists=limit))
     next(layer for layer in build.layers() if layer == "plan")
     for number, candidate in enumerate(build.candidates):
-        yield {"finalist": number, **_time_one(run, candidate.finalist)}
+        yield {"finalist": number, **_time_one(run, candidate.finalist, request.target)}
 
 
-def _time_one(run: Run, finalist: Finalist) -> dict[str, Any]:
+def _time_one(run: Run, finalist: Finalist, target: Target) -> dict[str, Any]:
     outline = run.load(finalist.outline)
     _forget_memos()
     started = time.perf_counter()
-    program = link_program(outline, tuple(map(expand, outline.works())), tuple(map(plan_transfers, outline.hops())))
+    transfers = {hop: plan_transfers(hop) for hop in outline.hops()}
+    program = link_program(outline, tuple(map(expand, outline.works())), tuple(transfers.values()), target)
     constructed = time.perf_counter()
-    cycles = add_up(
-        Timing(
-            slowest_tile([launch.calls for launch in it.launches], program.tile_count),
-            predicted_horizon(summarize(send.plan, program.tile_count) for send in it.sends) if it.sends else None,
-            it.cadence,
-        )
-        for it in program.steps
-    )
+    traffics = {hop: summarize(plan, hop.precision, target) for hop, plan in transfers.items()}
+    cycles = price(outline, target, traffics.__getitem__).cost.cycles
     costed = time.perf_counter()
-    batches = [launch.calls for it in program.steps for launch in it.launches]
-    plans = [send.plan for it in program.steps for send in it.sends]
-    copies = sum(len(it.tile) for it in batches if it.variant.name.startswith(_MOVING_KERNELS))
+    batches = [launch.calls for step in program.steps for launch in step.launches]
+    plans = [send.plan for step in program.steps for send in step.sends]
+    copies = sum(len(calls.tile) for calls in batches if calls.variant.kernel.family is KernelFamily.MOVING)
     return {
-        "estimate": cycles.total,
+        "estimate": cycles,
         "construction ms": 1000 * (constructed - started),
         "costing ms": 1000 * (costed - constructed),
-        "shards": sum(int(np.count_nonzero(it.size_bytes)) for it in outline.buffers),
-        "kernels": sum(len(it.tile) for it in batches) - copies,
+        "shards": sum(int(np.count_nonzero(buffer.size_bytes)) for buffer in outline.buffers),
+        "kernels": sum(len(calls.tile) for calls in batches) - copies,
         "copies": copies,
-        "phases": sum(bool(it.launches) + bool(it.sends) for it in program.steps),
-        "transfers": sum(len(it.paired) for it in plans),
-        "recipients": sum(len(it.paired) * it.receivers.shape[1] for it in plans),
+        "phases": sum(bool(step.launches) + bool(step.sends) for step in program.steps),
+        "transfers": sum(len(plan.paired) for plan in plans),
+        "recipients": sum(len(plan.paired) * plan.receivers.shape[1] for plan in plans),
     }
 
 

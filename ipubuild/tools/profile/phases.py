@@ -79,7 +79,7 @@ def profile_phases(contents: Contents) -> list[ProfiledPhase]:
 
 
 def _spans(batches: Sequence[Batch], call_cycles: Iterator[Ints], tile_count: int) -> Iterator[Span]:
-    for key, run in itertools.groupby(batches, lambda batch: (batch.node, batch.calls.variant.name, batch.activity)):
+    for key, run in itertools.groupby(batches, lambda batch: (batch.node, batch.calls.variant.label, batch.activity)):
         yield Span(*key, np.sum([totals(batch.calls.tile, next(call_cycles), tile_count) for batch in run], axis=0))
 
 

@@ -19,7 +19,7 @@ def calls_csv(steps: tuple[CodeStep, ...], call_cycles: CallCycles) -> bytes:
     for phase, code_step in enumerate(steps):
         for batch, batch_cycles in zip(code_step.batches, call_cycles[phase], strict=True):
             calls = batch.calls
-            name, precision = calls.variant.name, _precision(calls.variant)
+            name, precision = calls.variant.label, _precision(calls.variant)
             rows = zip(calls.tile.tolist(), calls.arguments.tolist(), batch_cycles.tolist(), strict=True)
             writer.writerows(
                 (phase, code_step.cadence.per_call, tile, name, precision, _shape(calls.variant, *arguments), cycles)

@@ -22,7 +22,7 @@ def check_memory(program: tuple[BufferTable, tuple[CodeStep, ...]], reserved: In
     for index, code_step in enumerate(code_steps):
         for batch in code_step.batches:
             for iteration in range(1 if batch.stride_bytes is None else code_step.cadence.iterations):
-                _check_calls(batch.during(iteration), reserved, f"compute phase {index}, {batch.calls.variant.name}")
+                _check_calls(batch.during(iteration), reserved, f"compute phase {index}, {batch.calls.variant.label}")
 
 
 def check_overlaps(start: Ints, size_bytes: Ints, first: Ints, last: Ints) -> None:

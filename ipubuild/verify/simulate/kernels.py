@@ -1,6 +1,5 @@
 """What each kernel does to the bytes at its operands' addresses."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -8,8 +7,8 @@ import numpy as np
 from ipubuild.engine.jit import compiled
 from ipubuild.ir.calls import Calls
 from ipubuild.support.arrays import Array, Ints, ragged
-from ipubuild.target.precision import MASKED
-from ipubuild.verify.simulate import rows
+from ipubuild.support.errors import InputError
+from ipubuild.verify.simulate import attention, elementwise, rowwise
 from ipubuild.verify.simulate.gemm import Format, multiply
 from ipubuild.verify.simulate.numbers import code_values
 from ipubuild.verify.simulate.sram import Sram
@@ -17,13 +16,15 @@ from ipubuild.verify.simulate.sram import Sram
 Meaning = Callable[[Sram, Calls, Ints], None]
 """Takes the operands as positions in the SRAM."""
 
-GELU_CLAMP = 8
-"""The kernel clamps the argument of its cubic, which would otherwise overflow F16."""
-
 
 def execute(sram: Sram, calls: Calls) -> None:
+    variant = calls.variant
+    rowwise_kernel = variant.name.startswith("row")
+    known = not rowwise_kernel or variant.operator in rowwise.NORMS | rowwise.WHOLE_ROWS
+    if not (known and elementwise.PRIMITIVES.keys() >= set(variant.expression.functions)):
+        raise InputError(f"the simulator has no kernel {variant.label}; upgrade ipubuild, or build the package again")
     with np.errstate(all="ignore"):
-        _MEANINGS[calls.variant.name](sram, calls, sram.position(calls.tile[:, None], calls.operands))
+        _MEANINGS[variant.name](sram, calls, sram.position(calls.tile[:, None], calls.operands))
 
 
 def _gemm(sram: Sram, calls: Calls, at: Ints) -> None:
@@ -51,29 +52,13 @@ def _sum(sram: Sram, calls: Calls, at: Ints) -> None:
         sram.store(at[:, 0], n, precision, total)
 
 
-def _elementwise(function: Callable[..., Array]) -> Meaning:
-    def meaning(sram: Sram, calls: Calls, at: Ints) -> None:
-        count, variant = calls.arguments[:, 0], calls.variant
-        operands = [sram.load(position, count, variant.precision, variant.scale) for position in at.T[1:]]
-        result = function(*operands)
-        sram.count_infinities(result, *operands)
-        sram.store(at[:, 0], count, variant.result, result, variant.scale)
-
-    return meaning
-
-
-def _by_shape(kernel: rows.Shaped) -> Meaning:
+def _by_shape(kernel: Callable[..., None]) -> Meaning:
     def meaning(sram: Sram, calls: Calls, at: Ints) -> None:
         shapes, which = np.unique(calls.arguments, axis=0, return_inverse=True)
         for index, arguments in enumerate(shapes.tolist()):
             kernel(sram, calls.variant, at[which.ravel() == index], *arguments)
 
     return meaning
-
-
-def _gelu(x: Array) -> Array:
-    clamped = np.clip(x, -GELU_CLAMP, GELU_CLAMP)
-    return np.asarray(0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * clamped * (1 + 0.044715 * clamped * clamped))))
 
 
 def _copy(sram: Sram, calls: Calls, at: Ints) -> None:
@@ -92,12 +77,12 @@ def _zero_fill(sram: Sram, calls: Calls, at: Ints) -> None:
 
 
 def _rearrange(sram: Sram, calls: Calls, at: Ints) -> None:
-    """Whatever the table does not fill is padding, and becomes zero."""
     assert calls.table is not None
     size_bytes, table = calls.variant.size_bytes, calls.table.astype(np.int64)
     for (target, source), (n, source_n, first, end) in zip(at.tolist(), calls.arguments.tolist(), strict=True):
         result = sram.bytes[target : target + n * size_bytes].reshape(n, size_bytes)
-        result[:] = 0
+        if calls.variant.name == "rearrange":
+            result[:] = 0
         _gather(result, sram.bytes[source : source + source_n * size_bytes].reshape(-1, size_bytes), table[first:end])
 
 
@@ -121,28 +106,17 @@ _MEANINGS: dict[str, Meaning] = {
     "gemm_interleaved": _gemm,
     "gemm_standard": _gemm,
     "sum": _sum,
-    "gelu": _elementwise(_gelu),
-    "add": _elementwise(np.add),
-    "subtract": _elementwise(np.subtract),
-    "multiply": _elementwise(np.multiply),
-    "divide": _elementwise(lambda a, b: np.where(a == 0, a, a / b)),  # So that padding stays zero.
-    "mask": _elementwise(lambda scores, mask: np.where(mask <= MASKED, mask, scores + mask)),
-    "relu": _elementwise(lambda x: np.maximum(x, 0)),
-    "tanh": _elementwise(np.tanh),
-    "erf": _elementwise(np.vectorize(math.erf, otypes=[np.float32])),
-    "sqrt": _elementwise(np.sqrt),
-    "add_row": _by_shape(rows.by_row(np.add)),
-    "multiply_row": _by_shape(rows.by_row(np.multiply)),
-    "bias_gelu": _by_shape(rows.by_row(lambda matrix, row: _gelu(matrix + row))),
-    "layernorm": _by_shape(rows.layer_norm),
-    "add_layernorm": _by_shape(rows.layer_norm),
-    "layernorm_moments": _by_shape(rows.moments),
-    "layernorm_apply": _by_shape(rows.apply_moments),
-    "softmax": _by_shape(rows.softmax),
-    "attention_merge": _by_shape(rows.merge),
-    "pack_block_major": _by_shape(rows.pack_block_major),
-    "cast": _elementwise(np.positive),
+    "elementwise": elementwise.flat,
+    "elementwise_rows": _by_shape(elementwise.with_rows),
+    "rowwise": _by_shape(rowwise.whole),
+    "row_reduce": _by_shape(rowwise.whole),
+    "row_moments": _by_shape(rowwise.moments),
+    "row_apply": _by_shape(rowwise.apply_moments),
+    "softmax": _by_shape(attention.softmax),
+    "attention_merge": _by_shape(attention.merge),
+    "pack_block_major": _by_shape(attention.pack_block_major),
     "rearrange": _rearrange,
+    "insert": _rearrange,
     "copy": _copy,
     "copy_supervisor": _copy,
     "copy_strided32": _strided_copy,
