@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from ipubuild.cli.archive import archive_app
+from ipubuild.cli.asm import asm
 from ipubuild.cli.bench import bench
 from ipubuild.cli.build import build
 from ipubuild.cli.calibrate import calibrate
@@ -31,7 +32,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_BUILDING = init, build, run, validate, export, inspect, profile, calibrate, schedule, sweep, bench
+_BUILDING = init, build, run, validate, export, inspect, profile, calibrate, schedule, sweep, bench, asm
 _HISTORY = explain, log, replay, verify
 for command in (*_BUILDING, *_HISTORY):
     app.command()(reported()(command))

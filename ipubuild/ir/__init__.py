@@ -1,0 +1,1 @@
+"""What crosses a layer: records, with their printing and their geometry."""

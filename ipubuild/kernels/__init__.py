@@ -1,0 +1,1 @@
+"""The kernels, and the assembler that they are written in."""
