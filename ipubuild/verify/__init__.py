@@ -1,0 +1,1 @@
+"""Checks that read only a package."""
