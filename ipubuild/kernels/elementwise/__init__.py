@@ -1,0 +1,1 @@
+"""Elementwise kernels: a generator that compiles an expression to a loop."""

@@ -1,0 +1,1 @@
+"""Running one kernel alone, to test it or to time it."""
