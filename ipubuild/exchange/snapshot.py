@@ -8,11 +8,12 @@ Version 1 has one `source_address`, and versions before 3 have no `width`. Befor
 is `{"tile": 9, "address": 540672}`. Unknown keys are ignored.
 """
 
+import codecs
 import json
 import lzma
 import re
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
@@ -22,6 +23,7 @@ from typing import Any
 import numpy as np
 
 from ipubuild.arrays import Ints, boundaries, ragged
+from ipubuild.bounded import VALUE_MARKS
 from ipubuild.engine.files import write_atomically
 from ipubuild.errors import InputError
 from ipubuild.exchange.phase import Phase, validate_phase
@@ -31,10 +33,16 @@ from ipubuild.target.topology import MAX_TILES
 MAX_SNAPSHOT_BYTES = 512 << 20
 """The most JSON that is read, after decompression. 1.2 million transfers take about 115 MiB."""
 
+MAX_VALUES_BETWEEN_TRANSFERS = 1_000_000
+"""A transfer to every tile has about 4,400. Parsed, 512 MiB of values as short as `[],` would take 12 GiB."""
+
+_TRANSFER_KEY = '"destinations"'
 _VERSIONS = (1, 2, 3, 4)
 _WIDTHS = ("Word32", "Paired64")
 _XZ_MAGIC = b"\xfd7zXZ\0"
-_CHUNK_BYTES = 1 << 22
+_INDEX_BYTES = 1 << 22
+_CHUNK_BYTES = MAX_VALUES_BETWEEN_TRANSFERS
+"""So that no stretch within one chunk can pass the limit."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +54,13 @@ class Snapshot:
 
 def read_snapshot(path: Path) -> Snapshot:
     """Read and validate a snapshot of any version, plain or compressed with xz."""
-    document = _parse(path)
+    try:
+        return _snapshot(_parse(path), path)
+    except MemoryError:
+        raise InputError(f"{path}: there is not enough memory to read it; split it by phase") from None
+
+
+def _snapshot(document: Any, path: Path) -> Snapshot:
     version = _member(document, "schema_version", int, str(path))
     if version not in _VERSIONS:
         raise InputError(f"{path}: schema_version {version} is unknown; this reads versions 1 to 4")
@@ -112,8 +126,8 @@ def _transfers_json(phase: Phase) -> Iterable[str]:
 def _declared_size(path: Path) -> int:
     """What the index that ends an xz file says that it holds, or 0. It saves decompressing one far too large."""
     with path.open("rb") as file:
-        file.seek(max(path.stat().st_size - _CHUNK_BYTES, 0))
-        end = file.read(_CHUNK_BYTES)
+        file.seek(max(path.stat().st_size - _INDEX_BYTES, 0))
+        end = file.read(_INDEX_BYTES)
     if not end.endswith(b"YZ"):
         return 0
     # Before its checksum and the 12-byte footer, the index has two numbers, then two sizes for each block.
@@ -122,9 +136,8 @@ def _declared_size(path: Path) -> int:
     return sum((byte & 0x7F) << 7 * place for size in numbers[3::2] for place, byte in enumerate(size))
 
 
-def _read_bytes(path: Path) -> bytearray:
+def _read_chunks(path: Path) -> Iterator[str]:
     too_large = InputError(f"{path}: more than {MAX_SNAPSHOT_BYTES >> 20} MiB of JSON; split it by phase")
-    data = bytearray()
     try:
         if path.is_file() and max(path.stat().st_size, _declared_size(path)) > MAX_SNAPSHOT_BYTES:
             raise too_large
@@ -132,23 +145,45 @@ def _read_bytes(path: Path) -> bytearray:
             path.open("rb") as file,
             lzma.LZMAFile(file) if file.peek().startswith(_XZ_MAGIC) else file as stream,
         ):
-            while chunk := stream.read(_CHUNK_BYTES):
-                data += chunk
-                if len(data) > MAX_SNAPSHOT_BYTES:
+            data, size_bytes = stream.read(_CHUNK_BYTES), 0
+            decoder = codecs.getincrementaldecoder(json.detect_encoding(data))()
+            while data:
+                size_bytes += len(data)
+                if size_bytes > MAX_SNAPSHOT_BYTES:
                     raise too_large
+                yield decoder.decode(data)
+                data = stream.read(_CHUNK_BYTES)
+            yield decoder.decode(b"", final=True)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}; name a snapshot that can be read") from None
     except (lzma.LZMAError, EOFError):
         raise InputError(f"{path}: the xz data is damaged or cut off; copy or capture it again") from None
-    return data
+
+
+def _read_text(path: Path) -> str:
+    """Only transfers are packed as they are parsed, so a long stretch without one is refused here."""
+
+    def count_values(text: str) -> int:
+        return sum(map(text.count, VALUE_MARKS))
+
+    chunks, values = [], 0
+    for chunk in _read_chunks(path):
+        before, transfer, _ = chunk.partition(_TRANSFER_KEY)
+        values += count_values(before)
+        if values > MAX_VALUES_BETWEEN_TRANSFERS:
+            raise InputError(
+                f"{path}: more than {MAX_VALUES_BETWEEN_TRANSFERS:,} JSON values come without a new transfer; "
+                "name a snapshot, or remove what else it holds"
+            )
+        if transfer:
+            values = count_values(chunk.rpartition(_TRANSFER_KEY)[-1])
+        chunks.append(chunk)
+    return "".join(chunks)
 
 
 def _parse(path: Path) -> Any:
-    data = _read_bytes(path)
     try:
-        text = data.decode(json.detect_encoding(data))
-        del data
-        return json.loads(text, object_hook=_pack_if_transfer)
+        return json.loads(_read_text(path), object_hook=_pack_if_transfer)
     except json.JSONDecodeError as error:
         raise InputError(
             f"{path}:{error.lineno}:{error.colno}: {_place_in(error.doc, error.pos)}the JSON is damaged or "

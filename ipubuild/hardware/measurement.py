@@ -14,12 +14,14 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from ipubuild.bounded import read_bounded
 from ipubuild.engine.encoding import digest
 from ipubuild.engine.files import write_atomically
 from ipubuild.errors import InputError
 
 FORMAT_VERSION = 1
 MAX_CYCLES = 10**15
+_MAX_BYTES = 64 << 20
 
 Cycles = Annotated[int, Field(ge=1, le=MAX_CYCLES)]
 
@@ -104,7 +106,7 @@ def kept(folder: Path) -> dict[str, Measurement]:
 def read_measurement(path: Path) -> Measurement:
     remedy = "restore the file, or delete it and import it again"
     try:
-        stored = json.loads(path.read_bytes())
+        stored = json.loads(read_bounded(path, _MAX_BYTES, remedy))
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}:{getattr(error, 'lineno', 1)}: this is not JSON, or is cut off; {remedy}") from None
     version = stored.pop("format", None) if isinstance(stored, dict) else None

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ipubuild.bounded import read_bounded
+from ipubuild.errors import InputError
 from ipubuild.report.table import table
 from ipubuild.report.text import printable
 from ipubuild.report.validation import BACKEND, FORMAT_VERSION
@@ -78,7 +80,9 @@ def _read(path: Path) -> dict[str, Any]:
     try:
         if not path.is_file() or path.stat().st_size > _MAX_BYTES:
             raise _UnreadableError("it is no file, or far too large for a log")
-        log = json.loads(path.read_bytes())
+        log = json.loads(read_bounded(path, _MAX_BYTES, "validate again"))
+    except InputError as error:
+        raise _UnreadableError(str(error).removeprefix(f"{path}: ")) from None
     except OSError as error:
         raise _UnreadableError(error.strerror) from None
     except (ValueError, RecursionError):

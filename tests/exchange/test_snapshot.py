@@ -135,6 +135,29 @@ def test_the_size_limit_holds_after_decompression(monkeypatch, pack):
         read(pack(json.dumps(document()).encode() + b" " * (1 << 20)))
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("value", ["[],", "{},", "999,"])
+@pytest.mark.parametrize("key", ["phases", "transfers", "destinations"])
+def test_a_long_run_of_tiny_values_is_refused_before_it_is_parsed(key, value, encoding):
+    start = "".join(json.dumps(document(GOOD)).partition(f'"{key}": [')[:2])
+    with pytest.raises(InputError, match=r"s\.json: more than 1,000,000 JSON values"):
+        read(lzma.compress((start + value * 1_100_000).encode(encoding), preset=0))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_the_values_of_many_transfers_do_not_add_up(monkeypatch, encoding):
+    monkeypatch.setattr(snapshot, "MAX_VALUES_BETWEEN_TRANSFERS", 301)
+    monkeypatch.setattr(snapshot, "_CHUNK_BYTES", 301)
+    text = json.dumps(document(*[GOOD | {"note": "\u00e9\u20ac"}] * 500), ensure_ascii=False)
+    assert len(read(text.encode(encoding)).phases[5].words) == 500
+
+
+def test_running_out_of_memory_is_a_refusal(monkeypatch):
+    monkeypatch.setattr(snapshot, "_phase", lambda *_: bytearray(1 << 60))
+    with pytest.raises(InputError, match="not enough memory"):
+        read(document(GOOD))
+
+
 def test_a_phase_whose_events_could_overflow_is_refused():
     one, count = phase_of(2, [Transfer(0, A, 4148, [(1, B)])]), 520_000
     arrays = {name: np.repeat(array, count) for name, array in vars(one).items() if name != "tile_count"}
