@@ -21,6 +21,7 @@ from ipubuild.graph.nodes import Op
 from ipubuild.package.assemble import sections_of
 from ipubuild.package.container import read_package, unpack
 from ipubuild.package.metrics import metrics_of
+from ipubuild.playing import moves_to_run
 from ipubuild.report.validation import overflow_warning
 from ipubuild.settings import project
 from ipubuild.settings.params import load_settings, overrides_from
@@ -130,7 +131,7 @@ class Simulator:
             raise InputError("start(): an imported model's weights cannot be replaced; build the other file")
         tensors = Tensors(contents.weights, self._named(weights, Op.WEIGHT, "start()"))
         with package._run("start") as run:
-            moves = run.load(pipeline.played(run, sections_of(contents), package._where))
+            moves = moves_to_run(run, sections_of(contents), package._where)
         self._device = Device(contents.host, contents.calls, moves, tensors)
 
     def __call__(self, inputs: Mapping[str, ArrayLike] | None = None, /, **named: ArrayLike) -> dict[str, Array]:

@@ -145,6 +145,7 @@ class Build:
             setattr(it, result, tuple(ref for call, ref in zip(calls, refs, strict=True) if call[0] is it))
 
 
-def played(run: Run, package: Sections, label: str) -> Ref[tuple[Played, ...]]:
+def played(run: Run, package: Sections, label: str, *, check_handovers: bool = True) -> Ref[tuple[Played, ...]]:
     """Check a package, and find the byte moves that its rows perform."""
-    return run.call(check, package["buffers"], package["calls"], package["transfers"], package["rows"], label=label)
+    sections = package["buffers"], package["calls"], package["transfers"], package["rows"]
+    return run.call(check, *sections, check_handovers, label=label)

@@ -12,7 +12,7 @@ from ipubuild.errors import CheckError, InputError
 from ipubuild.graph.nodes import Op
 from ipubuild.package.assemble import sections_of
 from ipubuild.package.contents import Contents
-from ipubuild.pipeline import played
+from ipubuild.playing import play_package
 from ipubuild.report.validation import Findings, validation_log
 from ipubuild.settings.params import Settings
 from ipubuild.simulate.checkpoints import checkpoints
@@ -67,7 +67,8 @@ class Validation:
         # What the user gave serves every call, and may hold all the weights.
         supplied = (refer(trial.supplied[0]),) * self._how.calls if self._given else tuple(map(refer, trial.supplied))
         try:
-            program = package["host"], package["calls"], played(run, package, label), self._weights
+            moves, findings.broken_rule = play_package(run, package, label)
+            program = package["host"], package["calls"], moves, self._weights
         except CheckError as error:
             findings.broken_rule = str(error)
         else:

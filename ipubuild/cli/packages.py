@@ -29,10 +29,10 @@ def run(
     """
     import numpy as np
 
-    from ipubuild import pipeline
     from ipubuild.engine.files import write_atomically
     from ipubuild.engine.run import Run
     from ipubuild.package.assemble import sections_of
+    from ipubuild.playing import moves_to_run
     from ipubuild.report.text import printable
     from ipubuild.report.validation import overflow_warning
     from ipubuild.settings.project import cache_folder
@@ -47,7 +47,7 @@ def run(
     tensors = Tensors(contents.weights, trial_of(contents, given_in(inputs), 1).supplied[0])
     with Run(cache_folder(cache), "run") as this_run:
         try:
-            moves = this_run.load(pipeline.played(this_run, sections_of(contents), package.stem))
+            moves = moves_to_run(this_run, sections_of(contents), package.stem)
         except CheckError as error:
             raise CheckError(f"{package}: {error}; build it again") from None
     device = Device(contents.host, contents.calls, moves, tensors)

@@ -14,7 +14,7 @@ from ipubuild.exchange.decoder import TILE_SHIFT, Messages, Program, decode, for
 from ipubuild.exchange.moves import Moves
 from ipubuild.exchange.overlaps import Overlaps, find_overlaps
 from ipubuild.exchange.phase import Phase, element_mask, owners, read_elements
-from ipubuild.exchange.playback import Arrivals, play
+from ipubuild.exchange.playback import Arrivals, play, write_lags
 from ipubuild.exchange.rows import Rows
 from ipubuild.target import fabric, topology
 
@@ -29,7 +29,11 @@ class _Traffic(NamedTuple):
     """Tile and address, packed."""
 
 
-def check_rows(phase: Phase, rows: Rows) -> Moves:
+class HandoverError(CheckError):
+    """A pair's mux changes hands too soon. The rows can still be played, since no two payloads meet."""
+
+
+def check_rows(phase: Phase, rows: Rows, *, check_handovers: bool = True) -> Moves:
     """The byte moves that `rows` perform. Raises `CheckError` unless they are those of the valid `phase`."""
     program = decode(rows, phase.tile_count)
     messages = program.messages
@@ -37,6 +41,8 @@ def check_rows(phase: Phase, rows: Rows) -> Moves:
     message_of, arrival_of = _match(phase, messages, arrivals, address)
     _check_directions(messages, arrivals)
     _check_lanes(program)
+    if check_handovers:
+        _check_handovers(arrivals)
     read, write = messages.start[message_of], arrivals.write[arrival_of]
     _check_elements(phase, read, write)
     overlaps = find_overlaps(phase)
@@ -141,6 +147,15 @@ def _check_lanes(program: Program) -> None:
     order = np.argsort(start, kind="stable")
     start, end = start[order], (start + items)[order]
     forbid(start[1:] < end[:-1], start[1:], "two messages share the transmit lane")
+
+
+def _check_handovers(arrivals: Arrivals) -> None:
+    """When the direction of paired payloads changes, the other member of the pair takes over the mux."""
+    write, items, direction = (field[arrivals.paired] for field in (arrivals.write, arrivals.items, arrivals.direction))
+    select = write - write_lags(write) - 1
+    format_off = write + items - fabric.FORMAT_LEAD_EVENTS
+    too_soon = (direction[1:] != direction[:-1]) & (select[1:] < format_off[:-1])
+    forbid(too_soon, select[1:], "the pair's mux changes hands before the paired format is off", HandoverError)
 
 
 def _check_elements(phase: Phase, read: Ints, write: Ints) -> None:

@@ -52,11 +52,11 @@ class _Instructions(NamedTuple):
     """The second word of each `sendpicp`."""
 
 
-def forbid(broken: Bools, time: Ints, rule: str) -> None:
-    """Raise `CheckError` for the first entry that is `broken`."""
+def forbid(broken: Bools, time: Ints, rule: str, error: type[CheckError] = CheckError) -> None:
+    """Raise `error` for the first entry that is `broken`."""
     if broken.any():
         tile, event = divmod(int(time[broken.argmax()]), 1 << TILE_SHIFT)
-        raise CheckError(f"tile {tile}, event {event}: {rule}")
+        raise error(f"tile {tile}, event {event}: {rule}")
 
 
 def times(tile: Ints, event: Ints | int = 0) -> Ints:

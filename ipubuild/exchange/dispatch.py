@@ -6,6 +6,7 @@ import numpy as np
 
 from ipubuild.arrays import Array, Ints, boundaries
 from ipubuild.exchange.claims import Claims, Successors
+from ipubuild.exchange.directions import direction_lean
 from ipubuild.exchange.loops import Record, tight, wide
 from ipubuild.exchange.parts import restore, select
 from ipubuild.exchange.streams import next_in_stream
@@ -48,6 +49,8 @@ class Policy(NamedTuple):
     """How many transfers a port weighs at a time."""
     tolerance_events: int = 8
     """A port chooses again if exact timing delays its choice by more than this."""
+    direction: float = 0.0
+    """Being paired and in direction 1 rather than 2. Finishing one direction first saves handovers."""
 
 
 _TASK = np.dtype(
@@ -115,6 +118,8 @@ class Dispatcher:
         claims, tasks = self._claims, self._tasks.copy()
         items, leads = claims.items, np.diff(self._successors.first) > 0
         tasks["bonus"] = policy.length * items + policy.path * leads * (claims.tail - items)
+        if policy.direction:
+            tasks["bonus"] += policy.direction * direction_lean(claims)
         clock = np.full(2 << (claims.port_count - 1).bit_length(), _NEVER << _PORT_BITS, np.int64)
         state = _State(claims.table, tasks, self._ports.copy(), np.empty(len(claims.table), np.int32), clock)
         timeline = self._timeline._replace(lists=self._timeline.lists.copy())

@@ -80,7 +80,7 @@ def _catch(program: Program, windows: _Windows, most_arrivals: int) -> Arrivals:
     sctl = messages.sctl[message]
     forbid(sctl & direction == 0, select, "the message is not sent in this tile's direction")
     forbid((sctl >> 2 == 1) != paired, select, "the mux's selector does not match the message's width")
-    write = select + _write_lags(select) + paired
+    write = select + write_lags(select) + paired
     arrivals = Arrivals(message, write, messages.items[message], paired, direction)
     if not paired.any():
         return arrivals
@@ -91,7 +91,7 @@ def _catch(program: Program, windows: _Windows, most_arrivals: int) -> Arrivals:
     return Arrivals._make(field[entry[order]] for field in arrivals)._replace(write=write[order])
 
 
-def _write_lags(time: Ints) -> Ints:
+def write_lags(time: Ints) -> Ints:
     return np.asarray(fabric.write_lag(np.arange(topology.MAX_TILES))[time >> TILE_SHIFT])
 
 
@@ -103,7 +103,7 @@ def _check_formats(program: Program, arrivals: Arrivals) -> None:
     held[1:] = paired[1:] & paired[:-1] & (on[1:] == off[:-1]) & (direction[1:] == direction[:-1])
     too_soon = paired[1:] & ~held[1:] & (on[1:] < (write + arrivals.items)[:-1])
     forbid(too_soon, on[1:], "the paired format goes on before earlier writes have ended")
-    select = write - _write_lags(write)
+    select = write - write_lags(write)
     too_soon = paired[:-1] & ~paired[1:] & (select[1:] <= off[:-1])
     forbid(too_soon, select[1:], "an ordinary select comes before the paired format is off")
     forbid(np.isin(program.joins, write[paired]), program.joins, "a sendpicp sets a paired pointer")

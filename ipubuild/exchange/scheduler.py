@@ -18,6 +18,7 @@ from ipubuild.exchange.bounds import lower_bound
 from ipubuild.exchange.bundles import bundle_runs
 from ipubuild.exchange.chain import critical_chain
 from ipubuild.exchange.claims import Claims, claim_ports
+from ipubuild.exchange.directions import direction_rank, has_handovers
 from ipubuild.exchange.dispatch import RECEIVERS, SENDERS, Policy
 from ipubuild.exchange.effort import Effort
 from ipubuild.exchange.problem import Problem, Schedule
@@ -40,6 +41,9 @@ POLICIES = (
     Policy(RECEIVERS, 0, far_idle=-1.0, near_load=1.0, far_load=0.03),
 )
 """Greedy passes, in the order in which they are tried."""
+
+HANDOVER_POLICIES = (POLICIES[0]._replace(direction=-30.0), POLICIES[0]._replace(direction=30.0))
+"""Tried after the first, if some pair receives paired payloads from both directions."""
 
 POLICY_CHOICES: dict[str, tuple[Any, ...]] = {
     "side": (RECEIVERS, RECEIVERS, RECEIVERS, SENDERS),
@@ -169,6 +173,9 @@ def _attempts(claims: Claims) -> Iterator[_Attempt]:
     rotations = [_Attempt(partial(_rotate, *settings), passes=2, share=0.9) for settings in ROTATIONS]
     tighten = _Attempt(_tighten, passes=4, share=0.5)
     yield from greedy[:1] if _mostly_multicast(claims) else (*rotations[:1], *greedy[:1], *rotations[1:])
+    if has_handovers(claims):
+        yield from (_Attempt(partial(_greedy, policy), passes=1, share=0.75) for policy in HANDOVER_POLICIES)
+        yield from (_Attempt(partial(_sort_by_direction, first), passes=1, share=0.75) for first in (1, 2))
     yield from (*greedy[1:3], tighten, *greedy[3:], tighten)
     chance = random.Random(SEED)
     while True:
@@ -182,6 +189,10 @@ def _greedy(policy: Policy, focus: Focus, start: Ints, depth: int) -> Ints:
 
 def _rotate(lap_messages: int, by_share: bool, focus: Focus, start: Ints, depth: int) -> Ints:
     return refill(focus.claims, rotation_rank(focus.claims, lap_messages, by_share), depth)
+
+
+def _sort_by_direction(first_direction: int, focus: Focus, start: Ints, depth: int) -> Ints:
+    return refill(focus.claims, direction_rank(focus.claims, start, first_direction), depth)
 
 
 def _tighten(focus: Focus, start: Ints, depth: int) -> Ints:

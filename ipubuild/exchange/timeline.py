@@ -129,6 +129,9 @@ def _holds_format(before: Record, after: Record) -> bool:
 @tight
 def _gap(before: Record, after: Record) -> int:
     """The events that must lie between two neighbours on a port."""
+    if before.kind >= PAIRED and after.kind >= PAIRED and before.kind != after.kind:
+        # The direction changes, so the other member takes over the mux, but not before the format goes off.
+        return wide(after.select_lead) - FORMAT_LEAD_EVENTS
     if after.kind >= PAIRED:
         return FORMAT_LEAD_EVENTS  # The format goes on only once earlier writes have ended.
     if before.kind >= PAIRED:

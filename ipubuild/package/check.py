@@ -18,7 +18,11 @@ from ipubuild.target.calls import Calls
 
 @step(layer="check")
 def check(
-    buffers: BufferTable, calls: tuple[CodeStep, ...], transfers: tuple[SteppedPhase, ...], rows: PlacedRows
+    buffers: BufferTable,
+    calls: tuple[CodeStep, ...],
+    transfers: tuple[SteppedPhase, ...],
+    rows: PlacedRows,
+    check_handovers: bool = True,
 ) -> tuple[Played, ...]:
     """The byte moves that each exchange's rows really perform. Raises `CheckError` if a rule is broken."""
     reserved = _reserved_elements(rows)
@@ -31,9 +35,9 @@ def check(
     exchanges = zip(transfers, rows.exchanges, rows.patches, (it.cadence for it in calls if it.exchanges), strict=True)
     for index, (phase, words, patches, cadence) in enumerate(exchanges):
         try:
-            moves, stride_bytes = played = _play(phase, words, patches, cadence.iterations)
+            moves, stride_bytes = played = _play(phase, words, patches, cadence.iterations, check_handovers)
         except CheckError as error:
-            raise CheckError(f"exchange {index}, {error}") from None
+            raise type(error)(f"exchange {index}, {error}") from None
         read_bytes = moves.size_bytes + (cadence.iterations - 1) * stride_bytes
         _check_data(moves.source_tile, moves.source_address, read_bytes, reserved, f"exchange {index}")
         _check_data(moves.target_tile, moves.target_address, moves.size_bytes, reserved, f"exchange {index}")
@@ -41,17 +45,19 @@ def check(
     return tuple(found)
 
 
-def _play(phase: SteppedPhase, rows: Rows, patches: Patches, iterations: int) -> Played:
+def _play(phase: SteppedPhase, rows: Rows, patches: Patches, iterations: int, check_handovers: bool) -> Played:
     """The first iteration's timing is judged against the source addresses of all of them.
 
     Patches change only addresses, each by the same amount every time. So if the rows that they make for the
     last iteration send what that one should, then the rows of every iteration between do.
     """
-    moves, last = check_rows(phase.during(range(iterations)), rows), iterations - 1
+    moves = check_rows(phase.during(range(iterations)), rows, check_handovers=check_handovers)
+    last = iterations - 1
     if last == 0 or (phase.stride_bytes is None and not len(patches.word)):
         return Played(moves, 0)
     try:
-        final = check_rows(phase.during(range(last, iterations)), patches.applied(rows, last))
+        patched = patches.applied(rows, last)
+        final = check_rows(phase.during(range(last, iterations)), patched, check_handovers=check_handovers)
     except CheckError as error:
         raise CheckError(f"iteration {last}, {error}") from None
     if not all(
