@@ -7,12 +7,14 @@ stages:
       - ipubuild
       - requirements.lock
       - stages
+      - params.yaml
     outs:
       - artifacts/_fingerprints/plan.json: {persist: true}
       - artifacts/_fingerprints/place.json: {persist: true}
       - artifacts/_fingerprints/package.json: {persist: true}
       - artifacts/_fingerprints/validate.json: {persist: true}
       - artifacts/_fingerprints/profile.json: {persist: true}
+      - artifacts/_fingerprints/models.json: {persist: true}
 
   plan:
     foreach: ${models}
@@ -21,6 +23,7 @@ stages:
       deps:
         - stages/plan.py
         - artifacts/_fingerprints/plan.json
+        - artifacts/_fingerprints/models.json
         - models
       params:
         - models.${key}

@@ -56,7 +56,10 @@ def origin() -> str | None:
     if "url" not in found:
         return None
     url, vcs = re.sub(r"(?<=://)(?!git@)[^/]*@", "", found["url"]), found.get("vcs_info")
-    return f"{vcs['vcs']}+{url}@{vcs['commit_id']}" if vcs else url
+    if not vcs:
+        return url
+    url = url.replace("file:///", "file://localhost/")  # pip 23.2 refuses a repository's URL that names no host.
+    return f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
 
 
 def installed_commit() -> str | None:

@@ -1,9 +1,10 @@
 """The layers, wired together. Nothing here is cached or computes: it passes references from step to step."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from ipubuild.checking import played
 from ipubuild.convert.transfers import plan_transfers
 from ipubuild.engine.encoding import Ref
 from ipubuild.engine.run import Run
@@ -17,8 +18,6 @@ from ipubuild.expand.operators import expand
 from ipubuild.graph.model import ModelRefs
 from ipubuild.models.catalog import recipe
 from ipubuild.package.assemble import Assembled, assemble
-from ipubuild.package.check import check
-from ipubuild.package.contents import Played
 from ipubuild.package.score import Score, score
 from ipubuild.place.placement import Misfit, Placement, place
 from ipubuild.plan.search import Finalist
@@ -27,7 +26,6 @@ from ipubuild.settings.request import Request
 from ipubuild.settings.schema import ModelSettings
 
 Refs = tuple[Ref[Any], ...]
-Sections = Mapping[str, Ref[Any]]
 
 
 def model_of(run: Run, name: str, settings: ModelSettings) -> ModelRefs:
@@ -143,9 +141,3 @@ class Build:
         refs = self.run.map(lambda call: self.run.call(step, *call[2], label=f"{call[0].label}/{call[1]}"), calls)
         for it in self.candidates:
             setattr(it, result, tuple(ref for call, ref in zip(calls, refs, strict=True) if call[0] is it))
-
-
-def played(run: Run, package: Sections, label: str, *, check_handovers: bool = True) -> Ref[tuple[Played, ...]]:
-    """Check a package, and find the byte moves that its rows perform."""
-    sections = package["buffers"], package["calls"], package["transfers"], package["rows"]
-    return run.call(check, *sections, check_handovers, label=label)

@@ -3,11 +3,11 @@
 import sys
 from typing import NamedTuple
 
+from ipubuild.checking import Sections, played
 from ipubuild.engine.encoding import Ref
 from ipubuild.engine.run import Run
 from ipubuild.exchange.checker import HandoverError
 from ipubuild.package.contents import Played
-from ipubuild.pipeline import Sections, played
 
 
 class Playback(NamedTuple):

@@ -11,6 +11,7 @@ from tests.importing.graphs import save_encoder
 from tests.test_incremental import DELAYING_EDIT, SCHEDULER
 
 ALL_STAGES = ["fingerprint", "plan@mlp", "place@mlp", "package@mlp", "validate@mlp", "profile@mlp"]
+BERT = "  bert: {file: models/bert.onnx, tiles: 8, shapes: {input_ids: 2x6}}\n"
 
 
 def repro(checkout):
@@ -47,6 +48,62 @@ def test_a_stage_refuses_code_that_was_not_fingerprinted(checkout):
     assert checkout.python("-m", "stages.fingerprint").status == 0
     checkout.append("ipubuild/plan/search.py", "UNUSED = 1\n")
     assert "dvc repro" in checkout.python("-m", "stages.plan", "mlp").refusal
+
+
+def run_stages(checkout, model, *stages):
+    for stage in stages:
+        outcome = checkout.python("-m", f"stages.{stage}", model)
+        assert outcome.status == 0, outcome
+
+
+def test_a_stage_refuses_parameters_that_its_input_was_not_made_from(checkout):
+    run_stages(checkout, "mlp", "fingerprint", "plan", "place")
+    checkout.replace("params.yaml", "weight_copies: 1", "weight_copies: 2")
+    assert checkout.python("-m", "stages.package", "mlp").refusal == (
+        "artifacts/mlp/place.json was made from other parameters than this stage reads; "
+        "run `dvc repro --force place@mlp`, then `dvc repro`"
+    )
+    assert not checkout.package.exists()
+    checkout.package.with_name("plan.json").write_text("[1]")
+    assert "plan.json is missing or damaged" in checkout.python("-m", "stages.place", "mlp").refusal
+
+
+def test_a_stage_refuses_a_model_file_that_its_input_was_not_made_from(checkout):
+    save_encoder(checkout.folder / "models/bert.onnx")
+    checkout.replace("params.yaml", "models:\n", f"models:\n{BERT}")
+    run_stages(checkout, "bert", "fingerprint", "plan")
+    (checkout.folder / "models/bert.onnx.data").unlink()
+    save_encoder(checkout.folder / "models/bert.onnx", seed=1)
+    assert "plan.json was made from another model" in checkout.python("-m", "stages.place", "bert").refusal
+
+
+def test_a_stage_refuses_parameters_that_were_saved_while_it_ran(checkout):
+    saving = 'import pathlib; file = pathlib.Path("params.yaml"); file.write_text(file.read_text().replace("45", "46"))'
+    checkout.replace("ipubuild/models/mlp.py", "    graph = layers.graph\n", f"    graph = layers.graph; {saving}\n")
+    run_stages(checkout, "mlp", "fingerprint")
+    assert "params.yaml changed while the stage ran" in checkout.python("-m", "stages.plan", "mlp").refusal
+
+
+def test_dvc_refuses_the_parameters_that_a_build_refuses(checkout):
+    other = "  other: {kind: attention, tokens: 8, width: 32, heads: 2, tiles: 4, fused_qkv: true}\n"
+    checkout.replace("params.yaml", "models:\n", f"models:\n{other}")
+    checkout.replace("params.yaml", "gemm: {}", "gemm: {qkv: 1x1x1/1x1}")
+    checkout.shell("git init -q && dvc repro plan@mlp")
+    checkout.replace("params.yaml", other, "")
+    assert "mlp has no GEMM named qkv" in checkout.python("-m", "dvc", "repro", "plan@mlp").err
+    checkout.append("params.yaml", "serach: {}\n")
+    assert "serach is no parameter" in checkout.python("-m", "dvc", "repro", "plan@mlp").err
+
+
+def test_verify_names_the_stages_that_used_a_revoked_result(checkout):
+    checkout.append(SCHEDULER, "import os\n" + DELAYING_EDIT.replace("1000", 'int(os.environ.get("DELAY", 0))'))
+    checkout.shell("git init -q && DELAY=1000 dvc repro package@mlp")
+    delayed = cycles(checkout)
+    assert "run `dvc repro --force package@mlp`, then `dvc repro`" in checkout.run("verify", "--rerun", "last").out
+    assert checkout.run("verify", "--json").json["stale_stages"] == ["package@mlp"]
+    checkout.shell("dvc repro --force package@mlp")
+    assert cycles(checkout) < delayed
+    assert checkout.run("verify", "--json").json["stale_stages"] == []
 
 
 def test_a_stage_on_the_wrong_python_says_so():
@@ -111,9 +168,7 @@ def test_a_queued_experiment_runs_the_code_that_was_queued(committed):
 @pytest.mark.slow
 def test_a_clone_pulls_everything_and_reproduces_an_archive_after_a_scheduler_edit(checkout, tmp_path):
     save_encoder(checkout.folder / "models/bert.onnx")
-    checkout.replace(
-        "params.yaml", "models:\n", "models:\n  bert: {file: models/bert.onnx, tiles: 8, shapes: {input_ids: 2x6}}\n"
-    )
+    checkout.replace("params.yaml", "models:\n", f"models:\n{BERT}")
     checkout.shell(f"""
         git init -q
         dvc add models/bert.onnx models/bert.onnx.data

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import typer
 
+from ipubuild import installation
 from ipubuild.cli.app import app
 from ipubuild.scaffold.files import pipeline_files
 from tests.harness import ROOT
@@ -27,6 +28,15 @@ def test_init_makes_a_project_and_overwrites_nothing(workspace):
     for folder in ("my project", ".", "params.yaml"):
         assert "init overwrites nothing" in workspace.run("init", folder).refusal
     assert sorted(Path().rglob("*")) == before
+
+
+@pytest.mark.parametrize("url", ["file:///a/checkout", "file://localhost/a/checkout"])
+def test_init_names_the_host_of_a_local_repository_as_old_pips_demand(workspace, monkeypatch, url):
+    monkeypatch.setattr(
+        installation, "_direct_url", lambda: {"url": url, "vcs_info": {"vcs": "git", "commit_id": "1f"}}
+    )
+    assert workspace.run("init", "new").status == 0
+    assert "ipubuild @ git+file://localhost/a/checkout@1f\n" in Path("new/requirements.txt").read_text()
 
 
 def commands(command, words=()):
@@ -60,14 +70,16 @@ def test_an_installed_compiler_builds_a_new_project(checkout, tmp_path, source, 
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, checkout.folder)
     checkout.shell("git init -q && git add -A && git commit -qm first && pip wheel -q --no-deps -w ../wheels .")
-    wanted = next(tmp_path.glob("wheels/*.whl")) if source == "wheel" else f"git+{checkout.folder.as_uri()}"
+    repository = "ipubuild @ git+" + checkout.folder.as_uri().replace("file://", "file://localhost")
+    wanted = next(tmp_path.glob("wheels/*.whl")) if source == "wheel" else repository
     checkout.environment = {"PYTHONPATH": ""}
     printed = checkout.shell(f"""
         cd .. && python -m venv env && . env/bin/activate
         pip install -q --constraint '{ROOT}/requirements.lock' '{wanted}'
         test -x env/bin/ipubuild
-        rm -rf '{checkout.folder}'
         ipubuild init 'my project' {options} && cd 'my project'
+        pip install -q --dry-run --requirement requirements.txt
+        rm -rf '{checkout.folder}'
         dvc repro && dvc status
         ipubuild archive create first --samples 1 && ipubuild archive verify first && dvc status
         echo text > a.onnx && ! ipubuild build a.onnx 2>&1

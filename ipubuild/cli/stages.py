@@ -1,54 +1,49 @@
-"""What the DVC stages do. Each builds as far as its layer, and writes what the next one depends on."""
+"""What the DVC stages do, and the code that each depends on."""
 
+import json
 import sys
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import typer
 
-from ipubuild import installation, pipeline, planning, validating
-from ipubuild.cli.build import build, start_build
+from ipubuild import installation
 from ipubuild.cli.failure import reported
 from ipubuild.cli.options import settings_of
 from ipubuild.cli.profile import profile_stage
 from ipubuild.cli.validate import validate
 from ipubuild.engine import sources
-from ipubuild.engine.encoding import Ref, digest, refer
+from ipubuild.engine.encoding import digest
 from ipubuild.engine.files import write_atomically
 from ipubuild.engine.fingerprint import Fingerprint, fingerprint_of_module
-from ipubuild.engine.run import Run
-from ipubuild.engine.step import Step
 from ipubuild.errors import InputError
-from ipubuild.graph.model import ModelRefs
-from ipubuild.layers import VALIDATION_LAYERS, Layer
-from ipubuild.models import catalog
+from ipubuild.models.digests import hashed
 from ipubuild.models.files import files_of
 from ipubuild.package.container import SUFFIX
-from ipubuild.report.artifacts import json_bytes, write_artifact
-from ipubuild.report.progress import step_table
+from ipubuild.report.artifacts import json_bytes
 from ipubuild.settings import project
 from ipubuild.settings.params import Settings
 
-_LAYERS = list(Layer)
-STAGE_LAYERS: dict[str, Sequence[str]] = {
-    "plan": _LAYERS[: _LAYERS.index(Layer.EXPAND)],
-    "place": _LAYERS[_LAYERS.index(Layer.EXPAND) : _LAYERS.index(Layer.SCHEDULE)],
-    "package": _LAYERS[_LAYERS.index(Layer.SCHEDULE) :],
-    "validate": VALIDATION_LAYERS,
-    "profile": (),
+_BUILDING = "ipubuild.cli.build_stages"
+_MODULES = {
+    "plan": _BUILDING,
+    "place": _BUILDING,
+    "package": _BUILDING,
+    "validate": validate.__module__,
+    "profile": profile_stage.__module__,
 }
-_PROFILING = "ipubuild.cli.profile"
+"""By stage: the module that does its work."""
 
 
 @reported()
 def fingerprint_stage() -> None:
     """Write down the code that each later stage depends on, so that DVC reruns only those that an edit touches."""
-    for stage in STAGE_LAYERS:
+    settings = settings_of(None, None)
+    for stage in _MODULES:
         write_atomically(_fingerprint_path(stage), json_bytes(_fingerprint(stage)))
+    write_atomically(_fingerprint_path("models"), json_bytes(_models_read_by_all(settings)))
     if not project.root().samefile(sources.PACKAGE_ROOT):
         write_atomically(_fingerprint_path(installation.RECORD_NAME), installation.record())
-    _require_unedited()
+    _require_unedited(settings, {})
 
 
 @reported()
@@ -56,87 +51,79 @@ def model_stage(stage: str) -> None:
     """Run a stage for the model that the command line names."""
     if len(sys.argv) != 2:
         raise InputError(f"the {stage} stage takes one model's name; run it through `dvc repro`")
-    name, recorded = sys.argv[1], _fingerprint_path(stage)
-    folder, params = project.artifacts_folder(name), project.root() / project.PARAMS_NAME
-    sources.read(params)
+    name, recorded, settings = sys.argv[1], _fingerprint_path(stage), settings_of(None, None)
     if not recorded.is_file() or recorded.read_bytes() != json_bytes(_fingerprint(stage)):
         raise InputError(
             f"{recorded}: the code or the libraries of {sys.executable} are not the ones recorded here; "
             "activate the project's environment and run `dvc repro --force fingerprint`, then `dvc repro`"
         )
-    if stage == "package":
-        build(name)
-    elif stage == "validate":
+    folder = project.artifacts_folder(name)
+    package, log = folder / f"{name}{SUFFIX}", folder / "validation.json"
+    if stage == "validate":
+        inputs = _digests([package])
         try:
-            validate(folder / f"{name}{SUFFIX}", log=folder / "validation.json")
+            # The limits are passed on, since the file may hold others by the time that the command reads it.
+            validate(package, log=log, assignments=[f"validate={json.dumps(settings.resolved()['validate'])}"])
         except typer.Exit as failure:
             sys.exit(failure.exit_code)
     elif stage == "profile":
-        profile_stage(folder / f"{name}{SUFFIX}", folder / "validation.json")
+        inputs = _digests([package, log])
+        profile_stage(package, log)
     else:
-        _build_until(STAGE_LAYERS[stage][-1], name, folder / f"{stage}.json")
-    _require_unedited()
+        from ipubuild.cli.build_stages import build_stage
+
+        inputs = _digests(_watched_files(name, settings))
+        build_stage(stage, name, settings)
+    _require_unedited(settings, inputs)
 
 
-def _build_until(last: str, name: str, path: Path) -> None:
-    settings = settings_of(None, None)
-    _require_watched(name, settings)
-    with Run(project.cache_folder(None), f"build {name}", settings.resolved(), project.default_jobs()) as run:
-        state = start_build(run, name, settings)
-        next(layer for layer in state.layers() if layer == last)
-        finalists = [
-            {"plans": it.finalist.plans, "outline": it.finalist.outline}
-            | ({"linked": it.linked, "placement": it.placement, "problems": it.problems} if last != Layer.PLAN else {})
-            for it in state.candidates
-        ]
-        write_artifact(run, path, json_bytes(_digests({"model": _model_refs(state.model), "finalists": finalists})))
-    print(step_table(run, _LAYERS))
+def _models_read_by_all(settings: Settings) -> dict[str, str]:
+    """A forced GEMM may belong to any model of the file, so while there is one, each model's plan reads them all."""
+    if not (settings.file and settings.params.diagnostics.gemm):
+        return {}
+    models = settings.resolved()["models"]
+    return {name: digest(json_bytes(models[name])) for name in settings.file.data.get("models") or ()}
 
 
-def _require_watched(name: str, settings: Settings) -> None:
-    """DVC would not notice a change to a file elsewhere, and would call a stale package up to date."""
-    folder = project.root() / project.MODELS_NAME
+def _watched_files(name: str, settings: Settings) -> list[Path]:
+    """The model's files. DVC would not notice a change to one elsewhere, and would call a stale package up to date."""
+    folder, files = project.root() / project.MODELS_NAME, files_of(settings.model(name))
     watched = {it.resolve() for it in folder.rglob("*")}
-    for path in files_of(settings.model(name)):
+    for path in files:
         if path.resolve() not in watched:
             raise InputError(
                 f"{settings.place('models', name)}: {path} is outside {folder}/, where DVC would miss its changes; "
                 "move it there, or link to it from there"
             )
+    return files
 
 
-def _model_refs(model: ModelRefs) -> list[Any]:
-    return [model.graph, model.names, refer(model.data), model.tolerance, model.front]
-
-
-def _digests(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _digests(item) for key, item in value.items()}
-    return value.digest if isinstance(value, Ref) else list(map(_digests, value))
+def _digests(paths: list[Path]) -> dict[Path, str]:
+    return {path: hashed(path).digest for path in paths if path.is_file()}
 
 
 def _fingerprint(stage: str) -> Fingerprint:
-    """The code of the stage's own steps, and of everything that wires steps together. A profile has no steps."""
-    if stage == "profile":
-        assets = {name: digest(it) for name, it in installation.source_files().items() if "/profile/assets/" in name}
-        return fingerprint_of_module(_PROFILING) | assets
-    steps = [
-        it
-        for it in (*vars(pipeline).values(), *vars(planning).values(), *vars(validating).values(), *catalog.all_steps())
-        if isinstance(it, Step)
-    ]
-    parts = dict(fingerprint_of_module(__name__, without=[_PROFILING, *(it.function.__module__ for it in steps)]))
-    for step in steps:
-        if step.layer in STAGE_LAYERS[stage]:
-            parts |= step.fingerprint
-    return parts
+    """This module and all that it imports, less what only other stages use."""
+    unused = set(_MODULES.values()) - {_MODULES[stage]}
+    if _MODULES[stage] == _BUILDING:
+        from ipubuild.cli.build_stages import unused_modules
+
+        unused |= unused_modules(stage)
+    code = fingerprint_of_module(__name__, without=unused)
+    if stage != "profile":
+        return code
+    return code | {name: digest(it) for name, it in installation.source_files().items() if "/profile/assets/" in name}
 
 
-def _fingerprint_path(stage: str) -> Path:
-    return project.artifacts_folder("_fingerprints") / f"{stage}.json"
+def _fingerprint_path(name: str) -> Path:
+    return project.artifacts_folder("_fingerprints") / f"{name}.json"
 
 
-def _require_unedited() -> None:
+def _require_unedited(settings: Settings, inputs: dict[Path, str]) -> None:
     """DVC hashes dependencies after a stage, so it would take an edit made meanwhile for done."""
-    for path in sources.edited_since_read():
+    digests = _digests(list(inputs))
+    edited = [*sources.edited_since_read(), *(path for path in inputs if digests.get(path) != inputs[path])]
+    if settings_of(None, None).resolved() != settings.resolved():
+        edited.append(project.root() / project.PARAMS_NAME)
+    for path in edited:
         raise InputError(f"{path} changed while the stage ran; run `dvc repro` again")

@@ -33,6 +33,7 @@ def verify(
 
     The exit status is 1 if it finds a new fault. Example: ipubuild verify --rerun last
     """
+    from ipubuild.cli.stale import stale_stages
     from ipubuild.engine.journal import Journal
     from ipubuild.engine.remote import Remote
     from ipubuild.engine.verify import Reruns, find_damage, rerun
@@ -48,10 +49,12 @@ def verify(
         if again:
             shared = Remote.chosen(remote, read_only=remote_read_only)
             reruns = rerun(history, journal, (event for it in runs for event in it.steps), shared)
+        stale = stale_stages(history, journal)
     passed = not (damage.found or reruns.revoked)
     found: dict[str, Any] = {"passed": passed, "runs_checked": len(history.ids), **damage._asdict(), **vars(reruns)}
     found["revoked"] = [it._asdict() for it in reruns.revoked]
-    print(json.dumps(found) if as_json else _text(len(history.ids), damage, reruns if again else None))
+    found["stale_stages"] = stale
+    print(json.dumps(found) if as_json else _text(len(history.ids), damage, reruns if again else None, stale))
     if not passed:
         raise typer.Exit(FAILED)
 
@@ -64,7 +67,7 @@ def _load(module: str) -> None:
         raise InputError(f"--import {module}: {error}; name a module that can be imported from here") from None
 
 
-def _text(runs: int, damage: "Damage", reruns: "Reruns | None") -> str:
+def _text(runs: int, damage: "Damage", reruns: "Reruns | None", stale: list[str]) -> str:
     from ipubuild.report.units import counted
 
     lines = [f"object {name} was damaged, and is set aside" for name in damage.damaged_objects]
@@ -81,4 +84,7 @@ def _text(runs: int, damage: "Damage", reruns: "Reruns | None") -> str:
         lines += [f"Skipped {counted(count, 'step')}: {reason}" for reason, count in reruns.skipped.items()]
         total = counted(reruns.confirmed + len(reruns.revoked), "step")
         lines.append(f"Executed {total} again: {reruns.confirmed:,} gave the cached result")
+    if stale:
+        command = f"dvc repro --force {' '.join(stale)}"
+        lines.append(f"DVC cannot see that outputs were made from revoked results: run `{command}`, then `dvc repro`")
     return "\n".join(lines)

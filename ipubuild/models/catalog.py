@@ -29,13 +29,6 @@ def recipe(settings: ModelSettings) -> Recipe:
     return step, [numerics, *(getattr(settings, parameter) for parameter in list(step.signature.parameters)[1:])]
 
 
-def all_steps() -> list[Step[..., Any]]:
-    from ipubuild.models.checkpoint import trained_vit
-    from ipubuild.models.onnx.importer import expect_from_onnxruntime, import_onnx
-
-    return [*_BUILT_IN.values(), trained_vit, import_onnx, expect_from_onnxruntime]
-
-
 def _onnx(settings: OnnxSettings, numerics: Numerics) -> Recipe:
     from ipubuild.models.files import onnx_files
     from ipubuild.models.onnx.importer import import_onnx

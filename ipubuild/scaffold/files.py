@@ -33,7 +33,7 @@ _TEMPLATES = jinja2.Environment(
 def pipeline_files(*, checkout: bool) -> dict[str, str]:
     """A checkout depends on the compiler's source. Any other project records which compiler is installed."""
     dependencies = [PACKAGE, "requirements.lock"] if checkout else [_REQUIREMENTS_NAME]
-    fingerprints = [*_PURPOSES][1:] + ([] if checkout else [installation.RECORD_NAME])
+    fingerprints = [*_PURPOSES][1:] + ["models"] + ([] if checkout else [installation.RECORD_NAME])
     return {
         "dvc.yaml": _render("dvc.yaml", checkout=checkout, dependencies=dependencies, fingerprints=fingerprints),
         "stages/__init__.py": _render("stages.py"),
