@@ -1,20 +1,20 @@
 """The built-in ViT with trained weights, from a safetensors checkpoint in the layout of SigLIP's vision tower."""
 
 import json
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ipubuild.arrays import Array
+from ipubuild.engine.encoding import Bytes
 from ipubuild.engine.step import step
 from ipubuild.errors import InputError
 from ipubuild.graph.model import ModelRefs
 from ipubuild.graph.views import Shape, show_shape
 from ipubuild.models.dense import Numerics
-from ipubuild.models.digests import HashedFile, unchanged
-from ipubuild.models.extra import require_extra
+from ipubuild.models.digests import Contents, HashedFile, contents_of
+from ipubuild.models.safetensors import FLOAT_TYPES, StoredTensor, stored_tensors
 from ipubuild.models.size import require_room
 from ipubuild.models.vit import EPSILON, Sizes, transformer
 
@@ -44,32 +44,36 @@ def trained_vit(
     numerics: Numerics, files: tuple[HashedFile, ...], given: dict[str, int], batch: int, fused_qkv: bool
 ) -> ModelRefs:
     """`given` has the sizes that the user set. They must be the checkpoint's."""
-    require_extra(f"{files[0].path}: reading a checkpoint", "safetensors")
-    with unchanged(files):
-        checkpoint = _Checkpoint([Path(it.path) for it in files])
+    with contents_of(files) as contents:
+        checkpoint = _Checkpoint(contents)
         sizes = checkpoint.sizes(given)
         require_room(checkpoint.weight_count)
         return transformer(numerics, batch, sizes, fused_qkv, checkpoint.weight).refs()
 
 
 class _Checkpoint:
-    def __init__(self, paths: list[Path]) -> None:
-        self._path = paths[0]
-        self._config = next((_vision_config(it) for it in paths if it.suffix == ".json"), {})
-        stored = {name: file for it in paths if it.suffix != ".json" for name, file in _tensors_of(it)}
+    def __init__(self, contents: Contents) -> None:
+        self._path = next(iter(contents))
+        self._config: dict[str, Any] = {}
+        stored: dict[str, StoredTensor] = {}
+        for path, data in contents.items():
+            if path.suffix == ".json":
+                self._config = _vision_config(path, data)
+            else:
+                stored |= stored_tensors(path, data)
         anchor = next((it for it in stored if it.endswith(f"{_PATCHES}.weight")), f"{_PATCHES}.weight")
         self._prefix = anchor.removesuffix(f"{_PATCHES}.weight")
-        self._files = {
+        self._tensors = {
             name.removeprefix(self._prefix): it for name, it in stored.items() if name.startswith(self._prefix)
         }
 
     @property
     def weight_count(self) -> int:
-        return sum(int(np.prod(self._shape(it))) for it in self._files if it.startswith("encoder."))
+        return sum(int(np.prod(self._shape(it))) for it in self._tensors if it.startswith("encoder."))
 
     def sizes(self, given: dict[str, int]) -> Sizes:
         width, *patch = self._shape(f"{_PATCHES}.weight")
-        layers = {it.split(".")[2] for it in self._files if it.startswith("encoder.layers.")}
+        layers = {it.split(".")[2] for it in self._tensors if it.startswith("encoder.layers.")}
         found: dict[str, Any] = {
             "tokens": self._shape(_POSITIONS)[0],
             "width": width,
@@ -111,39 +115,26 @@ class _Checkpoint:
         odd = next((n for n, it in enumerate(tensors) if it.shape != tensors[0].shape), 0)
         return sources[odd], (tensors[odd] if odd else np.concatenate(tensors)).T
 
-    def _file(self, name: str) -> Any:
-        if name not in self._files:
+    def _stored(self, name: str) -> StoredTensor:
+        if name not in self._tensors:
             raise InputError(
                 f"{self._path}: it has no tensor {self._prefix}{name}; give a checkpoint in the layout of SigLIP's "
                 "vision tower, or export the model to ONNX"
             )
-        return self._files[name]
+        return self._tensors[name]
 
     def _shape(self, name: str) -> Shape:
-        return tuple(self._file(name).get_slice(self._prefix + name).get_shape()) or (1,)
+        return self._stored(name).shape
 
     def _tensor(self, name: str) -> Array:
-        import ml_dtypes  # noqa: F401  It gives numpy the bfloat16 that checkpoints often have.
-
-        if (dtype := self._file(name).get_slice(self._prefix + name).get_dtype()) not in ("F16", "BF16", "F32", "F64"):
-            raise InputError(f"{self._path}: {self._prefix}{name} is {dtype}; give an unquantized checkpoint")
-        values: Array = np.atleast_1d(self._file(name).get_tensor(self._prefix + name))
-        return values.astype(np.float32) if dtype == "BF16" else values
+        if (tensor := self._stored(name)).dtype not in FLOAT_TYPES:
+            raise InputError(f"{self._path}: {self._prefix}{name} is {tensor.dtype}; give an unquantized checkpoint")
+        return tensor.values()
 
 
-def _tensors_of(path: Path) -> Iterator[tuple[str, Any]]:
-    import safetensors
-
+def _vision_config(path: Path, data: Bytes) -> dict[str, Any]:
     try:
-        file: Any = safetensors.safe_open(path, framework="numpy")
-    except safetensors.SafetensorError as error:
-        raise InputError(f"{path}: this is cut off, or is no safetensors file ({error}); copy it again") from None
-    return ((name, file) for name in file.keys())  # noqa: SIM118  It is no mapping.
-
-
-def _vision_config(path: Path) -> dict[str, Any]:
-    try:
-        config = json.loads(path.read_bytes())
+        config = json.loads(bytes(data))
         return dict(config.get("vision_config", config))
     except (ValueError, TypeError, AttributeError) as error:
         raise InputError(f"{path}: this is no model's configuration ({error}); correct or remove it") from None

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ipubuild.engine import memo
 from ipubuild.errors import InputError
-from ipubuild.models.digests import HashedFile, hashed
+from ipubuild.models.digests import HashedFile, contents_of, hashed
 from ipubuild.models.extra import require_extra
 from ipubuild.settings.schema import ModelSettings, OnnxSettings, VitSettings
 
@@ -31,11 +31,13 @@ def files_of(settings: ModelSettings) -> list[Path]:
 def onnx_files(path: Path) -> tuple[HashedFile, ...]:
     """The model, then its external data. Only a file that is new is parsed to find that."""
     model = hashed(path)
-    if (listed := memo.recall(f"external/{model.digest}")) is None:
+    if (listed := memo.recall(name := f"locations/{model.digest}")) is None:
         require_extra(f"{path}: reading ONNX", "onnx")
         from ipubuild.models.onnx.protobuf import external_locations
 
-        memo.remember(f"external/{model.digest}", listed := json.dumps(external_locations(path)).encode())
+        with contents_of([model]) as contents:
+            listed = json.dumps(external_locations(path, contents)).encode()
+        memo.remember(name, listed)
     return model, *(hashed(_external(path, it)) for it in json.loads(listed))
 
 

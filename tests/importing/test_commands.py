@@ -11,6 +11,7 @@ import pytest
 
 import ipubuild
 from ipubuild.models import digests
+from ipubuild.models.files import onnx_files
 from ipubuild.models.onnx.protobuf import open_model
 from tests.harness import Workspace
 from tests.importing import node_cases
@@ -72,7 +73,7 @@ def test_other_weights_names_and_metadata_replan_nothing(workspace, monkeypatch)
     assert (tuned.json["cycles"], tuned.json["digest"] == first["digest"]) == (first["cycles"], False)
     monkeypatch.setattr(digests, "_CLOCK_TICK", 0)
     build(workspace)
-    monkeypatch.setattr(digests, "mapped", lambda path: pytest.fail(f"{path} was hashed again"))
+    monkeypatch.setattr("hashlib.file_digest", lambda file, _: pytest.fail(f"{file.name} was hashed again"))
     assert build(workspace).layers_that_ran == set()
 
 
@@ -222,11 +223,10 @@ def test_an_absurd_length_is_refused_before_its_mask_is_made(workspace):
     assert "1000000x1000000 values do not fit" in workspace.run("build", "model.onnx", "--shape", "x=1000000x1").refusal
 
 
-def test_an_external_file_is_mapped_once_for_all_its_tensors(workspace):
+def test_an_external_file_is_read_once_for_all_its_tensors(workspace):
     save_encoder(layers=8)
-    before = len(list(Path("/proc/self/fd").iterdir()))
-    _, tensors = open_model(Path("model.onnx"))
-    assert len(list(Path("/proc/self/fd").iterdir())) <= before + 2
+    with digests.contents_of(onnx_files(Path("model.onnx"))) as contents:
+        _, tensors = open_model(Path("model.onnx"), contents)
     assert not any(it.flags.owndata for it in tensors.values())
 
 

@@ -10,7 +10,7 @@ from ipubuild.graph.front import Front
 from ipubuild.graph.model import Model, ModelRefs
 from ipubuild.graph.views import Shape
 from ipubuild.models.dense import Numerics
-from ipubuild.models.digests import HashedFile, joint_digest, unchanged
+from ipubuild.models.digests import Contents, HashedFile, contents_of, joint_digest
 from ipubuild.models.extra import require_extra
 from ipubuild.models.loops import rolled
 from ipubuild.models.narrowing import narrowed, tolerance_of
@@ -24,20 +24,24 @@ def import_onnx(
 ) -> ModelRefs:
     """Read, recognize and partition, lower, find the loops, and then narrow the GEMMs."""
     require_extra(f"{files[0].path}: reading ONNX", "onnx", "onnxscript", "onnxruntime")
-    with unchanged(files):
-        model, reductions = _lowered(files, shapes, outputs, Precision(numerics.wide))
+    with contents_of(files) as contents:
+        model, reductions = _lowered(files, contents, shapes, outputs, Precision(numerics.wide))
         model = narrowed(rolled(model), numerics, keep=reductions)
         return dataclasses.replace(model, tolerance=tolerance_of(model.graph)).refs()
 
 
 def _lowered(
-    files: tuple[HashedFile, ...], shapes: dict[str, Shape], outputs: list[str], precision: Precision
+    files: tuple[HashedFile, ...],
+    contents: Contents,
+    shapes: dict[str, Shape],
+    outputs: list[str],
+    precision: Precision,
 ) -> tuple[Model, set[str]]:
     from ipubuild.models.onnx.lowering import Lowering
     from ipubuild.models.onnx.partition import Partition
     from ipubuild.models.onnx.reader import read
 
-    reading = read(Path(files[0].path), shapes, outputs)
+    reading = read(Path(files[0].path), contents, shapes, outputs)
     partition = Partition([it.term for it in reading.outputs.values()], reading.reasons, exact=precision == "f32")
     for name, (_, dtype) in reading.outputs.items():
         if "int" in dtype:
@@ -56,11 +60,13 @@ def expect_from_onnxruntime(
     files: tuple[HashedFile, ...], outputs: tuple[str, ...], calls: tuple[dict[str, Array], ...]
 ) -> tuple[tuple[Array, ...], ...]:
     """What the original file gives, by call."""
+    from ipubuild.models.onnx.protobuf import for_runtime
     from ipubuild.models.onnx.runtime import RuntimeRefusalError, run_unoptimized
 
-    with unchanged(files):
+    with contents_of(files) as contents:
+        model, external = for_runtime(Path(files[0].path), contents)
         try:
-            return tuple(map(tuple, run_unoptimized(Path(files[0].path), outputs, calls)))
+            return tuple(map(tuple, run_unoptimized(model, outputs, calls, external)))
         except RuntimeRefusalError as error:
             raise InputError(
                 f"{files[0].path}: onnxruntime cannot run it, so there is no reference ({error})"

@@ -1,12 +1,11 @@
 """Opening an ONNX file without copying its weights.
 
 The protobuf library copies all that it parses. So the initializers' bytes are first cut out, by walking the
-message's fields, and they become arrays that map the file.
+message's fields, and they become arrays over the file's own bytes.
 """
 
-import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ import onnx
 from ipubuild.arrays import Array
 from ipubuild.engine.encoding import Bytes
 from ipubuild.errors import InputError
-from ipubuild.models.digests import mapped
+from ipubuild.models.digests import Contents
 
 _TO_RAW_DATA = (7, 5, 9)
 """The field numbers of `ModelProto.graph`, `GraphProto.initializer` and `TensorProto.raw_data`."""
@@ -24,27 +23,42 @@ _VARINT, _SIZED = 0, 2
 _FIXED_BYTES = {1: 8, 5: 4}
 
 
-def open_model(path: Path) -> tuple[onnx.ModelProto, dict[str, Array]]:
+def open_model(path: Path, contents: Contents) -> tuple[onnx.ModelProto, dict[str, Array]]:
     """The model, and the values of its initializers."""
-    model, raw = _parse(path)
+    model, raw = _parse(path, contents[path])
     tensors = zip(model.graph.initializer, raw, strict=True)
-    once = functools.cache(mapped)  # Each mapping holds a file descriptor.
-    return model, {it.name: tensor_values(it, path, data, once) for it, data in tensors}
+    return model, {it.name: tensor_values(it, path, contents, data) for it, data in tensors}
 
 
-def external_locations(path: Path) -> list[str]:
-    return sorted({_external(it).get("location", "") for it in _tensors_in(_parse(path)[0]) if _external(it)})
+def external_locations(path: Path, contents: Contents) -> list[str]:
+    model, _ = _parse(path, contents[path])
+    return sorted({_external(tensor)["location"] for tensor in _tensors_in(model) if _external(tensor)})
 
 
-def tensor_values(
-    tensor: onnx.TensorProto, path: Path, raw: memoryview | None = None, mapping: Callable[[Path], Bytes] = mapped
-) -> Array:
+def for_runtime(path: Path, contents: Contents) -> tuple[bytes, dict[str, Bytes]]:
+    """The model, and its external files by location.
+
+    onnxruntime takes only the main graph's initializers from memory, so other external tensors go into the model.
+    """
+    if not external_locations(path, contents):
+        return bytes(contents[path]), {}
+    model = onnx.ModelProto.FromString(bytes(contents[path]))
+    for holder in (*model.graph.node, *model.graph.sparse_initializer, *model.functions):
+        for tensor in filter(_external, _tensors_in(holder)):
+            tensor.raw_data = tensor_values(tensor, path, contents).tobytes()
+            tensor.ClearField("external_data")
+            tensor.ClearField("data_location")
+    locations = {_external(tensor)["location"] for tensor in model.graph.initializer if _external(tensor)}
+    return model.SerializeToString(), {location: contents[path.parent / location] for location in locations}
+
+
+def tensor_values(tensor: onnx.TensorProto, path: Path, contents: Contents, raw: memoryview | None = None) -> Array:
     try:
         dtype = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type))
         size_bytes = math.prod(tensor.dims) * dtype.itemsize
         if external := _external(tensor):
             path, offset = path.parent / external["location"], int(external.get("offset", 0))
-            raw = memoryview(mapping(path))[offset:][: int(external.get("length", size_bytes))]
+            raw = memoryview(contents[path])[offset:][: int(external.get("length", size_bytes))]
         if raw is None:
             return onnx.numpy_helper.to_array(tensor)
         if len(raw) != size_bytes:
@@ -57,16 +71,16 @@ def tensor_values(
         ) from None
 
 
-def _parse(path: Path) -> tuple[onnx.ModelProto, list[memoryview | None]]:
+def _parse(path: Path, data: Bytes) -> tuple[onnx.ModelProto, list[memoryview | None]]:
     raw: list[memoryview | None] = []
     try:
-        model = onnx.ModelProto.FromString(_without_raw_data(memoryview(mapped(path)), _TO_RAW_DATA, raw))
+        model = onnx.ModelProto.FromString(_without_raw_data(memoryview(data), _TO_RAW_DATA, raw))
         if not (model.graph.output and model.opset_import):
             raise ValueError("it has no outputs or no opset")
         texts = [text for it in model.graph.node for text in (it.op_type, it.name, *it.input, *it.output)]
         if not all(isinstance(it, str) for it in texts):
             raise ValueError("a name is not UTF-8")
-    except OSError:
+    except MemoryError:
         raise
     except Exception as error:  # The protobuf library has an error class of its own.
         raise InputError(f"{path}: this is cut off, or is no ONNX model ({error}); copy or export it again") from None

@@ -16,6 +16,7 @@ from ipubuild.errors import InputError, suggestion
 from ipubuild.graph.front import INPUT
 from ipubuild.graph.rules import MAX_RANK
 from ipubuild.graph.views import Shape
+from ipubuild.models.digests import Contents
 from ipubuild.models.onnx import terms
 from ipubuild.models.onnx.operators import OPERATORS, Site
 from ipubuild.models.onnx.protobuf import open_model, tensor_values
@@ -47,10 +48,10 @@ class Reading(NamedTuple):
     """Why each refused node's terms are opaque."""
 
 
-def read(path: Path, shapes: Mapping[str, Shape], outputs: Sequence[str]) -> Reading:
-    model, initializers = open_model(path)
+def read(path: Path, contents: Contents, shapes: Mapping[str, Shape], outputs: Sequence[str]) -> Reading:
+    model, initializers = open_model(path, contents)
     try:
-        reader = _Reader(path, _flat_and_sorted(model))
+        reader = _Reader(path, contents, _flat_and_sorted(model))
         declared = [it for it in model.graph.input if it.name not in initializers]
         dtypes, lengths = {it.name: dtype_name(it, "input") for it in declared}, input_shapes(declared, shapes)
         for name, dtype in dtypes.items():
@@ -85,8 +86,8 @@ def _flat_and_sorted(model: onnx.ModelProto) -> onnx.ModelProto:
 
 
 class _Reader:
-    def __init__(self, path: Path, model: onnx.ModelProto) -> None:
-        self.path, self.model = path, model
+    def __init__(self, path: Path, contents: Contents, model: onnx.ModelProto) -> None:
+        self.path, self.contents, self.model = path, contents, model
         self.opset = max((it.version for it in model.opset_import if it.domain in _STANDARD), default=FIRST_OPSET)
         if self.opset < FIRST_OPSET:
             raise InputError(f"it has opset {self.opset}; export or convert it to opset {FIRST_OPSET} or later")
@@ -134,12 +135,12 @@ class _Reader:
     def _translate(self, node: onnx.NodeProto, kind: str, operands: list[Term | None]) -> list[Term]:
         attributes = {it.name: _plain(helper.get_attribute_value(it)) for it in node.attribute}
         if kind == "Constant" and "value" in attributes:
-            return [constant(tensor_values(attributes["value"], self.path))]
+            return [constant(tensor_values(attributes["value"], self.path, self.contents))]
         if kind == "Constant" and (plain := attributes.keys() & _CONSTANT_TYPES.keys()):
             return [constant(np.array(attributes[it], _CONSTANT_TYPES[it])) for it in plain]
         if kind == "If" and operands[0] and operands[0].scalar is not None:
             branch = attributes["then_branch" if operands[0].scalar else "else_branch"]
-            self.define({it.name: tensor_values(it, self.path) for it in branch.initializer})
+            self.define({it.name: tensor_values(it, self.path, self.contents) for it in branch.initializer})
             self.walk(branch.node)
             return [self.term(it.name) for it in branch.output]
         failure = _NO_SUCH_OPERATOR
