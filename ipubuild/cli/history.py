@@ -81,7 +81,8 @@ def replay(
 
     history = history_of(cache)
     past = history.find(run)
-    files = _artifacts(history, past, Remote.chosen(remote, read_only=True))
+    shared = Remote.chosen(remote, read_only=True)
+    files = _artifacts(history, past, shared and shared.patiently())
     for name, data in files.items():
         write_atomically(out / name, data)
     written = [str(out / name) for name in files]

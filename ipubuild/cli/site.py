@@ -32,6 +32,6 @@ def site_of(
     if cluster is None:
         yield Site(folder, jobs or project.default_jobs(), shared, None)
         return
-    through = shared if shared and not shared.read_only else Remote(str(folder))
+    through = (shared if shared and not shared.read_only else Remote(str(folder))).patiently()
     with Cluster(cluster, through) as machines:
         yield Site(folder, jobs or TASKS_IN_FLIGHT, shared, machines)

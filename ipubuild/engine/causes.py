@@ -91,15 +91,16 @@ class _Tracer:
 
     def _fate(self, earlier: Event) -> str:
         """What became of a result that the cache once had."""
-        if "remote" in earlier:
-            return "the shared cache could not supply its result"
         for event in reversed(self._history.events("revoked", "collected")):
             if event["time"] > self._run.events[-1]["time"]:
                 continue
             if event.get("key") == earlier["key"]:
                 return "its earlier result was revoked"
-            if event["time"] > earlier["time"] and self._history.objects_of(earlier) & set(event.get("objects", ())):
+            collected = self._history.objects_of(earlier) & set(event.get("objects", ()))
+            if collected and event["time"] > earlier["time"] and "remote" not in earlier:
                 return "gc had collected its earlier result"
+        if "remote" in earlier:
+            return "the shared cache could not supply its result"
         return "its earlier result was missing or damaged"
 
     def _why_it_differs(self, event: Event, record: Record | None) -> Reason:

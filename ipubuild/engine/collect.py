@@ -27,6 +27,7 @@ class Collection(NamedTuple):
 def collect(cache: Path, max_bytes: int | None, max_age_seconds: float | None, *, dry_run: bool = False) -> Collection:
     """Drop debris, and objects beyond either limit. Those of pinned runs and of running ones stay in any case."""
     history = History(cache)
+    history.store.require_writable()
     files = history.store.objects()
     doomed = _beyond_limits(history, files, max_bytes, max_age_seconds)
     paths = {history.store.path(name): name for name in doomed} | dict.fromkeys(_debris(history), "")

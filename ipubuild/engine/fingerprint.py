@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import xxhash
 
-from ipubuild.engine.sources import PACKAGE, PACKAGE_ROOT, adopt
+from ipubuild.engine.sources import PACKAGE, PACKAGE_ROOT, adopt, doubtful
 from ipubuild.engine.syntax import syntax_of
 from ipubuild.errors import InputError
 
@@ -79,7 +79,8 @@ def _contribution(file: _File) -> tuple[Fingerprint, set[_File]]:
     path, here = Path(*file), file.name.split("/")
     if here[0] != PACKAGE:
         adopt(path)
-    parts, files = {file.name: syntax_of(path).digest}, set[_File]()
+    code = os.urandom(16).hex() if path in doubtful else syntax_of(path).digest
+    parts, files = {file.name: code}, set[_File]()
     for name in (home for imported in syntax_of(path).imports for home in _behind(imported)):
         level = len(name) - len(name.lstrip("."))
         dotted = ".".join([*(here[:-level] if level else ()), name[level:]])

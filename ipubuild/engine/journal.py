@@ -24,6 +24,7 @@ class Journal:
     """Use as a context manager, from any number of threads."""
 
     def __init__(self, store: Store, command: str, parameters: Any = None, **details: Any) -> None:
+        store.require_writable()
         self.id = new_run_id()
         self._started = time.perf_counter()
         self._lock = threading.RLock()

@@ -1,4 +1,4 @@
-"""A shared cache: objects as in the store, and each action record filed under its key.
+"""A shared cache: objects as in the store, each action record filed under its key, and a file for each revocation.
 
 `get` and `put` raise when they fail. The rest is for builds, to which a shared cache is optional: its first
 fault is one warning, and every fault is a miss.
@@ -6,6 +6,7 @@ fault is one warning, and every fault is a miss.
 
 import contextlib
 import os
+import re
 import sys
 import threading
 from collections.abc import Iterator
@@ -26,16 +27,21 @@ from ipubuild.engine.store import (
 )
 from ipubuild.engine.transport import Transport, TransportError, redacted
 
+_REVOKED = "revoked"
+_REVOCATION = re.compile("([0-9a-f]{32})-([0-9a-f]{32})")
+"""The name of an empty file in that folder: the key, and the result."""
 _UPLOADERS = 4
 _ASK_FIRST_FROM_BYTES = 1 << 16
 """Sending anything smaller costs no more than asking whether it is there."""
 
 
 class Remote:
-    def __init__(self, url: str, *, read_only: bool = False, create: bool = True) -> None:
+    def __init__(self, url: str, *, read_only: bool = False, create: bool = True, patient: bool = False) -> None:
+        """A `patient` one is used however slow it is, as long as it answers."""
         self.url = url if "://" in url else str(Path(url).expanduser().absolute())  # Workers are in other folders.
         self.name, self.read_only = redacted(url), read_only
-        self._create = create
+        self._create, self._patient = create, patient
+        self._revoked: frozenset[tuple[str, str]] | None = None
         self._lock = threading.RLock()
         self._connected: Transport | TransportError | None = None
         self._warned = False
@@ -50,6 +56,10 @@ class Remote:
         url = os.environ.get("IPUBUILD_REMOTE") if url is None else url
         switch = os.environ.get("IPUBUILD_REMOTE_READ_ONLY", "").lower()
         return cls(url, read_only=read_only or switch not in ("", "0", "false", "no")) if url else None
+
+    def patiently(self) -> "Remote":
+        """The same place, for work that cannot go on without it."""
+        return Remote(self.url, read_only=self.read_only, create=self._create, patient=True)
 
     def get(self, name: str) -> bytes:
         data = self.connect().read(object_path(name))
@@ -82,7 +92,7 @@ class Remote:
             if (data := self.connect().read(_action_path(key))) is not None:
                 with contextlib.suppress(DecodeError):
                     if data[:32] == digest(data[32:]).encode() and (record := Record.parse(data[32:])).key == key:
-                        return record
+                        return None if (key, record.result) in self.revocations() else record
                 self._warn("holds a damaged action record; such steps run here")
         return None
 
@@ -101,9 +111,25 @@ class Remote:
         if not self.read_only:
             self._uploads.append(self._uploaders.submit(self._upload, store, key, record, replace))
 
-    def withdraw(self, key: str, result: str) -> None:
-        if not self.read_only and (record := self.look_up(key)) and record.result == result:
-            with self._optional():
+    def revocations(self) -> frozenset[tuple[str, str]]:
+        """The keys and results that anybody has revoked here. They are listed once."""
+        with self._lock:
+            if self._revoked is None:
+                self._revoked = frozenset()
+                with self._optional():
+                    matches = filter(None, map(_REVOCATION.fullmatch, self.connect().names_in(_REVOKED)))
+                    self._revoked = frozenset((match[1], match[2]) for match in matches)
+            return self._revoked
+
+    def revoke(self, key: str, result: str) -> None:
+        """Tell every user of this cache. The record goes too, as earlier releases read no revocations."""
+        with self._lock, self._writing():
+            if self.read_only or (key, result) in self.revocations():
+                return
+            record = self.look_up(key)
+            self.connect().write(f"{_REVOKED}/{key}-{result}", b"")
+            self._revoked = self.revocations() | {(key, result)}
+            if record and record.result == result:
                 self.connect().remove(_action_path(key))
 
     def finish_uploads(self) -> None:
@@ -115,7 +141,7 @@ class Remote:
         self.read_only = True
 
     def _open(self) -> Transport:
-        transport = Transport(self.url)
+        transport = Transport(self.url, patient=self._patient)
         found = transport.read(MARKER_NAME)
         version = version_in(found or b"")
         if version is not None and version > FORMAT_VERSION:
@@ -127,15 +153,22 @@ class Remote:
         return transport
 
     def _upload(self, store: Store, key: str, record: str, replace: bool) -> None:
-        try:
+        # An object that is missing can be shared only by the run that makes it again.
+        with self._writing(), contextlib.suppress(MissingObjectError):
             if self.read_only or (not replace and self.connect().exists(_action_path(key))):
                 return
             data = store.get(record)
-            for name in reversed(Record.parse(data).outputs):
+            action = Record.parse(data)
+            if (key, action.result) in self.revocations():
+                return
+            for name in reversed(action.outputs):
                 self.put(name, store.get(name))
             self.connect().write(_action_path(key), record.encode() + bytes(data))
-        except MissingObjectError:
-            pass  # Only the run that makes it again can share it.
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
         except TransportError as error:
             self.read_only = True
             self._warn(f"takes no uploads ({error}); the build goes on")

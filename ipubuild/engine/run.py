@@ -66,6 +66,7 @@ class Run:
         self._makers: dict[str, tuple[Call, str]] = {}
         """By object: the call that can make it again, and the result that it then must give."""
         self._stored_code: set[str] = set()
+        self._knows_revocations = False
         places = {"remote": self._remote and self._remote.name, "cluster": cluster and cluster.name}
         self._journal = Journal(self.store, command, parameters, **places)
         self.id = self._journal.id
@@ -118,7 +119,12 @@ class Run:
         self._journal.record(kind, **fields)
 
     def _reuse(self, call: Call) -> str | None:
+        if self._remote and not self._knows_revocations:
+            self._learn_revocations(self._remote)
         known = self._journal.look_up(call.key)
+        if self._remote:
+            for result in known.revoked:  # The shared cache may never have heard of it, or have lost it.
+                self._remote.revoke(call.key, result)
         for result, record, fetched in known.actions:
             with self.store.in_use():
                 if not (self.store.has(record) and (fetched or self.store.has(result))):
@@ -133,6 +139,14 @@ class Run:
         self._store_inputs(call)
         self._note_reuse(call, shared.result, self.store.put(shared.refer())[0], remote=self._remote.name)
         return shared.result
+
+    def _learn_revocations(self, remote: Remote) -> None:
+        """Log those that concern a result in this cache, so that they also hold without the shared one."""
+        for key, result in sorted(remote.revocations()):
+            with _bookkeeping:
+                if any(action.result == result for action in self._journal.look_up(key).actions):
+                    self.record("revoked", key=key, result=result, remote=remote.name)
+        self._knows_revocations = True
 
     def _note_reuse(self, call: Call, result: str, record: str, **source: str) -> None:
         self.record("reused", **call.identity, result=result, record=record, **source)
@@ -206,6 +220,8 @@ class Run:
     def _make_again(self, call: Call, expected: str) -> None:
         if self._execute(call) != expected:
             self.record("revoked", key=call.key, result=expected)
+            if self._remote:
+                self._remote.revoke(call.key, expected)
             raise CheckError(
                 f"{call.step.name} gave another result for the same arguments; its earlier result is "
                 "revoked. Make the step deterministic, and build again"

@@ -4,11 +4,12 @@ Code that is saved during a build therefore never runs under the key of another 
 bytecode whose source has the same size and the same time in whole seconds; here it goes by content.
 """
 
+import inspect
 import marshal
 import os
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import MAGIC_NUMBER
 from pathlib import Path
@@ -18,6 +19,7 @@ from typing import Any
 import xxhash
 
 from ipubuild.engine import memo
+from ipubuild.engine.process import started_at
 from ipubuild.errors import InputError
 
 PACKAGE = "ipubuild"
@@ -28,7 +30,9 @@ _pinned: dict[Path, bytes] = {}
 _adopted_names: set[str] = set()
 """The last word of the module name of each pinned file outside the package."""
 _imported_at: dict[str, float] = {}
-_STARTED_BY = time.time() - time.thread_time()
+_WATCHING_SINCE = time.time()
+doubtful: set[Path] = set()
+"""Files that Python imported before this module could note when, and that were saved since the process started."""
 
 
 def read(path: Path) -> bytes:
@@ -43,13 +47,43 @@ def adopt(path: Path) -> None:
     if path in _pinned:
         return
     source = path.read_bytes()
-    for name, module in list(sys.modules.items()):
-        if isinstance(module, ModuleType) and vars(module).get("__file__") == str(path):
-            if _imported_at.get(name, _STARTED_BY) < path.stat().st_ctime <= time.time():
-                raise InputError(f"{path} was saved after this process imported it; start the process again")
-            _require_fresh_bytecode(module, source)
+    saved_at = max(path.stat().st_ctime, path.lstat().st_ctime)
+    for name, module in _modules_from(path):
+        if _imported_at.get(name, _WATCHING_SINCE) < saved_at <= time.time():
+            raise InputError(f"{path} was saved after this process imported it; start the process again")
+        _require_fresh_bytecode(module, source)
+        if name not in _imported_at and started_at() < saved_at <= time.time() and not _is_executing(module, source):
+            _doubt(path)
     _pinned[path] = source
     _adopted_names.add(path.parent.name if path.stem == "__init__" else path.stem)
+
+
+def _modules_from(path: Path) -> Iterator[tuple[str, ModuleType]]:
+    for name, module in list(sys.modules.items()):
+        file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
+        if isinstance(file, str) and file.endswith(path.name) and Path(file).absolute() == path:
+            yield name, module
+
+
+def _is_executing(module: ModuleType, source: bytes) -> bool:
+    """Whether the module's body is under way, as a script's is, and was compiled from `source`."""
+    frame = inspect.currentframe()
+    while frame and not (frame.f_globals is vars(module) and frame.f_code.co_name == "<module>"):
+        frame = frame.f_back
+    try:
+        return frame is not None and frame.f_code == compile(source, module.__name__, "exec", dont_inherit=True)
+    except SyntaxError:
+        return False
+
+
+def _doubt(path: Path) -> None:
+    """Refusing would be wrong: a shell that saves a file and then becomes Python looks just the same."""
+    doubtful.add(path)
+    print(
+        f"warning: {path} may have been saved after this process imported it, so no other process will reuse the "
+        "steps that depend on it; import ipubuild first, or start the process again",
+        file=sys.stderr,
+    )
 
 
 def _require_fresh_bytecode(module: ModuleType, source: bytes) -> None:

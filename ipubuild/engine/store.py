@@ -4,7 +4,6 @@ Nothing is flushed to disk, because every read is checked: a crash costs at most
 """
 
 import contextlib
-import mmap
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -16,13 +15,13 @@ import xxhash
 from ipubuild.engine.encoding import Bytes, Ref, digest
 from ipubuild.engine.files import PARTIAL_NAME, write_atomically
 from ipubuild.engine.locks import locked
+from ipubuild.engine.mapping import mapped_or_read
 from ipubuild.errors import CheckError, InputError
 
 FORMAT_VERSION = 1
 MARKER_NAME = "FORMAT"
 DIGEST = re.compile("[0-9a-f]{32}")
 OBJECT_MODE = 0o444
-_MAP_FROM_BYTES = 1 << 20
 
 
 class MissingObjectError(CheckError):
@@ -54,6 +53,8 @@ class Store:
                 "upgrade ipubuild, or choose another folder with --cache"
             )
         if version is not None:
+            if create:
+                self.require_writable()
             return
         laid_out = all((self.folder / name).is_dir() for name in ("objects", "log"))
         if not (create if found is None else laid_out):
@@ -65,6 +66,15 @@ class Store:
                 (self.folder / name).mkdir(parents=True, exist_ok=True)
             with self.in_use():
                 write_atomically(path, marker(FORMAT_VERSION))
+
+    def require_writable(self) -> None:
+        """Even a run that only reuses steps writes its log here."""
+        for name in ("", "gc.lock", "log", "objects", "running"):
+            if not os.access(path := self.folder / name, os.W_OK, effective_ids=True) and path.exists():
+                raise InputError(
+                    f"{path}: this is read-only, and every run writes its log in the cache; make the cache writable, "
+                    "or give a writable copy of it with --cache or IPUBUILD_CACHE, which keeps its hits"
+                )
 
     def in_use(self) -> contextlib.AbstractContextManager[None]:
         """Nothing is collected inside this. Any number of threads and processes may hold it."""
@@ -95,13 +105,11 @@ class Store:
                 write_atomically(self.path(name), data, mode=OBJECT_MODE)
 
     def get(self, name: str) -> Bytes:
-        """An object's checked bytes. Large ones are mapped, read-only."""
+        """An object's checked bytes. Large ones may be mapped, read-only."""
         path = self.path(name)
-        data: Bytes
         try:
             with path.open("rb", buffering=0) as file:
-                large = os.fstat(file.fileno()).st_size >= _MAP_FROM_BYTES
-                data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if large else file.readall()
+                data = mapped_or_read(file)
         except FileNotFoundError:
             raise MissingObjectError(name) from None
         if digest(data) != name:

@@ -1,4 +1,4 @@
-"""Files at an fsspec URL, behind a deadline: a server that is down or hangs costs seconds, once."""
+"""Files at an fsspec URL, behind a deadline: a server that is down, hangs or crawls costs seconds, once."""
 
 import errno
 import re
@@ -18,6 +18,10 @@ T = TypeVar("T")
 PATIENCE_SECONDS = 3.0
 _CHUNK_BYTES = 2 << 20
 """What the slowest usable link moves within the patience."""
+SLACK_SECONDS = 4.0
+"""How much longer a command's requests may take together than a usable server needs for them."""
+_REQUEST_SECONDS = 0.2
+"""What the slowest usable server needs for a request, apart from moving its bytes."""
 _USER = re.compile(r"(?<=://)(.*)@")
 _QUERY = re.compile(r"\?(.*)")
 
@@ -35,12 +39,39 @@ def redacted(url: str) -> str:
     return _QUERY.sub("", _USER.sub("", url))
 
 
-class Transport:
-    """Paths are relative to the URL. After one request has gone unanswered, the rest fail at once."""
+class _Slack:
+    """What is left of `SLACK_SECONDS`. Quick answers earn it back, and a time when many are awaited counts once."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self) -> None:
+        self.seconds = SLACK_SECONDS
+        self._counted_until = 0.0
+        self._lock = threading.Lock()
+
+    def excuse(self, started: float, size_bytes: int) -> None:
+        """While bytes move, the link is busy and other requests are slow too."""
+        with self._lock:
+            self._counted_until = max(self._counted_until, started + size_bytes / _CHUNK_BYTES * PATIENCE_SECONDS)
+
+    def charge(self, started: float) -> None:
+        with self._lock:
+            now = time.monotonic()
+            waited_seconds = max(0.0, now - max(started, self._counted_until))
+            self.seconds = min(SLACK_SECONDS, self.seconds + _REQUEST_SECONDS - waited_seconds)
+            self._counted_until = max(self._counted_until, now)
+
+
+class Transport:
+    """Paths are relative to the URL.
+
+    After one request has gone unanswered, the rest fail at once. Unless `patient`, so do those beyond the slack.
+    """
+
+    def __init__(self, url: str, *, patient: bool = False) -> None:
         self._url = url
-        self._silent = False
+        self._patient = patient
+        self._slack = _Slack()
+        self._given_up = ""
+        """The reason."""
         try:
             import fsspec
 
@@ -75,6 +106,15 @@ class Transport:
 
     def exists(self, path: str) -> bool:
         return bool(self._request(lambda: self._files.exists(f"{self._root}/{path}")))
+
+    def names_in(self, folder: str) -> list[str]:
+        def listing() -> list[str]:
+            try:
+                return list(self._files.ls(f"{self._root}/{folder}/", detail=False))
+            except FileNotFoundError:
+                return []
+
+        return [path.rsplit("/", 1).pop() for path in self._request(listing)]
 
     def remove(self, path: str) -> None:
         self._request(lambda: self._files.rm_file(f"{self._root}/{path}"))
@@ -114,16 +154,22 @@ class Transport:
                 answer.set_exception(self._failure(error))
 
         extra_seconds = size_bytes // _CHUNK_BYTES * PATIENCE_SECONDS
-        deadline = time.monotonic() + PATIENCE_SECONDS + extra_seconds
-        if not self._silent:
+        started = time.monotonic()
+        self._slack.excuse(started, size_bytes)
+        if not self._patient and self._slack.seconds < 0:
+            self._given_up = f"it is too slow, and has kept this command waiting for more than {SLACK_SECONDS:g} s"
+        if not self._given_up:
             threading.Thread(target=work, daemon=True).start()
-        while not self._silent and time.monotonic() < deadline:
+        while not self._given_up and time.monotonic() < started + PATIENCE_SECONDS + extra_seconds:
             if wait([answer], PATIENCE_SECONDS / 6).done:
-                return answer.result()
+                result = answer.result()
+                self._slack.excuse(started, len(result) if isinstance(result, bytes) else 0)
+                self._slack.charge(started)
+                return result
             if extra_seconds:
                 self.exists(MARKER_NAME)
-        self._silent = True
-        raise TransportError(f"no answer within {PATIENCE_SECONDS:g} s")
+        self._given_up = self._given_up or f"no answer within {PATIENCE_SECONDS:g} s"
+        raise TransportError(self._given_up)
 
     def _failure(self, error: Exception) -> TransportError:
         text = (str(error) or type(error).__name__).splitlines()[0]

@@ -84,10 +84,12 @@ def _expected(history: History) -> set[str]:
 
 
 def rerun(history: History, journal: Journal, steps: Iterable[Event], remote: Remote | None) -> Reruns:
-    """Execute the logged steps again, and revoke each result that does not come out the same."""
-    found = Reruns()
+    """Execute the logged steps again, and revoke each result that comes out differently. A failure proves nothing."""
+    found, remote = Reruns(), remote and remote.patiently()
     for event in {(it["key"], it["result"]): it for it in steps}.values():
         if event["result"] in journal.look_up(event["key"]).revoked:
+            if remote:
+                remote.revoke(event["key"], event["result"])
             continue
         try:
             record, fault = _judge(history, event, remote)
@@ -99,7 +101,7 @@ def rerun(history: History, journal: Journal, steps: Iterable[Event], remote: Re
             continue
         journal.record("revoked", key=record.key, result=record.result)
         if remote:
-            remote.withdraw(record.key, record.result)
+            remote.revoke(record.key, record.result)
         found.revoked.append(Revocation(record.step, record.label, fault, record.run, record.key, record.result))
     return found
 
@@ -126,17 +128,22 @@ def _judge(history: History, event: Event, remote: Remote | None) -> tuple[Recor
             raise _CannotRerunError("their arguments are no longer in the cache") from None
 
     def result() -> str:
-        return call.perform(call.gather(load)[0])[0].digest
+        try:
+            values, _ = call.gather(load)
+            made, _ = call.perform(values)
+        except _CannotRerunError:
+            raise
+        except ChangedFileError:
+            raise _CannotRerunError("the files that they read have changed") from None
+        except Exception as error:
+            raise _CannotRerunError(f"{record.step} now fails with {type(error).__name__}: {error}") from None
+        return made.digest
 
+    if (first := result()) == record.result:
+        return record, None
     try:
-        if (first := result()) == record.result:
-            return record, None
         if first == result():
             return record, "the cached result is wrong: two more runs agree on another"
-        return record, "the step is nondeterministic: two more runs disagree with each other"
-    except (_CannotRerunError, MemoryError):
-        raise
-    except ChangedFileError:
-        raise _CannotRerunError("the files that they read have changed") from None
-    except Exception as error:
-        return record, f"the step now fails with {type(error).__name__}: {error}"
+    except _CannotRerunError:
+        return record, "one more run gave another result, and a second could not finish"
+    return record, "the step is nondeterministic: two more runs disagree with each other"

@@ -42,7 +42,7 @@ def work(task: Task) -> Done:
             f"worker {address} refuses {task.step}, because it has other code ({', '.join(differing)}); "
             "give the workers this source and these libraries, and restart them"
         )
-    shared, call = Remote(task.store_url, create=False), Call.again(step, task.inputs)
+    shared, call = Remote(task.store_url, create=False, patient=True), Call.again(step, task.inputs)
     values, _ = call.gather(lambda ref: decode(shared.get(ref.digest)))
     result, seconds = call.perform(values)
     return Done(write_held(result, functools.partial(shared.put, again=True)), seconds, address)

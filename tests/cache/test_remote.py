@@ -4,6 +4,7 @@ import os
 import shutil
 import socket
 from pathlib import Path
+from unittest.mock import Mock
 
 import fsspec
 import pytest
@@ -101,6 +102,76 @@ def test_a_revoked_result_is_withdrawn_and_never_fetched_again(workspace, monkey
     assert (toy.ran(toy.build(remote=Remote("shared", read_only=True))), toy.result()) == ({"sum"}, 10_000)
     assert workspace.run("verify", "--rerun", "--remote", "shared", "--cache", "first").status == 1
     assert (toy.ran(toy.build(cache="third", remote=Remote("shared"))), toy.result()) == ({"sum"}, 10_000)
+
+
+@pytest.fixture
+def spoilt(shared, monkeypatch):
+    """The shared cache, `first` and `second` all hold a wrong sum for the value 2."""
+    with monkeypatch.context() as patch:
+        patch.setenv("TOY_ERROR", "5")
+        for cache in ("first", "second"):
+            toy.build(value=2, cache=cache)
+    return shared
+
+
+def outcome(**options):
+    return toy.ran(toy.build(value=2, **options)), toy.result()
+
+
+def test_a_revocation_reaches_machines_that_hold_the_result(spoilt, workspace):
+    assert workspace.run("verify", "--rerun", "--cache", "first").status == 1
+    assert outcome(cache="second") == ({"sum"}, 20_000)
+    assert "its earlier result was revoked" in workspace.run("explain", "--cache", "second").out
+    assert outcome(cache="third") == (set(), 20_000)
+
+
+def test_a_revocation_is_kept_by_a_reader_that_did_not_need_the_result(spoilt, workspace):
+    workspace.run("verify", "--rerun", "--cache", "first")
+    toy.build(cache="second", remote=Remote("shared", read_only=True))
+    toy.build(value=2, cache="second", remote=None)
+    assert toy.result() == 20_000
+
+
+def test_a_revoked_result_that_is_uploaded_again_is_not_believed(spoilt, workspace, monkeypatch):
+    records = toy.snapshot(spoilt / "actions")
+    workspace.run("verify", "--rerun", "--cache", "first")
+    (withdrawn,) = (path for path in records if not path.exists())
+    with monkeypatch.context() as patch:
+        patch.setenv("TOY_ERROR", "5")
+        toy.build(value=2, cache="faulty")
+    assert not withdrawn.exists()
+    withdrawn.write_bytes(records[withdrawn])
+    assert outcome(cache="third") == ({"sum"}, 20_000)
+
+
+@pytest.mark.parametrize(
+    "tell", [lambda _: outcome(cache="first"), lambda run: run("verify", "--rerun", "--cache", "first")]
+)
+def test_a_revocation_that_the_shared_cache_lacks_is_sent_later(spoilt, workspace, tell):
+    workspace.run("verify", "--rerun", "--cache", "first", "--remote", "")
+    tell(workspace.run)
+    toy.build(value=2, cache="second")
+    assert toy.result() == 20_000
+
+
+def test_local_hits_cost_a_reader_no_request_each(shared, monkeypatch):
+    requests, request = [], Transport._request
+    monkeypatch.setattr(Transport, "_request", lambda *arguments: requests.append(1) or request(*arguments))
+    toy.build(cache="first", remote=Remote("shared", read_only=True))
+    assert len(requests) == len(["connecting", "the format", "the revocations"])
+
+
+@pytest.mark.parametrize(
+    ("seconds", "patient", "given_up"), [(2.5, False, True), (0.15, False, False), (2.5, True, False)]
+)
+def test_a_slow_remote_is_given_up_with_one_warning(shared, monkeypatch, capsys, seconds, patient, given_up):
+    answers, files = [], type(fsspec.filesystem("file"))
+    read = files.cat_file
+    monkeypatch.setattr(files, "cat_file", lambda *given, **named: answers.append(seconds) or read(*given, **named))
+    monkeypatch.setattr("ipubuild.engine.transport.time", Mock(monotonic=lambda: sum(answers)))
+    with Run("cache", "test", remote=Remote("shared", read_only=True, patient=patient)) as run:
+        assert [run.load(run.call(toy.round_down, size)) for size in range(10, 60)] == sorted([*range(10, 60, 10)] * 10)
+    assert (len(answers), warnings(capsys)) == ((2, 1) if given_up else (51, 0))
 
 
 def test_a_remote_in_a_newer_format_is_left_untouched(shared, capsys):

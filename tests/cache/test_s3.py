@@ -51,6 +51,17 @@ for size in (0, 4 << 20, 5_000_001):
     assert checkout.python("-c", script).status == 0
 
 
+def test_a_revocation_reaches_the_next_client(server, checkout):
+    script = """
+from ipubuild.engine.remote import Remote
+assert Remote.chosen().revocations() == set()
+Remote.chosen().revoke("a" * 32, "b" * 32)
+assert Remote.chosen().revocations() == {("a" * 32, "b" * 32)}
+"""
+    outcome = checkout.python("-c", script)
+    assert (outcome.status, outcome.err) == (0, "")
+
+
 def test_a_cluster_works_through_s3(server, checkout):
     on_cluster = checkout.build("--cluster", "local:2")
     assert on_cluster.json["digest"] == checkout.build("--cache", "alone", "--remote", "").json["digest"]

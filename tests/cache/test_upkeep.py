@@ -1,10 +1,12 @@
 """`verify`, `gc` and `cache`."""
 
+import errno
 import itertools
 import json
 import os
 import time
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ import pytest
 from ipubuild import CheckError, InputError, Run, step
 from ipubuild.engine.encoding import refer
 from ipubuild.engine.log import new_run_id, segment_path
+from ipubuild.engine.remote import Remote
 from ipubuild.engine.store import marker
 from ipubuild.layers import Layer
 from tests.cache import toy
@@ -66,10 +69,22 @@ def test_rerun_finds_a_nondeterministic_step(workspace):
     assert f"written by run {run.id}: the step is nondeterministic" in outcome.out
 
 
-def test_rerun_revokes_the_result_of_a_step_that_now_fails(workspace, monkeypatch):
+@pytest.mark.parametrize("error", [OSError(errno.ENOSPC, "No space left on device"), MemoryError(), ValueError("odd")])
+def test_rerun_revokes_nothing_when_a_step_fails(workspace, monkeypatch, error):
+    toy.build(remote=Remote("shared"))
+    before = toy.snapshot("shared")
+    with monkeypatch.context() as patch:
+        patch.setattr(toy.total, "function", Mock(__name__="total", side_effect=error))
+        found = workspace.run("verify", "--rerun", "--remote", "shared", "--json").json
+    assert found["skipped"] == {f"tests.cache.toy.total now fails with {type(error).__name__}: {error}": 1}
+    assert (found["revoked"], found["confirmed"], toy.snapshot("shared")) == ([], 2, before)
+    assert toy.ran(toy.build()) == set()
+
+
+def test_rerun_revokes_a_result_that_differs_even_if_the_second_run_fails(workspace, monkeypatch):
     toy.build()
-    monkeypatch.setenv("TOY_ERROR", "no number")
-    assert "now fails with ValueError" in faults(workspace, "--rerun")["revoked"][0]["fault"]
+    monkeypatch.setattr(toy.total, "function", Mock(__name__="total", side_effect=[-1.0, MemoryError()]))
+    assert [revoked["step"] for revoked in faults(workspace, "--rerun")["revoked"]] == ["tests.cache.toy.total"]
 
 
 def test_rerun_skips_what_it_cannot_judge_and_says_why(workspace, monkeypatch):
@@ -180,6 +195,16 @@ def test_a_newer_cache_and_a_folder_that_is_no_cache_are_refused_untouched(works
     assert "not an ipubuild cache" in workspace.run(command, "--cache", "out").refusal
     assert "not an ipubuild cache" in workspace.run(command, "--cache", "nowhere").refusal
     assert (toy.snapshot("."), Path("nowhere").exists()) == (before, False)
+
+
+@pytest.mark.parametrize("command", [("build", "mlp"), ("gc",), ("verify",), ("cache", "pin", "last")])
+def test_a_read_only_cache_is_refused_with_the_remedy_and_can_still_be_read(workspace, monkeypatch, command):
+    toy.build()
+    before, access = toy.snapshot("cache"), os.access
+    # Modes do not bind root, whom tests often run as.
+    monkeypatch.setattr(os, "access", lambda path, mode, **flags: mode != os.W_OK and access(path, mode, **flags))
+    assert "give a writable copy of it with --cache" in workspace.run(*command).refusal
+    assert (workspace.run("explain").status, toy.snapshot("cache")) == (0, before)
 
 
 def test_a_build_does_not_overwrite_another_programs_format_file():

@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.harness import ROOT
 
 SCRIPT = """
@@ -78,6 +80,52 @@ def test_a_helper_saved_after_it_was_imported_is_refused():
     edit = "import time; time.sleep(0.05); open('helper.py', 'w').write('SCALE = 40')"
     write(expression="SCALE * x", before="from helper import SCALE", after=edit)
     assert "helper.py was saved after this process imported it" in python("experiment.py")
+
+
+@pytest.mark.parametrize("script", ["experiment.py", "./experiment.py"])
+@pytest.mark.parametrize("saved", ["helper.py", "experiment.py"])
+def test_code_saved_before_ipubuild_is_imported_never_gets_the_new_key(saved, script):
+    Path("helper.py").write_text("SCALE = 3\n")
+    edit = f"import os, time; time.sleep(0.05); os.path.exists('draft') and os.rename('draft', {saved!r})"
+    write(expression="SCALE * x", before=f"from helper import SCALE\n{edit}; time.sleep(0.3)")
+    Path("draft").write_text(Path(saved).read_text().replace("SCALE = 3", "SCALE = 30").replace("* x", "* x * 10"))
+    assert [python(script) for _ in range(3)] == ["106 1", "160 1", "160 0"]
+
+
+def test_a_shell_that_saves_a_script_and_becomes_python_is_not_refused():
+    write("draft.py")
+    shell = "import os, sys, time; time.sleep(0.05); os.rename('draft.py', 'experiment.py')"
+    shell += "; os.execv(sys.executable, [sys.executable, 'experiment.py'])"
+    assert [python("-c", shell), python("experiment.py")] == ["102 1", "102 0"]
+
+
+def test_a_fork_counts_from_the_start_of_its_parent():
+    Path("helper.py").write_text("SCALE = 3\n")
+    write(expression="SCALE * x", before="from helper import SCALE")
+    parent = "import helper, os, runpy, time; time.sleep(0.05); open('helper.py', 'w').write('SCALE = 40')"
+    parent += "; time.sleep(0.05); os.wait() if os.fork() else runpy.run_path('experiment.py', run_name='__main__')"
+    assert [python("-c", parent), python("experiment.py")] == ["106 1", "180 1"]
+
+
+def test_a_step_takes_more_large_results_than_there_are_file_descriptors():
+    Path("many.py").write_text("""
+import resource
+import numpy as np
+from ipubuild import Run, step
+
+@step(layer="mine")
+def large(value):
+    return np.full(1 << 20, value, np.uint8)
+
+@step(layer="mine")
+def total(arrays):
+    return sum(int(array[-1]) for array in arrays)
+
+resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32))
+with Run("cache", "many") as run:
+    print(run.load(run.call(total, tuple(run.call(large, value) for value in range(40)))))
+""")
+    assert python("many.py") == "780"
 
 
 def test_a_helper_saved_before_its_late_import_runs_as_it_was_fingerprinted():
