@@ -2,10 +2,10 @@ from pathlib import Path
 
 import pytest
 
-from ipubuild.bounded import read_bounded
-from ipubuild.errors import InputError
-from ipubuild.hardware.measurement import read_measurement
-from ipubuild.report.evidence import Status, read_evidence
+from ipubuild.support.bounded import read_bounded
+from ipubuild.support.errors import InputError
+from ipubuild.tools.hardware.measurement import read_measurement
+from ipubuild.tools.reports.evidence import Status, read_evidence
 
 
 @pytest.mark.parametrize("mark", [b",", b"[", b"{", b"\n"])

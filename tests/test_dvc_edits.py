@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import pytest
 
-from ipubuild.layers import VALIDATION_LAYERS, Layer
+from ipubuild.driver.layers import VALIDATION_LAYERS, Layer
+from tests.driver.test_dvc import repro
+from tests.driver.test_incremental import DELAYING_EDIT
 from tests.harness import Checkout
-from tests.test_dvc import repro
-from tests.test_incremental import DELAYING_EDIT
 
 
 class Edit(NamedTuple):
@@ -25,25 +25,28 @@ REVERSED_CALLS = (
     "for calls in (work.calls() for work in works)"
 )
 EDITS = {
-    "graph": Edit("models/mlp.py", "GAIN = 1.25", "GAIN = 1.0"),
-    "plan": Edit("plan/search.py", "[: finalists or None]", "[2:4]"),
+    "graph": Edit("frontend/zoo/mlp.py", "GAIN = 1.25", "GAIN = 1.0"),
+    "plan": Edit("planner/search/programs.py", "[: finalists or None]", "[2:4]"),
     "plan, only in the second shortlist": Edit(
-        "plan/search.py", "[: finalists or None]", "[2 : 4 * bool(spare_bytes)]", first="[: 2 * bool(spare_bytes)]"
+        "planner/search/programs.py",
+        "[: finalists or None]",
+        "[2 : 4 * bool(spare_bytes)]",
+        first="[: 2 * bool(spare_bytes)]",
     ),
-    "expand": Edit("expand/operators.py", "work.calls() for work in works", REVERSED_CALLS),
-    "transfers": Edit("convert/transfers.py", "(compact, paired,", "(compact, paired & False,"),
-    "link": Edit("expand/link.py", "_row_bytes(program))", "_row_bytes(program) + 20000)"),
-    "place": Edit("place/placement.py", "room = row_room(", "room = 16384 + row_room("),
-    "phases": Edit("exchange/addressing.py", "target_offset[:, None]", "target_offset[:, None] + 8"),
-    "schedule": Edit("exchange/scheduler.py", "", DELAYING_EDIT),
+    "expand": Edit("planner/lower/expand.py", "work.calls() for work in works", REVERSED_CALLS),
+    "transfers": Edit("planner/convert/transfers.py", "(compact, paired,", "(compact, paired & False,"),
+    "link": Edit("planner/lower/link.py", "_row_bytes(program))", "_row_bytes(program) + 20000)"),
+    "place": Edit("backend/place/placement.py", "room = row_room(", "room = 16384 + row_room("),
+    "phases": Edit("backend/codegen/addressing.py", "target_offset[:, None]", "target_offset[:, None] + 8"),
+    "schedule": Edit("backend/schedule/scheduler.py", "", DELAYING_EDIT),
     "encode": Edit(
-        "exchange/encoder.py", "schedule.start_event.astype(np.int64)", "np.int64(8) + schedule.start_event"
+        "backend/codegen/encoder.py", "schedule.start_event.astype(np.int64)", "np.int64(8) + schedule.start_event"
     ),
-    "score": Edit("package/score.py", "return rows.horizon +", "return 1 + rows.horizon +"),
-    "package": Edit("package/assemble.py", "Weights(seed,", "Weights(seed + 1,"),
-    "check": Edit("package/check.py", "address < memory.DATA_START", "address >= memory.DATA_START"),
-    "simulate": Edit("simulate/device.py", "Tensors(weights, it, call)", "Tensors(weights, it, 0)"),
-    "validate": Edit("simulate/validation.py", "Tensors(weights, it, call)", "Tensors(weights, it, 0)"),
+    "score": Edit("backend/scoring.py", "return rows.horizon +", "return 1 + rows.horizon +"),
+    "package": Edit("backend/packing.py", "Weights(seed,", "Weights(seed + 1,"),
+    "check": Edit("verify/check/package.py", "address < memory.DATA_START", "address >= memory.DATA_START"),
+    "simulate": Edit("verify/simulate/device.py", "Tensors(weights, it, call)", "Tensors(weights, it, 0)"),
+    "validate": Edit("verify/verdict.py", "Tensors(weights, it, call)", "Tensors(weights, it, 0)"),
 }
 OUTPUTS = ("mlp.ipupkg", "metrics.json", "plan.yaml", "validation.json")
 

@@ -11,7 +11,7 @@ import pytest
 
 from tests.harness import ROOT
 
-SCHEDULER = "ipubuild/exchange/scheduler.py"
+SCHEDULER = "ipubuild/backend/schedule/scheduler.py"
 INTERRUPTED = "interrupted; the steps that finished are kept"
 
 

@@ -9,19 +9,19 @@ import json
 from collections import defaultdict
 from pathlib import Path
 
-from ipubuild import checking, pipeline, planning
 from ipubuild.cli.build import start_build
+from ipubuild.driver import checking, pipeline, planning
+from ipubuild.driver.artifacts import json_bytes, write_artifact, write_package
+from ipubuild.driver.layers import Layer
+from ipubuild.driver.settings import project
+from ipubuild.driver.settings.params import Settings
 from ipubuild.engine.encoding import digest
-from ipubuild.engine.log import read_events
+from ipubuild.engine.history.log import read_events
 from ipubuild.engine.run import Run
 from ipubuild.engine.step import Step
-from ipubuild.errors import InputError
-from ipubuild.layers import Layer
-from ipubuild.report.artifacts import json_bytes, write_artifact, write_package
-from ipubuild.report.inspection import figures_text
-from ipubuild.report.progress import progress, step_table
-from ipubuild.settings import project
-from ipubuild.settings.params import Settings
+from ipubuild.support.errors import InputError
+from ipubuild.tools.reports.inspection import figures_text
+from ipubuild.tools.reports.progress import progress, step_table
 
 _LAYERS = list(Layer)
 _LAST_LAYER = {"plan": Layer.PLAN, "place": Layer.PHASES, "package": _LAYERS[-1]}

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from typing import NoReturn
 
 from ipubuild.cli.streams import tolerate_closed_streams
-from ipubuild.errors import CheckError, InputError
-from ipubuild.report.text import printable_lines
+from ipubuild.support.errors import CheckError, InputError
+from ipubuild.support.text import printable_lines
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 128 + signal.SIGINT
 _GRACE_SECONDS = 1.0

@@ -6,22 +6,22 @@ from pathlib import Path
 
 import typer
 
-from ipubuild import installation
 from ipubuild.cli.failure import reported
 from ipubuild.cli.options import settings_of
 from ipubuild.cli.profile import profile_stage
 from ipubuild.cli.validate import validate
-from ipubuild.engine import sources
+from ipubuild.driver import installation
+from ipubuild.driver.artifacts import json_bytes
+from ipubuild.driver.settings import project
+from ipubuild.driver.settings.params import Settings
+from ipubuild.engine.code import sources
+from ipubuild.engine.code.fingerprint import Fingerprint, fingerprint_of_module
 from ipubuild.engine.encoding import digest
-from ipubuild.engine.files import write_atomically
-from ipubuild.engine.fingerprint import Fingerprint, fingerprint_of_module
-from ipubuild.errors import InputError
-from ipubuild.models.digests import hashed
-from ipubuild.models.files import files_of
-from ipubuild.package.container import SUFFIX
-from ipubuild.report.artifacts import json_bytes
-from ipubuild.settings import project
-from ipubuild.settings.params import Settings
+from ipubuild.engine.store.files import write_atomically
+from ipubuild.frontend.digests import hashed
+from ipubuild.frontend.files import files_of
+from ipubuild.ir.package.container import SUFFIX
+from ipubuild.support.errors import InputError
 
 _BUILDING = "ipubuild.cli.build_stages"
 _MODULES = {

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from ipubuild.driver.settings import project
 from ipubuild.engine.encoding import refer
-from ipubuild.engine.history import History
-from ipubuild.engine.journal import Journal
-from ipubuild.settings import project
+from ipubuild.engine.history.journal import Journal
+from ipubuild.engine.history.runs import History
 
 
 def stale_stages(history: History, journal: Journal) -> list[str]:

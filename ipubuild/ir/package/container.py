@@ -1,0 +1,157 @@
+"""The package file.
+
+    `IPUPKG\\r\\n` | u32 format version | u32 table length | xxh3-128 of those 16 bytes and the table | table
+
+Numbers are little-endian. The table is JSON: a list of `[name, offset, length, digest]`. The sections
+follow in that order, each at a multiple of 64 bytes with zeros before it, and offsets count from the first.
+A section is the canonical encoding of one field of `Contents` as plain data, and its digest is its xxh3-128.
+So every byte of the file is checked. Later versions keep the first 32 bytes' meaning.
+"""
+
+import contextlib
+import json
+import struct
+import typing
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import xxhash
+
+from ipubuild.engine.encoding import DecodeError, decode, digest, encode
+from ipubuild.ir.package.contents import Contents
+from ipubuild.ir.package.plain import ShapeError, from_plain, to_plain
+from ipubuild.ir.package.verifier import DamageError, require_sound
+from ipubuild.support.arrays import round_up
+from ipubuild.support.errors import InputError
+
+FORMAT_VERSION = 1
+SUFFIX = ".ipupkg"
+MAX_BYTES = 4 << 30
+
+_MAGIC = b"IPUPKG\r\n"
+_HEAD = struct.Struct("<8sII")
+_TABLE_START = _HEAD.size + 16
+_MAX_HEADER_BYTES = 1 << 20
+_ALIGNMENT = 64
+
+
+class _Entry(NamedTuple):
+    """A section, by its place in the file."""
+
+    name: str
+    start: int
+    end: int
+    digest: str
+
+
+class _Header(NamedTuple):
+    end: int
+    entries: list[_Entry]
+
+
+def pack(contents: Contents) -> bytes:
+    table, body = [], bytearray()
+    for name, plain in to_plain(contents).items():
+        section = encode(plain).data
+        body += bytes(-len(body) % _ALIGNMENT)
+        table.append([name, len(body), len(section), digest(section)])
+        body += section
+    return frame(table, bytes(body))
+
+
+def frame(table: object, body: bytes, version: int = FORMAT_VERSION) -> bytes:
+    """Put the header before a package's sections."""
+    text = json.dumps(table, separators=(",", ":")).encode()
+    head = _HEAD.pack(_MAGIC, version, len(text))
+    header = head + xxhash.xxh3_128_digest(head + text) + text
+    return header + bytes(-len(header) % _ALIGNMENT) + body
+
+
+def read_package(path: Path) -> bytes:
+    """The header is checked first, and says how much to read. So a large file that is no package is refused quickly."""
+    try:
+        with path.open("rb") as file, _refusing_damage(str(path)):
+            head = file.read(_MAX_HEADER_BYTES)
+            end = max((entry.end for entry in _header(head, str(path)).entries), default=0)
+            return head + file.read(max(end - len(head), 0) + 1)  # One byte more shows a file that goes on.
+    except MemoryError:
+        raise InputError(f"{path}: the package is too large for the free memory; close other programs") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}; give a {SUFFIX} file that `ipubuild build` wrote") from None
+
+
+def unpack(data: bytes, where: str) -> Contents:
+    """The contents, checked so far that no compiled loop can be led outside its arrays."""
+    with _refusing_damage(where):
+        sections = {}
+        for name, section in _sections(data, where):
+            try:
+                sections[name] = decode(section, plain=True)
+            except DecodeError as error:
+                raise DamageError(f"section {name} cannot be decoded ({error})") from None
+        missing = [name for name in typing.get_type_hints(Contents) if name not in sections]
+        if missing:
+            raise DamageError(f"section {missing[0]} is missing")
+        contents: Contents = from_plain(Contents, sections, "package")
+        require_sound(contents, where)
+    return contents
+
+
+@contextlib.contextmanager
+def _refusing_damage(where: str) -> Iterator[None]:
+    try:
+        yield
+    except (DamageError, ShapeError) as error:
+        raise InputError(f"{where}: {error}; the package is damaged, so build or copy it again") from None
+
+
+def _header(data: bytes, where: str) -> _Header:
+    if not data.startswith(_MAGIC):
+        raise InputError(f"{where}: byte 0: this is not a package; give a {SUFFIX} file that `ipubuild build` wrote")
+    if len(data) < _TABLE_START:
+        raise DamageError(f"the header is cut off at byte {len(data)}")
+    _, version, length = _HEAD.unpack_from(data)
+    text = data[_TABLE_START : _TABLE_START + length]
+    if xxhash.xxh3_128_digest(data[: _HEAD.size] + text) != data[_HEAD.size : _TABLE_START]:
+        raise DamageError("the header fails its checksum")
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"{where}: the header gives format {version}, but this ipubuild reads {FORMAT_VERSION}; upgrade ipubuild"
+        )
+    end = _TABLE_START + length
+    body = round_up(end, _ALIGNMENT)
+    entries = [_Entry(name, body + at, body + at + size, expected) for name, at, size, expected in _table(text)]
+    for entry in entries:
+        if entry.end > MAX_BYTES:
+            raise InputError(
+                f"{where}: section {entry.name} ends at byte {entry.end}, past a package's limit of "
+                f"{MAX_BYTES >> 30} GiB; build a smaller model"
+            )
+    return _Header(end, entries)
+
+
+def _sections(data: bytes, where: str) -> Iterator[tuple[str, memoryview]]:
+    end, entries = _header(data, where)
+    for entry in entries:
+        if entry.start != round_up(end, _ALIGNMENT) or not entry.start <= entry.end <= len(data):
+            raise DamageError(
+                f"section {entry.name}, from byte {entry.start} to {entry.end}, is out of place or cut off"
+            )
+        section = memoryview(data)[entry.start : entry.end]
+        if digest(section) != entry.digest or any(data[end : entry.start]):
+            raise DamageError(f"section {entry.name}, at byte {entry.start}, fails its checksum")
+        end = entry.end
+        yield entry.name, section
+    if end < len(data):
+        raise DamageError(f"the last section ends at byte {end}, but the file goes on")
+
+
+def _table(text: bytes) -> list[tuple[str, int, int, str]]:
+    try:
+        table = json.loads(text)
+        if all([type(field) for field in entry] == [str, int, int, str] for entry in table):
+            return list(table)
+    except (ValueError, TypeError, RecursionError):
+        pass
+    raise DamageError("the header's table of sections is malformed")
