@@ -29,7 +29,7 @@ def run(
     """
     import numpy as np
 
-    from ipubuild.driver.packaging import Checkable, check
+    from ipubuild.driver.playing import moves_to_run
     from ipubuild.driver.settings.project import cache_folder
     from ipubuild.engine.run import Run
     from ipubuild.engine.store.files import write_atomically
@@ -46,7 +46,7 @@ def run(
     tensors = Tensors(contents.weights, trial_of(contents, given_in(inputs), 1).supplied[0])
     with Run(cache_folder(cache), "run") as this_run:
         try:
-            moves = tuple(map(this_run.load, check(this_run, Checkable.of(contents), package.stem)))
+            moves = moves_to_run(this_run, contents, package.stem)
         except CheckError as error:
             raise CheckError(f"{package}: {error}; build it again") from None
     device = Device(contents.host, contents.calls, moves, tensors)

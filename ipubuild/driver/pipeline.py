@@ -11,7 +11,8 @@ from ipubuild.backend.place.placement import place
 from ipubuild.backend.schedule.problem import pose
 from ipubuild.backend.schedule.scheduler import schedule
 from ipubuild.backend.scoring import price_calls, score
-from ipubuild.driver.packaging import Checkable, assemble, check
+from ipubuild.driver.checking import Checkable, check
+from ipubuild.driver.packaging import assemble
 from ipubuild.driver.planning import Planning
 from ipubuild.driver.settings.request import Request
 from ipubuild.driver.settings.schema import ModelSettings

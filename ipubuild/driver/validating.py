@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ipubuild.driver.packaging import Checkable, check
+from ipubuild.driver.playing import play_package
 from ipubuild.driver.settings.params import Settings
 from ipubuild.engine.encoding import Ref, refer
 from ipubuild.engine.run import Run
@@ -65,7 +65,8 @@ class Validation:
         # What the user gave serves every call, and may hold all the weights.
         supplied = (refer(trial.supplied[0]),) * self._how.calls if self._given else tuple(map(refer, trial.supplied))
         try:
-            program = package["host"], package["calls"], check(run, Checkable.of(self._contents), label), self._weights
+            moves, findings.broken_rule = play_package(run, self._contents, label)
+            program = package["host"], package["calls"], moves, self._weights
         except CheckError as error:
             findings.broken_rule = str(error)
         else:

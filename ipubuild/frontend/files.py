@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ipubuild.driver.settings.schema import ModelSettings, OnnxSettings, VitSettings
 from ipubuild.engine.code import memo
-from ipubuild.frontend.digests import HashedFile, hashed
+from ipubuild.frontend.digests import HashedFile, contents_of, hashed
 from ipubuild.frontend.extra import require_extra
 from ipubuild.support.errors import InputError
 
@@ -31,11 +31,13 @@ def files_of(settings: ModelSettings) -> list[Path]:
 def onnx_files(path: Path) -> tuple[HashedFile, ...]:
     """The model, then its external data. Only a file that is new is parsed to find that."""
     model = hashed(path)
-    if (listed := memo.recall(f"external/{model.digest}")) is None:
+    if (listed := memo.recall(name := f"locations/{model.digest}")) is None:
         require_extra(f"{path}: reading ONNX", "onnx")
         from ipubuild.frontend.onnx.protobuf import external_locations
 
-        memo.remember(f"external/{model.digest}", listed := json.dumps(external_locations(path)).encode())
+        with contents_of([model]) as contents:
+            listed = json.dumps(external_locations(path, contents)).encode()
+        memo.remember(name, listed)
     return model, *(hashed(_external(path, it)) for it in json.loads(listed))
 
 
