@@ -5,9 +5,17 @@ import threading
 from collections.abc import Callable
 from typing import Any, TypeVar, cast, overload
 
+import numpy as np
+
 from ipubuild.engine.code.fingerprint import fingerprint_of_module
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+Record = Any
+"""One entry of a structured array. Compiled code reads and writes its fields as attributes."""
+
+wide = cast(Callable[[Any], int], np.int64)
+"""Makes a narrow field a 64-bit argument, so that a function is compiled for one signature only."""
 
 _loading = threading.RLock()
 
@@ -58,3 +66,8 @@ def compiled(function: F | None = None, /, *, inline: bool = False, allocates: b
         return cast(F, _Compiled(target, inline, allocates))
 
     return decorate(function) if function else decorate
+
+
+def tight(function: F) -> F:
+    """Compile a function that creates no array, and so need not count references to any."""
+    return compiled(allocates=False)(function)

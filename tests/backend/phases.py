@@ -7,9 +7,10 @@ import numpy as np
 
 from ipubuild.backend.codegen.encoder import encode
 from ipubuild.backend.schedule.effort import Effort
-from ipubuild.backend.schedule.problem import Schedule, pose
+from ipubuild.backend.schedule.problem import pose
 from ipubuild.backend.schedule.scheduler import schedule
 from ipubuild.ir.phase import validate_phase
+from ipubuild.ir.schedule import Schedule
 from ipubuild.support.arrays import boundaries
 from ipubuild.support.errors import InputError
 from ipubuild.target import fabric

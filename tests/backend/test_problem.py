@@ -6,9 +6,10 @@ import pytest
 
 from ipubuild.backend.codegen.encoder import encode
 from ipubuild.backend.schedule.effort import Effort
-from ipubuild.backend.schedule.problem import MOST_CLASSES, pose
+from ipubuild.backend.schedule.problem import pose
 from ipubuild.backend.schedule.scheduler import schedule
 from ipubuild.engine.encoding import encode as canonical
+from ipubuild.ir.schedule import MOST_CLASSES
 from ipubuild.target import memory
 from ipubuild.verify.check.rows import check_rows
 from tests.backend.phases import A, B, C, Transfer, phase_of, random_transfers, rows_for

@@ -47,6 +47,7 @@ def test_packages_validate(old):
     log = ipubuild.load("built.ipupkg").validate(checkpoints=True)
     assert log["passed"]
     assert [it["reference_rms"] for it in log["outputs"]] == pytest.approx([0.98, 0.79], abs=0.011)
+    assert ipubuild.load("repeated.ipupkg").validate()["passed"]
     assert ipubuild.load("imported.ipupkg").validate(model="imported.onnx")["passed"]
 
 
@@ -74,10 +75,15 @@ def test_a_store_gives_its_history_and_its_artifacts(old):
     assert old.run("build", "tiny").status == 0
 
 
-def test_an_archive_verifies_and_compares(old):
+def test_an_archive_verifies_and_compares_with_a_new_one(old):
     assert old.run("archive", "verify", "archive").status == 0
-    changes = old.run("archive", "compare", "archive", "archive", "--json").json["changes"]
-    assert ipubuild.load("tiny.ipupkg").digest in [it["before"] for it in changes]
+    Path("params.yaml").write_text(Path("params.yaml").read_text().replace("tokens: 4", "tokens: 256"))
+    assert old.run("archive", "create", "today", "--samples", 1).status == 0
+    changes = old.run("archive", "compare", "archive", "today", "--json").json["changes"]
+    by_figure = {change["figure"]: change for change in changes}
+    assert by_figure["package"]["before"] == ipubuild.load("tiny.ipupkg").digest != by_figure["package"]["after"]
+    cycles = by_figure["modelled cycles"]
+    assert (cycles["before"], cycles["verdict"]) == (8818, "REGRESSION")
 
 
 @pytest.mark.slow

@@ -2,6 +2,8 @@
 
 import copy
 
+import numpy as np
+
 from ipubuild.ir.package.container import pack, unpack
 
 
@@ -13,3 +15,23 @@ def tamper(path, change):
 
 def batches(contents, kernel):
     return [it for code_step in contents.calls for it in code_step.batches if it.calls.variant.label.startswith(kernel)]
+
+
+def leaves(plain, path=()):
+    items = plain.items() if isinstance(plain, dict) else enumerate(plain) if isinstance(plain, tuple) else ()
+    return [found for key, item in items for found in leaves(item, (*path, key))] or [path]
+
+
+def replaced(plain, path, change):
+    if not path:
+        return change(plain)
+    item = replaced(plain[path[0]], path[1:], change)
+    return plain | {path[0]: item} if isinstance(plain, dict) else (*plain[: path[0]], item, *plain[path[0] + 1 :])
+
+
+def spoilt(value, rng):
+    if not isinstance(value, np.ndarray) or not value.size:
+        return rng.choice([-1, 0, 3, 2**40, None, "f32"])
+    array = value.copy()
+    array.put(rng.randrange(array.size), np.array(rng.choice([-1, 0, 2**31 - 1])).astype(array.dtype))
+    return rng.choice([array, array, array, value[:-1], value[None], value.astype(np.int8)])

@@ -3,14 +3,13 @@ import lzma
 import random
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import ipubuild
 from ipubuild import InputError
 from ipubuild.ir.package.container import Section, by_section, header_bytes, join, unpack
 from ipubuild.ir.package.schema import to_plain
-from tests.verify.tampering import batches, tamper
+from tests.verify.tampering import batches, leaves, replaced, spoilt, tamper
 
 RELEASED = Path(__file__).parents[1] / "formats/1"
 
@@ -70,18 +69,6 @@ def test_what_points_outside_the_sram_is_refused_by_every_command(workspace, dat
         assert workspace.run(*command, workspace.package).refusal.startswith(f"{workspace.package}: {place}")
 
 
-def leaves(plain, path=()):
-    items = plain.items() if isinstance(plain, dict) else enumerate(plain) if isinstance(plain, tuple) else ()
-    return [found for key, item in items for found in leaves(item, (*path, key))] or [path]
-
-
-def replaced(plain, path, change):
-    if not path:
-        return change(plain)
-    item = replaced(plain[path[0]], path[1:], change)
-    return plain | {path[0]: item} if isinstance(plain, dict) else (*plain[: path[0]], item, *plain[path[0] + 1 :])
-
-
 @pytest.mark.parametrize("name", ["built", "imported"])
 def test_no_value_in_any_field_crashes_validation(tmp_path, name):
     rng, plain = random.Random(1), to_plain(unpack(lzma.decompress((RELEASED / f"{name}.ipupkg.xz").read_bytes()), "p"))
@@ -89,16 +76,9 @@ def test_no_value_in_any_field_crashes_validation(tmp_path, name):
     for path in (it for it in leaves(plain) if not model or it[0] == "front"):
         kinds.setdefault(tuple(key for key in path if isinstance(key, str)), []).append(path)
 
-    def spoil(value):
-        if not isinstance(value, np.ndarray) or not value.size:
-            return rng.choice([-1, 0, 3, 2**40, None, "f32"])
-        array = value.copy()
-        array.put(rng.randrange(array.size), np.array(rng.choice([-1, 0, 2**31 - 1])).astype(array.dtype))
-        return rng.choice([array, array, array, value[:-1], value[None], value.astype(np.int8)])
-
     refused = 0
     for paths in kinds.values():
-        sections = by_section(replaced(plain, rng.choice(paths), spoil))
+        sections = by_section(replaced(plain, rng.choice(paths), lambda value: spoilt(value, rng)))
         (tmp_path / "p").write_bytes(join({name: Section.of(section) for name, section in sections.items()}))
         try:
             ipubuild.load(tmp_path / "p").validate(settings={"validate.calls": 1}, model=model)

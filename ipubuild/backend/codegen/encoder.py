@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ipubuild.backend.schedule.problem import Schedule
 from ipubuild.backend.schedule.timing import Receives, time_receives
+from ipubuild.engine.jit import tight, wide
 from ipubuild.engine.step import step
-from ipubuild.ir.loops import tight, wide
 from ipubuild.ir.phase import Phase
 from ipubuild.ir.rows import ExchangeRows, Relocations
+from ipubuild.ir.schedule import Schedule
 from ipubuild.support.arrays import Array, Bools, Ints
 from ipubuild.support.errors import CheckError
 from ipubuild.target import fabric, topology

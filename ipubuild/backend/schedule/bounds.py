@@ -3,7 +3,7 @@
 import numpy as np
 
 from ipubuild.backend.schedule.claims import Claims
-from ipubuild.backend.schedule.problem import MOST_CLASSES
+from ipubuild.ir.schedule import MOST_CLASSES
 from ipubuild.support.arrays import Ints
 
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ipubuild.backend.schedule.precedence import push_backward, push_forward
-from ipubuild.backend.schedule.problem import Order, Problem
 from ipubuild.backend.schedule.timing import time_receives
 from ipubuild.ir.phase import owners
+from ipubuild.ir.schedule import Order, Problem
 from ipubuild.support.arrays import Array, Ints, boundaries
 from ipubuild.target import fabric, topology
 

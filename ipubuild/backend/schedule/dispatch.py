@@ -9,7 +9,7 @@ from ipubuild.backend.schedule.directions import direction_lean
 from ipubuild.backend.schedule.parts import restore, select
 from ipubuild.backend.schedule.streams import next_in_stream
 from ipubuild.backend.schedule.timeline import Timeline, book, earliest_start, empty_timeline
-from ipubuild.ir.loops import Record, tight, wide
+from ipubuild.engine.jit import Record, tight, wide
 from ipubuild.support.arrays import Array, Ints, boundaries
 
 SENDERS, RECEIVERS = 0, 1

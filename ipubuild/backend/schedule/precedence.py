@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ipubuild.backend.schedule.problem import Order
 from ipubuild.engine.jit import compiled
+from ipubuild.ir.schedule import Order
 from ipubuild.support.arrays import Ints
 
 

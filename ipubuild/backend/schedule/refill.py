@@ -5,9 +5,9 @@ import numpy as np
 from ipubuild.backend.schedule.claims import BORROW, Claims, Successors
 from ipubuild.backend.schedule.parts import restore, select
 from ipubuild.backend.schedule.precedence import push_forward
-from ipubuild.backend.schedule.problem import Order
 from ipubuild.backend.schedule.timeline import Timeline, book, earliest_start, empty_timeline, recent_start
-from ipubuild.ir.loops import tight
+from ipubuild.engine.jit import tight
+from ipubuild.ir.schedule import Order
 from ipubuild.support.arrays import Ints
 
 

@@ -19,11 +19,11 @@ from ipubuild.backend.schedule.claims import Claims, claim_ports
 from ipubuild.backend.schedule.directions import direction_rank, has_handovers
 from ipubuild.backend.schedule.dispatch import RECEIVERS, SENDERS, Policy
 from ipubuild.backend.schedule.effort import Effort
-from ipubuild.backend.schedule.problem import Problem, Schedule
 from ipubuild.backend.schedule.refill import justify, refill
 from ipubuild.backend.schedule.rotation import rotation_rank
 from ipubuild.backend.schedule.search import Focus, Search
 from ipubuild.engine.step import step
+from ipubuild.ir.schedule import Problem, Schedule
 from ipubuild.support.arrays import Ints
 
 SLACK_EVENTS = 32

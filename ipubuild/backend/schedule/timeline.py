@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ipubuild.backend.schedule.claims import BORROW, EARLY_POINTER, PAIRED, SEND, Claims
-from ipubuild.ir.loops import Record, tight, wide
+from ipubuild.engine.jit import Record, tight, wide
 from ipubuild.support.arrays import Array, Ints, boundaries
 from ipubuild.target.fabric import FORMAT_LEAD_EVENTS, WRITE_DRAIN_EVENTS
 

@@ -74,7 +74,7 @@ def _matrix_work(contents: Contents) -> dict[int, tuple[int, Precision]]:
     """By node: the multiply-adds of its kernel calls, padding included, and their precision."""
     work: dict[int, tuple[int, Precision]] = {}
     for batch in (batch for it in contents.calls for batch in it.batches if batch.activity is Activity.MATRIX):
-        before = work[batch.node][0] if batch.node in work else 0
+        before, _ = work.get(batch.node, (0, None))
         padded = int(batch.calls.arguments[:, :3].prod(axis=1, dtype=np.int64).sum())
         work[batch.node] = before + padded, batch.calls.variant.precision
     return work
@@ -85,7 +85,9 @@ def _multiply_adds(graph: Graph, index: int) -> int | None:
     node = graph.nodes[index]
     shapes = [graph.nodes[it].type.shape for it in node.operands]
     if node.op == Op.GEMM:
-        return math.prod(node.type.shape) * shapes[0][-1]
+        left, _ = shapes
+        return math.prod(node.type.shape) * left[-1]
     if node.op == Op.ATTENTION:
-        return math.prod(node.type.shape[:-1]) * shapes[1][-2] * (shapes[1][-1] + shapes[2][-1])
+        _, key, value, *_ = shapes
+        return math.prod(node.type.shape[:-1]) * key[-2] * (key[-1] + value[-1])
     return None

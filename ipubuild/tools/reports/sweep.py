@@ -58,7 +58,7 @@ def sweep_csv(rows: Sequence[dict[str, Any]]) -> bytes:
 
 
 def sweep_text(rows: Sequence[dict[str, Any]]) -> str:
-    shown = [row | {"run": row["run"] and row["run"].rpartition("-")[2]} for row in rows]
+    shown = [row | {"run": row["run"] and row["run"].split("-")[-1]} for row in rows]
     cells = [(row["rank"], *row["values"].values(), *(row[key] for key in _COLUMNS)) for row in shown]
     header = ("rank", *rows[0]["values"], *_COLUMNS.values())
     return table(header, [["" if it is None else it for it in row] for row in cells])

@@ -14,9 +14,10 @@ import numpy as np
 from ipubuild.backend.codegen.encoder import encode
 from ipubuild.backend.schedule.bounds import endpoint_bound, lower_bound
 from ipubuild.backend.schedule.claims import Claims, claim_ports
-from ipubuild.backend.schedule.problem import Problem, Schedule, pose
+from ipubuild.backend.schedule.problem import pose
 from ipubuild.ir.phase import Phase
 from ipubuild.ir.rows import ExchangeRows
+from ipubuild.ir.schedule import Problem, Schedule
 from ipubuild.support.errors import CheckError
 from ipubuild.tools.schedule.results import Figures
 from ipubuild.tools.schedule.synthetic import scattered_phase

@@ -77,31 +77,31 @@ def _match(phase: Phase, messages: Messages, arrivals: Arrivals, address: Ints) 
         owners(phase.destination_first),
         place(phase.destination_tile, phase.destination_address),
     )
-    played = _Traffic(
+    decoded = _Traffic(
         source(messages.start >> TILE_SHIFT, messages.address, messages.items, messages.sctl >> 2),
         arrivals.message,
         place(arrivals.write >> TILE_SHIFT, address),
     )
-    wanted_hash, played_hash = _hashes(wanted), _hashes(played)
+    wanted_hash, decoded_hash = _hashes(wanted), _hashes(decoded)
     # Equal transfers are matched to their messages in order of time.
-    transfers, performers = np.argsort(wanted_hash, kind="stable"), np.argsort(played_hash, kind="stable")
-    if not np.array_equal(wanted_hash[transfers], played_hash[performers]):
-        unwanted = _surplus(played_hash[performers], wanted_hash[transfers])
+    transfers, performers = np.argsort(wanted_hash, kind="stable"), np.argsort(decoded_hash, kind="stable")
+    if not np.array_equal(wanted_hash[transfers], decoded_hash[performers]):
+        unwanted = _surplus(decoded_hash[performers], wanted_hash[transfers])
         forbid(unwanted, messages.start[performers], "the message is none of the phase's transfers")
-        transfer = transfers[_surplus(wanted_hash[transfers], played_hash[performers])].min()
+        transfer = transfers[_surplus(wanted_hash[transfers], decoded_hash[performers])].min()
         raise CheckError(f"tile {phase.source_tile[transfer]}: transfer {transfer} never happens")
     message_of = np.empty(len(transfers), np.int64)
     message_of[transfers] = performers
 
     # Hashes only suggest the match. Compare every field.
     rule = "the message differs from its transfer"
-    forbid(played.source[message_of] != wanted.source, messages.start[message_of], rule)
-    if len(played.owner) != len(wanted.owner):
-        raise CheckError(f"{len(played.owner)} messages arrive at {len(wanted.owner)} destinations")
+    forbid(decoded.source[message_of] != wanted.source, messages.start[message_of], rule)
+    if len(decoded.owner) != len(wanted.owner):
+        raise CheckError(f"{len(decoded.owner)} messages arrive at {len(wanted.owner)} destinations")
     arrival_of = np.empty(len(wanted.owner), np.int64)
     destinations = np.argsort(message_of[wanted.owner] << 11 | phase.destination_tile)
-    arrival_of[destinations] = np.argsort(played.owner << 11 | arrivals.write >> TILE_SHIFT)
-    same = (played.owner[arrival_of] == message_of[wanted.owner]) & (played.target[arrival_of] == wanted.target)
+    arrival_of[destinations] = np.argsort(decoded.owner << 11 | arrivals.write >> TILE_SHIFT)
+    same = (decoded.owner[arrival_of] == message_of[wanted.owner]) & (decoded.target[arrival_of] == wanted.target)
     forbid(~same, arrivals.write[arrival_of], rule)
     return message_of, arrival_of
 

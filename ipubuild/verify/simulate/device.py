@@ -15,12 +15,17 @@ from ipubuild.verify.simulate.sram import Sram
 from ipubuild.verify.simulate.tensors import Tensors
 
 
+class _Superstep(NamedTuple):
+    code: CodeStep
+    transfers: DecodedTransfers | None
+
+
 class Device:
     def __init__(
         self, host: Host, calls: tuple[CodeStep, ...], moves: tuple[DecodedTransfers, ...], tensors: Tensors
     ) -> None:
         exchanges = iter(moves)
-        self._program = [(it, next(exchanges) if it.exchanges else None) for it in calls]
+        self._program = [_Superstep(code, next(exchanges) if code.exchanges else None) for code in calls]
         self._host, self._first_call = host, True
         self.sram = Sram(host.tile_count)
         self.clipped: Counter[int] = Counter()
@@ -38,16 +43,16 @@ class Device:
         """Run one call, pausing after each batch of kernel calls with the iteration that it ran in."""
         self._write(self._host.inputs, tensors, varies=True)
         first_call, self._first_call = self._first_call, False
-        for cadence, group in itertools.groupby(self._program, lambda it: it[0].cadence):
+        for cadence, group in itertools.groupby(self._program, lambda superstep: superstep.code.cadence):
             body = list(group)
             for iteration in range(cadence.iterations if first_call else cadence.per_call):
-                for code_step, played in body:
+                for code_step, transfers in body:
                     for batch in code_step.batches:
                         execute(self.sram, batch.during(iteration))
                         self._charge_counts(batch.node)
                         yield batch, iteration
-                    if played:
-                        self._move(played, iteration)
+                    if transfers:
+                        self._move(transfers, iteration)
 
     def _write(self, ports: tuple[Port, ...], tensors: Tensors, *, varies: bool) -> None:
         for port in ports:
@@ -57,9 +62,9 @@ class Device:
                 )
             self._charge_counts(port.index)
 
-    def _move(self, played: DecodedTransfers, iteration: int) -> None:
-        moves, sram = played.moves, self.sram
-        source = sram.position(moves.source_tile, moves.source_address + iteration * played.stride_bytes)
+    def _move(self, transfers: DecodedTransfers, iteration: int) -> None:
+        moves, sram = transfers.moves, self.sram
+        source = sram.position(moves.source_tile, moves.source_address + iteration * transfers.stride_bytes)
         sram.copy(sram.position(moves.target_tile, moves.target_address), source, moves.size_bytes)
 
     def _charge_counts(self, node: int) -> None:
