@@ -7,7 +7,6 @@ import numpy as np
 from ipubuild.engine.step import step
 from ipubuild.ir.buffers import row_room
 from ipubuild.ir.calls import Calls
-from ipubuild.ir.cycles import Timing, add_up
 from ipubuild.ir.kernels import Variant
 from ipubuild.ir.phase import Phase
 from ipubuild.ir.placement import Placement
@@ -15,6 +14,7 @@ from ipubuild.ir.program import Program
 from ipubuild.ir.rows import ExchangeRows, row_bytes
 from ipubuild.ir.score import CallCycles, CycleTable, PhaseCycles, Score
 from ipubuild.kernels import prices
+from ipubuild.kernels.cycles import Timing, add_up
 from ipubuild.support.arrays import totals
 from ipubuild.target import control
 from ipubuild.target.chip import Target

@@ -2,12 +2,20 @@
 
 from typing import NamedTuple
 
-from ipubuild.ir.cycles import Cycles
 from ipubuild.support.arrays import Ints
 from ipubuild.target.precision import Precision
 
 CallCycles = tuple[tuple[Ints, ...], ...]
 """By compute phase, batch and kernel call."""
+
+
+class Cycles(NamedTuple):
+    compute: int
+    exchange: int
+
+    @property
+    def total(self) -> int:
+        return self.compute + self.exchange
 
 
 class PhaseCycles(NamedTuple):

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from ipubuild.ir import calls, cycles, expression, front, graph, kernels, model, outline, phase, rows, score, views
+from ipubuild.ir import calls, expression, front, graph, kernels, model, outline, phase, rows, score, views
 from ipubuild.ir.data import Random
 from ipubuild.ir.layout import order
 from ipubuild.ir.package import contents
@@ -64,7 +64,7 @@ RECORDS: dict[type, str] = {
     # Modelled cycles.
     score.CycleTable: "call first_call_extra phases loop_overhead peak_multiply_adds",
     score.PhaseCycles: "compute exchange",
-    cycles.Cycles: "compute exchange",
+    score.Cycles: "compute exchange",
 }
 
 

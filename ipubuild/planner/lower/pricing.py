@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ipubuild.ir.buffers import ROW_LOOKAHEAD_BYTES, Crowding, crowdings, row_room
-from ipubuild.ir.cycles import Timing, add_up
 from ipubuild.ir.hop import Hop
 from ipubuild.ir.outline import Outline, Part, Task
 from ipubuild.ir.work import Work
+from ipubuild.kernels.cycles import Timing, add_up
 from ipubuild.kernels.prices import tile_cycles
 from ipubuild.planner.convert.traffic import PHASE_ROW_BYTES, Traffic, predicted_horizon, traffic_of
 from ipubuild.planner.cost import Cost

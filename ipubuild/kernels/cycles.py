@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ipubuild.ir.outline import Cadence
+from ipubuild.ir.score import Cycles
 from ipubuild.target.control import LOOP_OVERHEAD, PHASE_OVERHEAD
 
 
@@ -17,15 +18,6 @@ class Timing(NamedTuple):
     cadence: Cadence
 
 
-class Cycles(NamedTuple):
-    compute: int
-    exchange: int
-
-    @property
-    def total(self) -> int:
-        return self.compute + self.exchange
-
-
 def add_up(timings: Iterable[Timing]) -> Cycles:
     compute, exchange, loops = 0, 0, set()
     for slowest, length, cadence in timings:
@@ -33,4 +25,4 @@ def add_up(timings: Iterable[Timing]) -> Cycles:
         exchange += 0 if length is None else cadence.per_call * (length + PHASE_OVERHEAD)
         if cadence.loop is not None:
             loops.add(cadence)
-    return Cycles(compute, exchange + LOOP_OVERHEAD * sum(it.per_call for it in loops))
+    return Cycles(compute, exchange + LOOP_OVERHEAD * sum(cadence.per_call for cadence in loops))
