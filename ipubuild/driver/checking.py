@@ -34,8 +34,8 @@ def check(
     run: Run, package: Checkable, label: str, *, check_handovers: bool = True
 ) -> tuple[Ref[DecodedTransfers], ...]:
     """Check a package, and find the byte moves that each exchange's rows perform."""
-    reserved = run.call(reserved_elements, package.row_start, package.rows, label=label)
-    run.call(check_memory, package.memory, reserved, label=label)
+    reserved = run.call(reserved_elements, package.row_start, package.rows, label=f"{label}/room")
+    run.call(check_memory, package.memory, reserved, label=f"{label}/memory")
 
     def decode(index: int) -> Ref[DecodedTransfers]:
         phase, rows = package.transfers[index], package.rows[index]

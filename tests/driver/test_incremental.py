@@ -8,6 +8,7 @@ import pytest
 
 from ipubuild.driver.layers import Layer
 from ipubuild.engine.encoding import digest
+from tests.driver.test_checking import labels_that_ran
 
 SCHEDULER = "ipubuild/backend/schedule/scheduler.py"
 
@@ -75,6 +76,9 @@ def test_edits_to_the_scheduler(checkout):
     checkout.append(SCHEDULER, DELAYING_EDIT)
     edited = checkout.build("--set", "search.finalists=1")
     assert edited.layers_that_ran == {"schedule", "encode", "score", "package", "check"}
+    packed = {label.split("/")[1] for label in labels_that_ran(checkout, edited.json["run"], "package")}
+    assert packed == {"rows", "cycles", "file", "metrics"}
+    assert "mlp/memory" not in labels_that_ran(checkout, edited.json["run"], "check")
     assert edited.json["horizons"] == [it + 1000 for it in first["horizons"]]
     assert checkout.validate().layers_that_ran == set()
     assert "simulate was reused because check's output did not change" in checkout.run("explain").out

@@ -34,4 +34,5 @@ def spoilt(value, rng):
         return rng.choice([-1, 0, 3, 2**40, None, "f32"])
     array = value.copy()
     array.put(rng.randrange(array.size), np.array(rng.choice([-1, 0, 2**31 - 1])).astype(array.dtype))
-    return rng.choice([array, array, array, np.atleast_1d(value)[:-1], value[None], value.astype(np.int8)])
+    with np.errstate(invalid="ignore"):
+        return rng.choice([array, array, array, np.atleast_1d(value)[:-1], value[None], value.astype(np.int8)])

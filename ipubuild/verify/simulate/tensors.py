@@ -1,7 +1,7 @@
 """The values that a call runs on: those that the user supplies, else the package's."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,6 @@ from ipubuild.ir.package.contents import Weights
 from ipubuild.ir.views import show_shape
 from ipubuild.support.arrays import Array
 from ipubuild.support.errors import InputError, suggestion
-from ipubuild.verify.reference import Source
 
 
 class Tensors(NamedTuple):
@@ -31,7 +30,7 @@ class Tensors(NamedTuple):
         skip = (iteration or 0) * math.prod(part.shape)
         return generate(data, part, self.weights.seed, node + (self.call * varies << 32), skip)
 
-    def source(self, graph: Graph) -> Source:
+    def source(self, graph: Graph) -> Callable[[int, int | None], Array]:
         """The same values, for the reference."""
 
         def source(node: int, iteration: int | None) -> Array:
