@@ -14,7 +14,7 @@ if TYPE_CHECKING:  # Fingerprints read these too, to find the code behind a name
     from ipubuild.engine.run import Run
     from ipubuild.engine.step import step
     from ipubuild.frontend.builder import GraphBuilder
-    from ipubuild.frontend.draft import Value
+    from ipubuild.frontend.scope import Value
     from ipubuild.ir.data import Random
     from ipubuild.ir.model import Model, Tolerance
     from ipubuild.support.errors import CheckError, InputError

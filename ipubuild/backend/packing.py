@@ -9,9 +9,9 @@ import numpy as np
 from ipubuild.engine.encoding import Ref, digest, refer
 from ipubuild.engine.step import step
 from ipubuild.ir.data import Data
-from ipubuild.ir.front import Front
 from ipubuild.ir.graph import Graph, Numbering, Op
 from ipubuild.ir.hop import Hop
+from ipubuild.ir.model import Source
 from ipubuild.ir.outline import Binding, Outline, Part, Task, moments
 from ipubuild.ir.package.container import Section, join
 from ipubuild.ir.package.contents import (
@@ -90,10 +90,10 @@ def encode_section(value: Any) -> Section:
 
 @step(layer="package")
 def concatenate(
-    sections: tuple[tuple[str, Section], ...], seed: int, data: tuple[tuple[int, Data], ...], front: Front | None
+    sections: tuple[tuple[str, Section], ...], seed: int, data: tuple[tuple[int, Data], ...], source: Source | None
 ) -> tuple[Ref[bytes], str]:
     """The file and its digest. Trained values are encoded here, so that the store need not keep them a third time."""
-    file = join(dict(sections, weights=Section.of(Weights(seed, dict(data))), front=Section.of(front)))
+    file = join(dict(sections, weights=Section.of(Weights(seed, dict(data))), source=Section.of(source)))
     return refer(file), digest(file)
 
 
@@ -144,12 +144,12 @@ class _Ports(NamedTuple):
         )
 
     def _port(self, binding: Binding, node: int) -> Port:
-        (_, precision, scale), layout = self.graph.nodes[node].type, binding.layout
+        tensor, layout = self.graph.nodes[node].type, binding.layout
         tile, block, first, size = layout.shards
         boxes = map(layout.by_block, ("start", "stop", "extent"))
         places = self.address[binding.buffer, tile], self.program.stride_bytes(binding.buffer)[tile]
         arrays = (it.astype(np.int32) for it in (*boxes, block, first, size, tile, *places))
-        return Port(binding.which, binding.view, precision, scale, 0, layout.addressing.digits, *arrays)
+        return Port(binding.which, binding.view, tensor.precision, tensor.scale, 0, layout.addressing.digits, *arrays)
 
 
 def _buffer_table(outline: Outline, address: Ints) -> BufferTable:

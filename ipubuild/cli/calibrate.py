@@ -19,7 +19,7 @@ from ipubuild.cli.options import (
 
 if TYPE_CHECKING:
     from ipubuild.driver.settings.params import Settings
-    from ipubuild.frontend.calibration import Range
+    from ipubuild.tools.calibration import Range
 
 
 def calibrate(
@@ -59,8 +59,8 @@ def _measure(name: str, settings: "Settings", inputs: list[Path] | None, cache: 
     from ipubuild.driver.settings.project import cache_folder
     from ipubuild.engine.encoding import refer
     from ipubuild.engine.run import Run
-    from ipubuild.frontend.calibration import Range, measure_ranges
     from ipubuild.ir.package.contents import Weights
+    from ipubuild.tools.calibration import Range, measure_ranges
     from ipubuild.verify.simulate.trial import Uncompiled, trial_of
 
     # In F16, so that no present scale clips the values that are measured.
@@ -68,7 +68,7 @@ def _measure(name: str, settings: "Settings", inputs: list[Path] | None, cache: 
     with Run(cache_folder(cache), f"calibrate {name}", settings.resolved()) as run:
         refs = pipeline.model_of(run, name, chosen)
         weights = Weights(chosen.seed, {node: run.load(it) for node, it in refs.data})
-        model = Uncompiled(run.load(refs.graph), run.load(refs.names), weights, run.load(refs.front))
+        model = Uncompiled(run.load(refs.graph), run.load(refs.names), weights, run.load(refs.source))
         samples = (trial_of(model, given_in(path), 1).supplied[0] for path in inputs or (None,))
         stored = refer(weights)
         found = [run.load(run.call(measure_ranges, refs.graph, stored, it, label=name)) for it in samples]

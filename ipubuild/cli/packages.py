@@ -36,7 +36,7 @@ def run(
     from ipubuild.support.text import printable
     from ipubuild.tools.reports.validation import overflow_warning
     from ipubuild.verify.simulate.device import Device
-    from ipubuild.verify.simulate.front import typed_outputs
+    from ipubuild.verify.simulate.host_nodes import typed_outputs
     from ipubuild.verify.simulate.npz import npz_bytes
     from ipubuild.verify.simulate.tensors import Tensors
     from ipubuild.verify.simulate.trial import trial_of
@@ -50,7 +50,7 @@ def run(
         except CheckError as error:
             raise CheckError(f"{package}: {error}; build it again") from None
     device = Device(contents.host, contents.calls, moves, tensors)
-    results = typed_outputs(contents.front, device.call(tensors))
+    results = typed_outputs(contents.source, device.call(tensors))
     write_atomically(outputs, npz_bytes(dict(zip(contents.names.outputs, results, strict=True))))
     if device.overflows:
         print(f"warning: {overflow_warning(device.overflows, contents.names)}", file=sys.stderr)

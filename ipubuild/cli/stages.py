@@ -12,6 +12,7 @@ from ipubuild.cli.profile import profile_stage
 from ipubuild.cli.validate import validate
 from ipubuild.driver import installation
 from ipubuild.driver.artifacts import json_bytes
+from ipubuild.driver.model_files import files_of
 from ipubuild.driver.settings import project
 from ipubuild.driver.settings.params import Settings
 from ipubuild.engine.code import sources
@@ -19,7 +20,6 @@ from ipubuild.engine.code.fingerprint import Fingerprint, fingerprint_of_module
 from ipubuild.engine.encoding import digest
 from ipubuild.engine.store.files import write_atomically
 from ipubuild.frontend.digests import hashed
-from ipubuild.frontend.files import files_of
 from ipubuild.ir.package.container import SUFFIX
 from ipubuild.support.errors import InputError
 

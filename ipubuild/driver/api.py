@@ -29,7 +29,7 @@ from ipubuild.support.errors import InputError
 from ipubuild.target.topology import MAX_TILES
 from ipubuild.tools.reports.validation import overflow_warning
 from ipubuild.verify.simulate.device import Device
-from ipubuild.verify.simulate.front import typed_outputs
+from ipubuild.verify.simulate.host_nodes import typed_outputs
 from ipubuild.verify.simulate.tensors import Tensors, by_node
 from ipubuild.verify.simulate.trial import Given, trial_of
 
@@ -126,7 +126,7 @@ class Simulator:
 
     def __init__(self, package: Package, weights: Mapping[str, ArrayLike]) -> None:
         self._contents = contents = package._contents
-        if contents.front and weights:
+        if contents.source and weights:
             raise InputError("start(): an imported model's weights cannot be replaced; build the other file")
         tensors = Tensors(contents.weights, self._named(weights, Op.WEIGHT, "start()"))
         with package._run("start") as run:
@@ -136,7 +136,7 @@ class Simulator:
     def __call__(self, inputs: Mapping[str, ArrayLike] | None = None, /, **named: ArrayLike) -> dict[str, Array]:
         """Bind every input by name, run one call, and return the outputs as F32, or in an ONNX file's types."""
         inputs = {} if inputs is None else inputs
-        if self._contents.front:
+        if self._contents.source:
             arrays = {**inputs, **named} if isinstance(inputs, Mapping) else inputs
             (bound,) = trial_of(self._contents, Given(arrays, "the call"), 1).supplied
         else:
@@ -146,7 +146,7 @@ class Simulator:
                 raise InputError(
                     f"the call: input {self._contents.names.nodes[port.index]} is missing; bind it by name"
                 )
-        outputs = typed_outputs(self._contents.front, self._device.call(Tensors(self._contents.weights, bound)))
+        outputs = typed_outputs(self._contents.source, self._device.call(Tensors(self._contents.weights, bound)))
         if self._device.overflows:
             message = overflow_warning(self._device.overflows, self._contents.names)
             self._device.overflows.clear()

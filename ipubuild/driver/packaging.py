@@ -15,7 +15,7 @@ def assemble(run: Run, model: ModelRefs, seed: int, compiled: Mapping[str, Any],
     parts = by_section(fields)
     sections = run.map(lambda name: (name, run.call(encode_section, parts[name], label=f"{label}/{name}")), parts)
     file, digest = run.load(
-        run.call(concatenate, tuple(sections), seed, model.data, model.front, label=f"{label}/file")
+        run.call(concatenate, tuple(sections), seed, model.data, model.source, label=f"{label}/file")
     )
     measured = (fields[name] for name in ("host", "buffers", "cycles", "transfers", "rows"))
     return Assembled(file, digest, fields, run.load(run.call(measure, *measured, label=f"{label}/metrics")))

@@ -11,6 +11,7 @@ from ipubuild.backend.place.placement import place
 from ipubuild.backend.schedule.problem import pose
 from ipubuild.backend.schedule.scheduler import schedule
 from ipubuild.backend.scoring import price_calls, score
+from ipubuild.driver.catalog import recipe
 from ipubuild.driver.checking import Checkable, check
 from ipubuild.driver.packaging import assemble
 from ipubuild.driver.planning import Planning
@@ -18,7 +19,6 @@ from ipubuild.driver.settings.request import Request
 from ipubuild.driver.settings.schema import ModelSettings
 from ipubuild.engine.encoding import Ref, refer
 from ipubuild.engine.run import Run
-from ipubuild.frontend.catalog import recipe
 from ipubuild.ir.model import ModelRefs
 from ipubuild.ir.placement import Misfit, Placement
 from ipubuild.ir.score import Score

@@ -15,7 +15,7 @@ from ipubuild.support.errors import CheckError, InputError
 from ipubuild.tools.reports.validation import Findings, validation_log
 from ipubuild.verify.checkpoints import checkpoints
 from ipubuild.verify.simulate.device import simulate
-from ipubuild.verify.simulate.front import typed_outputs
+from ipubuild.verify.simulate.host_nodes import typed_outputs
 from ipubuild.verify.simulate.trial import Given, trial_of
 from ipubuild.verify.verdict import Outputs, compare, expect
 
@@ -48,10 +48,10 @@ class Validation:
         self._sections = {name: refer(getattr(contents, name)) for name in ("graph", "probes", "host", "calls")}
         self._weights = refer(contents.weights)
         self._files = None
-        if contents.front or original:
-            from ipubuild.frontend.original import original_files
+        if contents.source or original:
+            from ipubuild.driver.original import original_files
 
-            self._files = original_files(contents.front, original, settings.models.values())
+            self._files = original_files(contents.source, original, settings.models.values())
 
     def simulated(self, run: Run, *, trace: bool = False) -> dict[str, Any]:
         """Check and simulate the package. Returns the log, to which `trace` adds checkpoints."""
@@ -73,7 +73,7 @@ class Validation:
             expected = self._expected(run, trial.named, supplied)
             simulation = run.load(run.call(simulate, *program, supplied, label=label))
             findings.clipped, findings.overflows = simulation.clipped, simulation.overflows
-            typed = tuple(typed_outputs(self._contents.front, outputs) for outputs in simulation.outputs)
+            typed = tuple(typed_outputs(self._contents.source, outputs) for outputs in simulation.outputs)
             findings.verdicts = compare(self._contents.names, typed, expected, self._tolerance)
             if trace:
                 traced = run.call(checkpoints, package["graph"], package["probes"], *program, supplied[0], label=label)

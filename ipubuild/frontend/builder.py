@@ -1,19 +1,24 @@
 """The graph builder. Every operator checks its operands as it is added."""
 
-import itertools
 import math
 import numbers
 import operator
 from collections.abc import Callable, Iterable, Sequence
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ipubuild.frontend.draft import Draft, Value
-from ipubuild.ir.data import Data, Random, as_array, require_representable
-from ipubuild.ir.graph import BINARY_OPS, UNARY_OPS, Graph, Names, Node, Op, TensorType
+from ipubuild.frontend.draft import NO_ATTRIBUTES
+from ipubuild.frontend.passes.folding import with_constant_weights
+from ipubuild.frontend.passes.pipeline import prepared
+from ipubuild.frontend.passes.rebuild import copied
+from ipubuild.frontend.scope import Scope, Value
+from ipubuild.ir.data import Random, as_array, require_representable
+from ipubuild.ir.graph import Attributes, Op, TensorType
 from ipubuild.ir.model import Model, Tolerance
-from ipubuild.ir.rules import MAX_ITERATIONS, RuleError, require_type, result_type
+from ipubuild.ir.operators import OPERATORS, Family
+from ipubuild.ir.rules import MAX_ITERATIONS, RuleError, concat_type, require_type, result_type
 from ipubuild.ir.views import Shape
 from ipubuild.support.errors import InputError, suggestion
 from ipubuild.target.precision import DEFAULT_FP8_SCALE, Precision
@@ -26,8 +31,7 @@ class GraphBuilder:
     """
 
     def __init__(self) -> None:
-        self._draft = Draft()
-        self._outputs: dict[str, int] = {}
+        self._scope = Scope()
 
     def input(
         self,
@@ -39,10 +43,10 @@ class GraphBuilder:
         scale: int | None = None,
     ) -> Value:
         """A slot that is bound at each call. `test` describes the values that validation uses."""
-        with self._draft.adding(Op.INPUT, name):
+        with self._scope.adding(Op.INPUT, name):
             if not isinstance(test, Random | None):
                 raise RuleError("its test values must be a Random; give arrays to validate() instead")
-            return self._tensor(Op.INPUT, name, _type(shape, precision, scale), test or Random())
+            return self._scope.append(name, Op.INPUT, (), _type(shape, precision, scale), data=test or Random())
 
     def weight(
         self,
@@ -54,18 +58,17 @@ class GraphBuilder:
         scale: int | None = None,
     ) -> Value:
         """A constant that stays on the chip. Random values need a `shape`."""
-        with self._draft.adding(Op.WEIGHT, name):
+        with self._scope.adding(Op.WEIGHT, name):
             if isinstance(values, Random):
                 if shape is None:
                     raise RuleError("random values need a shape")
-                return self._tensor(Op.WEIGHT, name, _type(shape, precision, scale), values)
+                return self._scope.append(name, Op.WEIGHT, (), _type(shape, precision, scale), data=values)
             array = as_array(values, f"weight {name}")
             if shape is not None and _integers(shape) != array.shape:
                 raise RuleError(f"the values have shape {array.shape}, not {tuple(shape)}")
             tensor = _type(array.shape, precision, scale)
-            return self._tensor(
-                Op.WEIGHT, name, tensor, require_representable(array, tensor.precision, f"weight {name}")
-            )
+            array = require_representable(array, tensor.precision, f"weight {name}")
+            return self._scope.append(name, Op.WEIGHT, (), tensor, data=array)
 
     def gemm(self, left: Value, right: Value, name: str | None = None) -> Value:
         """A matrix product over the last two axes. Leading axes broadcast. FP8 operands give an F16 result."""
@@ -84,11 +87,19 @@ class GraphBuilder:
         """Along the last axis."""
         return self._derive(Op.SOFTMAX, name, value)
 
-    def pointwise(self, function: str, *operands: Value, name: str | None = None) -> Value:
-        """`subtract` or `divide` of two operands; `relu`, `tanh`, `erf` or `sqrt` of one."""
-        if function not in (known := sorted(BINARY_OPS | UNARY_OPS)):
+    def pointwise(self, function: str, *operands: Value | float, name: str | None = None) -> Value:
+        """Any elementwise operator, by its name. All operands but one may be plain numbers."""
+        if function not in (known := _operators(Family.ELEMENTWISE)):
             raise InputError(f"there is no pointwise function {function!r}; {suggestion(function, known)}")
-        return self._derive(function, name, *operands)
+        like = next((operand for operand in operands if isinstance(operand, Value)), None)
+        given = [self._scope.number(x, like) if like and isinstance(x, numbers.Real) else x for x in operands]
+        return self._derive(function, name, *cast(list[Value], given))
+
+    def reduce(self, function: str, value: Value, name: str | None = None) -> Value:
+        """The `sum`, `mean`, `max` or `min` along the last axis, which stays with a length of 1."""
+        if function not in (known := [op for op in _operators(Family.ROWWISE) if OPERATORS[op].reduces]):
+            raise InputError(f"there is no reduction {function!r}; {suggestion(function, known)}")
+        return self._derive(function, name, value)
 
     def layer_norm(
         self, value: Value, scale: Value, bias: Value, epsilon: float = 1e-5, name: str | None = None
@@ -104,7 +115,7 @@ class GraphBuilder:
 
     def bias(self, value: Value, bias: Value, name: str | None = None) -> Value:
         """Add one vector to every row."""
-        with self._draft.adding("bias", name, value, bias) as name:
+        with self._scope.adding("bias", name, value, bias) as name:
             if bias.shape != value.shape[-1:]:
                 raise RuleError("the bias must be a vector as long as the last axis")
             return self.add(value, bias, name)
@@ -115,11 +126,11 @@ class GraphBuilder:
 
     def cast(self, value: Value, precision: str, name: str | None = None, *, scale: int | None = None) -> Value:
         """A cast to FP8 clips what is too large for its scale."""
-        with self._draft.adding(Op.CAST, name, value) as name:
+        with self._scope.adding(Op.CAST, name, value) as name:
             wanted = _type(value.shape, precision, scale)
             if wanted.precision is value.precision and scale in (None, value.scale):
                 return value
-            return self._draft.append(Node(Op.CAST, (value._node,), wanted), name)
+            return self._scope.append(name, Op.CAST, [value], wanted)
 
     def cached(self, value: Value, name: str | None = None) -> Value:
         """The value as of the first call: computed once, kept on the chip and never overwritten."""
@@ -127,7 +138,7 @@ class GraphBuilder:
 
     def reshape(self, value: Value, shape: Sequence[int], name: str | None = None) -> Value:
         """One axis may be -1, to take what is left."""
-        with self._draft.adding(Op.RESHAPE, name, value) as name:
+        with self._scope.adding(Op.RESHAPE, name, value) as name:
             wanted = _integers(shape)
             given = math.prod(n for n in wanted if n != -1)
             if wanted.count(-1) == 1 and given:
@@ -136,22 +147,25 @@ class GraphBuilder:
 
     def transpose(self, value: Value, order: Sequence[int] | None = None, name: str | None = None) -> Value:
         """Permute the axes; by default, swap the last two."""
-        with self._draft.adding(Op.TRANSPOSE, name, value) as name:
+        with self._scope.adding(Op.TRANSPOSE, name, value) as name:
             wanted = [*range(len(value.shape) - 2), -1, -2] if order is None else order
             axes = tuple(_axis(axis, value) for axis in _integers(wanted))
-            return self._view(Op.TRANSPOSE, name, value, tuple(value.shape[axis] for axis in axes), axes)
+            return self._view(
+                Op.TRANSPOSE, name, value, tuple(value.shape[axis] for axis in axes), Attributes(order=axes)
+            )
 
     def slice(self, value: Value, axis: int, start: int, stop: int, name: str | None = None) -> Value:
         """Elements `start` to `stop`, half open, along one axis."""
-        with self._draft.adding(Op.SLICE, name, value) as name:
+        with self._scope.adding(Op.SLICE, name, value) as name:
             axis, start, stop = _integers((axis, start, stop))
             axis = _axis(axis, value)
             shape = (*value.shape[:axis], stop - start, *value.shape[axis + 1 :])
-            return self._view(Op.SLICE, name, value, shape, tuple(start * (it == axis) for it in range(len(shape))))
+            starts = tuple(start * (other == axis) for other in range(len(shape)))
+            return self._view(Op.SLICE, name, value, shape, Attributes(starts=starts))
 
     def split(self, value: Value, parts: int | Sequence[int], axis: int = -1) -> list[Value]:
         """Cut one axis into equal parts, or into parts of the given sizes."""
-        with self._draft.adding("split", None, value):
+        with self._scope.adding("split", None, value):
             length = value.shape[_axis(axis, value)]
             sizes = _integers(parts if isinstance(parts, Iterable) else _equal_parts(length, parts))
             if sum(sizes) != length:
@@ -160,25 +174,18 @@ class GraphBuilder:
         return [self.slice(value, axis, stop - size, stop) for size, stop in zip(sizes, stops, strict=True)]
 
     def concat(self, values: Sequence[Value], axis: int = -1, name: str | None = None) -> Value:
-        """Join values along an axis. It costs an add for each value after the first."""
-        with self._draft.adding("concat", name, *values) as name:
+        """Join values along an axis."""
+        with self._scope.adding("concat", name, *values) as name:
             if not values:
                 raise RuleError("give it at least one value")
             axis = _axis(axis, values[0])
-            if len({(it.shape[:axis], it.shape[axis + 1 :], len(it.shape)) for it in values}) > 1:
-                raise RuleError(f"the shapes may differ only in axis {axis}")
-            *starts, length = itertools.accumulate((it.shape[axis] for it in values), initial=0)
-            shape = (*values[0].shape[:axis], length, *values[0].shape[axis + 1 :])
-            total, *rest = (
-                self._view(Op.PAD, f"{name}/{n}", it, shape, tuple(start * (a == axis) for a in range(len(shape))))
-                for n, (it, start) in enumerate(zip(values, starts, strict=True))
-            )
-            for number, part in enumerate(rest, 1):
-                total = self.add(total, part, name if part is rest[-1] else f"{name}/to_{number}")
-            return total
+            joined = concat_type([value._tensor.type for value in values], axis)
+            if len(values) == 1:
+                return self._view(Op.RESHAPE, name, values[0], joined.shape)
+            return self._scope.append(name, Op.CONCAT, values, joined, Attributes(axis=axis))
 
     def broadcast(self, value: Value, shape: Sequence[int], name: str | None = None) -> Value:
-        with self._draft.adding(Op.BROADCAST, name, value) as name:
+        with self._scope.adding(Op.BROADCAST, name, value) as name:
             return self._view(Op.BROADCAST, name, value, _integers(shape))
 
     def repeat(
@@ -189,19 +196,19 @@ class GraphBuilder:
         `body` takes the carried values and returns their successors. It may use any earlier value, and
         `each` for tensors that differ by iteration.
         """
-        with self._draft.adding("repeat", name, *carried) as name:
+        with self._scope.adding("repeat", name, *carried) as name:
             (iterations,) = _integers([iterations])
             if not 1 <= iterations <= MAX_ITERATIONS or not carried:
                 raise RuleError(f"give it 1 to {MAX_ITERATIONS} iterations and at least one carried value")
-            self._draft.open(iterations)
-            carries = [self._derive(Op.CARRY, f"{name}/carry_{n}", it) for n, it in enumerate(carried)]
+            self._scope.open(iterations)
+            carries = [self._derive(Op.CARRY, f"{name}/carry_{n}", value) for n, value in enumerate(carried)]
             returned = body(*carries)
             successors = list(returned) if isinstance(returned, Sequence) else [returned]
             if len(successors) != len(carries):
                 raise RuleError(f"the body takes {len(carries)} carried values and must return as many")
             pairs = enumerate(zip(carries, successors, strict=True))
             results = [self._derive(Op.YIELD, f"{name}/yield_{n}", *pair) for n, pair in pairs]
-            self._draft.close()
+            self._scope.close()
             return results
 
     def each(self, tensor: Value, name: str | None = None) -> Value:
@@ -213,49 +220,48 @@ class GraphBuilder:
 
         It is planned once, on its own, wherever it is used. All its uses in a model share its weights.
         """
-        with self._draft.adding("baked", name, *operands) as name:
+        with self._scope.adding("baked", name, *operands) as name:
             if not isinstance(model, Model):
                 raise RuleError("give it what another builder's finish() returned")
-            return self._draft.inline(model, operands, name)
+            return self._scope.inline(model, operands, name)
 
     def output(self, name: str, value: Value) -> None:
-        if not isinstance(name, str) or not name or name in self._outputs or self._draft.open_loop:
+        outputs = self._scope.draft.outputs
+        if not isinstance(name, str) or not name or name in outputs or self._scope.open_loop:
             raise InputError(f"output {name!r}: each output needs a name of its own, and must be outside any repeat")
-        self._outputs[name] = self._draft.node_of(value, f"output {name}")
+        outputs[name] = self._scope.tensor_of(value, f"output {name}")
 
-    def finish(self, tolerance: Tolerance | None = None) -> Model:
-        """`tolerance` is what validation allows. By default it follows from the narrowest precision."""
-        draft = self._draft
-        if not self._outputs or draft.open_loop:
+    def finish(self, tolerance: Tolerance | None = None, *, optimize: bool = False) -> Model:
+        """`tolerance` is what validation allows. By default it follows from the narrowest precision.
+
+        `optimize` lets weights be folded and stacked, attention be recognized, and equal layers become a repeat.
+        The names of some weights and operators are then gone.
+        """
+        draft = self._scope.draft
+        if not draft.outputs or self._scope.open_loop:
             raise InputError("the graph has no output, or a repeat failed; call output() before finish()")
         if tolerance is not None and not (
-            isinstance(tolerance, Tolerance) and all(isinstance(it, numbers.Real | None) for it in tolerance)
+            isinstance(tolerance, Tolerance) and all(isinstance(limit, numbers.Real | None) for limit in tolerance)
         ):
             raise InputError(f"finish() got {tolerance!r}; give it a Tolerance of numbers, or nothing")
-        graph = Graph(tuple(draft.nodes), tuple(self._outputs.values()), tuple(draft.loops))
-        narrow = any(node.type.precision is Precision.FP8 for node in graph.nodes)
-        tolerance = tolerance or Tolerance(0.2 if narrow else 0.03, 0.05)
-        return Model(
-            graph, Names(tuple(draft.names), tuple(self._outputs)), dict(draft.data), tolerance, tuple(draft.regions)
-        )
-
-    def _tensor(self, op: str, name: str, tensor: TensorType, data: Data) -> Value:
-        value = self._draft.append(Node(op, (), tensor), name)
-        self._draft.data[value._node] = data
-        return value
+        narrow = any(tensor.dtype is Precision.FP8 for tensor in draft.tensors)
+        draft = prepared(with_constant_weights(draft) if optimize else copied(draft), restructure=optimize)
+        return draft.model(tolerance or Tolerance(0.2 if narrow else 0.03, 0.05))
 
     def _derive(self, op: str, name: str | None, *operands: Value, epsilon: float = 0.0) -> Value:
-        with self._draft.adding(op, name, *operands) as name:
+        with self._scope.adding(op, name, *operands) as name:
             if not isinstance(epsilon, numbers.Real):
                 raise RuleError(f"epsilon is {epsilon!r}; give a number from 0 up")
-            nodes = tuple(value._node for value in operands)
-            tensor = result_type(op, [self._draft.nodes[node].type for node in nodes])
-            return self._draft.append(Node(op, nodes, tensor, number=float(epsilon)), name)
+            result = result_type(op, [value._tensor.type for value in operands])
+            return self._scope.append(name, op, operands, result, Attributes(epsilon=float(epsilon)))
 
-    def _view(self, op: str, name: str, value: Value, shape: Shape, arguments: Shape = ()) -> Value:
-        return self._draft.append(
-            Node(op, (value._node,), TensorType(shape, value.precision, value.scale), arguments), name
-        )
+    def _view(self, op: str, name: str, value: Value, shape: Shape, attributes: Attributes = NO_ATTRIBUTES) -> Value:
+        return self._scope.append(name, op, [value], TensorType(shape, value.precision, value.scale), attributes)
+
+
+def _operators(family: Family) -> list[str]:
+    """A cast has a method of its own, since it needs a precision."""
+    return sorted(op for op, entry in OPERATORS.items() if entry.family is family and op != Op.CAST)
 
 
 def _integers(values: Iterable[int]) -> tuple[int, ...]:

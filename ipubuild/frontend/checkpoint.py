@@ -9,9 +9,9 @@ import numpy as np
 from ipubuild.engine.encoding import Bytes
 from ipubuild.engine.step import step
 from ipubuild.frontend.digests import Contents, HashedFile, contents_of
+from ipubuild.frontend.passes.quantization import Numerics
 from ipubuild.frontend.safetensors import FLOAT_TYPES, StoredTensor, stored_tensors
 from ipubuild.frontend.size import require_room
-from ipubuild.frontend.zoo.dense import Numerics
 from ipubuild.frontend.zoo.vit import EPSILON, Sizes, transformer
 from ipubuild.ir.model import ModelRefs
 from ipubuild.ir.views import Shape, show_shape

@@ -1,117 +1,148 @@
-"""A graph under construction: its nodes, their names, and which values may be used where."""
+"""A graph under construction, with its names and values. Front ends add nodes to one, and passes copy it."""
 
-import contextlib
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
 
 from ipubuild.ir.data import Data
-from ipubuild.ir.graph import HOST_OPS, Loop, Node, Op
-from ipubuild.ir.model import Model, Region
-from ipubuild.ir.rules import RuleError, require_node
-from ipubuild.ir.views import Shape
-from ipubuild.support.errors import InputError
-from ipubuild.target.precision import Precision
+from ipubuild.ir.graph import Attributes, Graph, HostType, Loop, Names, Node, Op, TensorType
+from ipubuild.ir.host_functions import HOST_FUNCTIONS, INDEXING
+from ipubuild.ir.model import Model, Region, Source, Tolerance
+from ipubuild.support.arrays import Array
+
+NO_ATTRIBUTES = Attributes()
 
 
-@dataclass(frozen=True)
-class Value:
-    """A tensor in a graph that is being built."""
+class UnsupportedError(Exception):
+    """Says why a node cannot be compiled, but not which."""
 
-    shape: Shape
-    precision: Precision
-    scale: int
-    _node: int = field(repr=False)
-    _draft: "Draft" = field(repr=False)
+
+class Origin(NamedTuple):
+    """What a node comes from: an ONNX node, input or initializer, or an operator of the builder's."""
+
+    kind: str
+    name: str
+
+
+class Tensor:
+    """One node of a draft, with its operands at hand."""
+
+    def __init__(self, draft: "Draft", node: Node, origin: Origin | None, data: Data | None) -> None:
+        self.draft, self.index, self.node, self.origin, self.data = draft, len(draft.tensors), node, origin, data
+        self.op, self.type, self.attributes = node.op, node.type, node.attributes
+        self.shape, self.is_float = node.type.shape, not node.on_host or node.type.dtype.startswith("float")
+        self.dtype = HostType.FLOAT32 if node.on_host and self.is_float else node.type.dtype
+        """The host computes all floats in F32. It is the settings and not a file that choose the chip's precision."""
+        self.operands: list[Tensor] = [draft.tensors[index] for index in node.operands]
+        self.depth: int = 1 + max((operand.depth for operand in self.operands), default=0)
+        self.refusal: str | None = None
+        """Why it cannot be compiled. That is an error only if an output needs it."""
+        known = self.op == Op.CONSTANT or (node.on_host and (self.op == Op.INPUT or self.op in HOST_FUNCTIONS))
+        looks_up = self.op in INDEXING and self.operands[0].op == Op.CONSTANT
+        brings_numbers = self.is_float and (self.op == Op.INPUT or looks_up)
+        self.is_mask: bool = known and not brings_numbers and all(operand.is_mask for operand in self.operands)
+        """Whether the host can compute it without any of the numbers that the model works on."""
+        adds_up = self.op in ("sum", "running_sum")
+        self.suits_host: bool = self.is_mask or (
+            known and not adds_up and all(operand.suits_host for operand in self.operands)
+        )
+
+    @property
+    def name(self) -> str:
+        return self.origin.name if self.origin else self.op
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def value(self) -> Array | None:
+        """Its values, if it is a constant."""
+        return self.data if self.op == Op.CONSTANT and isinstance(self.data, np.ndarray) else None
+
+    @property
+    def scalar(self) -> float | None:
+        """Its value, if it is a constant of one element."""
+        return float(self.value.flat[0]) if self.value is not None and self.size == 1 else None
 
 
 class Draft:
     def __init__(self) -> None:
-        self.nodes: list[Node] = []
-        self.names: dict[str, int] = {}
-        self.data: dict[int, Data] = {}
+        self.tensors: list[Tensor] = []
+        self.outputs: dict[str, Tensor] = {}
         self.loops: list[Loop] = []
         self.regions: list[Region] = []
-        self.open_loop: Loop | None = None
-        self._baked_weights: dict[tuple[Model, int], int] = {}
 
-    @contextlib.contextmanager
-    def adding(self, kind: str, name: str | None, *operands: Value) -> Iterator[str]:
-        """Gives the new operator's name, and puts it and its operands before any complaint about it."""
-        name = self._fresh_name(kind, name)
-        types = " and ".join(str(self.nodes[self.node_of(it, f"{kind} {name}")].type) for it in operands)
-        try:
+    def add(
+        self,
+        op: str,
+        operands: Iterable[Tensor],
+        result: TensorType,
+        attributes: Attributes = NO_ATTRIBUTES,
+        origin: Origin | None = None,
+        data: Data | None = None,
+    ) -> Tensor:
+        node = Node(op, tuple(operand.index for operand in operands), result, attributes)
+        self.tensors.append(tensor := Tensor(self, node, origin, data))
+        return tensor
+
+    def constant(self, value: Array | float, origin: Origin | None = None) -> Tensor:
+        array = np.asarray(value)
+        return self.add(Op.CONSTANT, (), TensorType(array.shape, host_type(array.dtype)), origin=origin, data=array)
+
+    def graph(self) -> Graph:
+        outputs = tuple(tensor.index for tensor in self.outputs.values())
+        return Graph(tuple(tensor.node for tensor in self.tensors), outputs, tuple(self.loops))
+
+    def model(self, tolerance: Tolerance, source: Source | None = None) -> Model:
+        names = Names(tuple(self._distinct_names()), tuple(self.outputs))
+        data = {tensor.index: tensor.data for tensor in self.tensors if tensor.data is not None}
+        return Model(self.graph(), names, data, tolerance, tuple(self.regions), source)
+
+    def _distinct_names(self) -> Iterator[str]:
+        taken: set[str] = set()
+        for tensor in self.tensors:
+            name = tensor.name
+            if not tensor.node.on_host:
+                while name in taken:
+                    name += "_"
+                taken.add(name)
             yield name
-        except RuleError as error:
-            raise InputError(f"{kind} {name}{' of ' * bool(types)}{types}: {error}") from None
 
-    def append(self, node: Node, name: str) -> Value:
-        require_node(node, [self.nodes[operand].type for operand in node.operands])
-        if node.op == Op.CACHED and self.open_loop:
-            raise RuleError("a value cannot be cached inside a repeat; cache it before")
-        if node.op == Op.EACH:
-            self._require_steps(self.nodes[node.operands[0]])
-        self.names[self._fresh_name(node.op, name)] = len(self.nodes)
-        self.nodes.append(node)
-        return self.value(len(self.nodes) - 1)
 
-    def value(self, index: int) -> Value:
-        return Value(*self.nodes[index].type, index, self)
+def host_type(dtype: np.dtype[np.generic]) -> HostType:
+    if dtype.name not in list(HostType):
+        raise UnsupportedError(f"{dtype.name} values are not supported")
+    return HostType(dtype.name)
 
-    def node_of(self, value: Value, where: str) -> int:
-        if not isinstance(value, Value) or value._draft is not self:
-            raise InputError(f"{where}: an operand is not a value of this graph; make it with this builder")
-        inside = any(loop.first <= value._node < loop.end for loop in self.loops)
-        if inside and self.nodes[value._node].op not in HOST_OPS | {Op.YIELD}:
-            raise InputError(f"{where}: an operand exists only inside a repeat; carry it out as one of its results")
-        return value._node
 
-    def open(self, iterations: int) -> None:
-        if self.open_loop:
-            raise RuleError("repeats cannot be nested; unroll one of them")
-        self.open_loop = Loop(len(self.nodes), len(self.nodes), iterations)
+def in_order(roots: Iterable[Tensor], operands: Callable[[Tensor], Sequence[Tensor]]) -> Iterator[Tensor]:
+    """Each tensor after its operands, of which the deepest comes first. So equal layers come in equal runs.
 
-    def close(self) -> None:
-        assert self.open_loop
-        self.loops.append(self.open_loop._replace(end=len(self.nodes)))
-        self.open_loop = None
+    Neither names nor the order of the nodes play a part.
+    """
+    pending, seen = [(root, False) for root in reversed(list(roots))], set[Tensor]()
+    while pending:
+        tensor, ready = pending.pop()
+        if ready:
+            yield tensor
+        elif tensor not in seen:
+            seen.add(tensor)
+            pending.append((tensor, True))
+            deepest_first = sorted(operands(tensor), key=lambda operand: -operand.depth)
+            pending += [(operand, False) for operand in reversed(deepest_first)]
 
-    def inline(self, model: Model, operands: Sequence[Value], prefix: str) -> list[Value]:
-        """Copy a model's nodes in, with `operands` for its inputs. Its weights are copied only the first time."""
-        graph = model.graph
-        slots = [index for index, node in enumerate(graph.nodes) if node.op == Op.INPUT]
-        wanted = [graph.nodes[slot].type for slot in slots]
-        if [self.nodes[value._node].type for value in operands] != wanted:
-            raise RuleError(f"the baked model takes {' and '.join(map(str, wanted)) or 'nothing'}")
-        became = {slot: value._node for slot, value in zip(slots, operands, strict=True)}
-        for index, node in enumerate(graph.nodes):
-            loop = graph.loop_of(index)
-            if loop and index == loop.first:
-                self.open(loop.iterations)
-            if (model, index) in self._baked_weights:
-                became[index] = self._baked_weights[model, index]
-            elif index not in became:
-                copy = node._replace(operands=tuple(became[operand] for operand in node.operands))
-                became[index] = self.append(copy, f"{prefix}/{model.names.nodes[index]}")._node
-                if node.op == Op.WEIGHT:
-                    self._baked_weights[model, index], self.data[became[index]] = became[index], model.data[index]
-            if loop and index == loop.end - 1:
-                self.close()
-        self.regions.append(Region(graph, tuple(became[index] for index in sorted(became))))
-        return [self.value(became[output]) for output in graph.outputs]
 
-    def _require_steps(self, whole: Node) -> None:
-        if self.open_loop is None:
-            raise RuleError("each() works only inside the body of a repeat")
-        if whole.op not in HOST_OPS or whole.type.shape[:1] != (self.open_loop.iterations,):
-            raise RuleError(
-                f"give it an input or a weight whose first axis is the {self.open_loop.iterations} iterations"
-            )
-
-    def _fresh_name(self, kind: str, name: str | None) -> str:
-        if name is None:
-            name = f"{kind}_{len(self.nodes)}"
-            while name in self.names:
-                name += "_"
-        if not isinstance(name, str) or not name or name in self.names:
-            raise InputError(f"{kind} {name!r}: each tensor and operator needs a name of its own")
-        return name
+def give_origin(tensors: Iterable[Tensor], origin: Origin | None) -> None:
+    """To these tensors, and to all behind them, where there is none yet."""
+    pending = list(tensors)
+    while pending:
+        if (tensor := pending.pop()).origin is None:
+            tensor.origin = origin
+            pending += tensor.operands

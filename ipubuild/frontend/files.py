@@ -4,28 +4,10 @@ import contextlib
 import json
 from pathlib import Path
 
-from ipubuild.driver.settings.schema import ModelSettings, OnnxSettings, VitSettings
 from ipubuild.engine.code import memo
 from ipubuild.frontend.digests import HashedFile, contents_of, hashed
 from ipubuild.frontend.extra import require_extra
 from ipubuild.support.errors import InputError
-
-
-def local_source(settings: ModelSettings) -> tuple[str, Path] | None:
-    """The setting that names a file or a folder, and its value."""
-    if isinstance(settings, OnnxSettings):
-        return "file", Path(settings.file)
-    if isinstance(settings, VitSettings) and settings.weights and is_local(settings.weights):
-        return "weights", Path(settings.weights)
-    return None
-
-
-def files_of(settings: ModelSettings) -> list[Path]:
-    """The user's own files. Downloads are not among them."""
-    if (source := local_source(settings)) is None:
-        return []
-    key, path = source
-    return [Path(it.path) for it in onnx_files(path)] if key == "file" else checkpoint_files(path)
 
 
 def onnx_files(path: Path) -> tuple[HashedFile, ...]:

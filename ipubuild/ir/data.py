@@ -23,11 +23,18 @@ class Random:
     mean: float = 0.0
 
     def __post_init__(self) -> None:
-        if not all(isinstance(it, numbers.Real) and math.isfinite(it) for it in (self.deviation, self.mean)):
+        if not all(isinstance(x, numbers.Real) and math.isfinite(x) for x in (self.deviation, self.mean)):
             raise InputError(f"{self}: give it a finite deviation and mean")
 
 
-Data = Random | Array
+@dataclass(frozen=True)
+class RandomStream(Random):
+    """A tensor's random values. They do not depend on where its node is, so passes may move that."""
+
+    stream: int = 0
+
+
+Data = RandomStream | Array
 
 
 def generate(recipe: Random, tensor: TensorType, seed: int, stream: int, skip: int = 0) -> Array:

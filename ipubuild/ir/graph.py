@@ -1,8 +1,9 @@
-"""The graph: what is computed, with no names and no values, so that neither reaches a planning key."""
+"""The graph: what is computed, with no names and no weights' values, so that neither reaches a planning key."""
 
+import enum
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from ipubuild.ir.views import Motion, Move, Shape, show_shape
 from ipubuild.target.precision import Precision
@@ -12,8 +13,10 @@ class Op:
     """The names of nodes that code refers to. `ir/operators.py` lists all that compute."""
 
     INPUT = "input"
-    """A slot, which the host binds at each call."""
+    """A slot that is bound at each call: to its operand, which is a node of the host's, or else by the caller."""
     WEIGHT = "weight"
+    CONSTANT = "constant"
+    """Values that passes may fold. The chip gets what is left of them as weights and scalars."""
     ARGUMENT = "argument"
     """A value from elsewhere on the chip, when part of a graph is planned on its own."""
     SCALAR = "scalar"
@@ -23,14 +26,8 @@ class Op:
     LAYER_NORM = "layer_norm"
     SOFTMAX = "softmax"
     ADD = "add"
-    SUBTRACT = "subtract"
     MULTIPLY = "multiply"
-    DIVIDE = "divide"
     GELU = "gelu"
-    RELU = "relu"
-    TANH = "tanh"
-    ERF = "erf"
-    SQRT = "sqrt"
     CAST = "cast"
     CACHED = "cached"
     """Its operand as of the first call."""
@@ -46,27 +43,68 @@ class Op:
     BROADCAST = "broadcast"
     PAD = "pad"
     CONCAT = "concat"
-    """A view of all its operands, joined along the axis that is its argument."""
+    """A view of all its operands, joined along an axis."""
 
 
 HOST_OPS = frozenset({Op.INPUT, Op.WEIGHT})
+"""The chip's nodes whose values the host writes."""
 SOURCE_OPS = HOST_OPS | {Op.ARGUMENT}
-BINARY_OPS = frozenset({Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.DIVIDE})
-UNARY_OPS = frozenset({Op.GELU, Op.RELU, Op.TANH, Op.ERF, Op.SQRT})
-POINTWISE_OPS = BINARY_OPS | UNARY_OPS | {Op.CAST}
-"""Each must turn zeros into zero, because kernels work on padding too, and padding always holds zeros."""
 VIEW_OPS = frozenset(motion.value for motion in Motion)
+
+
+class HostType(enum.StrEnum):
+    """The types of the host's values, by numpy's names. The chip's values have a `Precision`."""
+
+    BOOL = "bool"
+    FLOAT16 = "float16"
+    FLOAT32 = "float32"
+    FLOAT64 = "float64"
+    INT8 = "int8"
+    INT16 = "int16"
+    INT32 = "int32"
+    INT64 = "int64"
+    UINT8 = "uint8"
+    UINT16 = "uint16"
+    UINT32 = "uint32"
+    UINT64 = "uint64"
+
+
+DType = Precision | HostType
 
 
 class TensorType(NamedTuple):
     shape: Shape
-    precision: Precision
+    dtype: DType
     scale: int = 0
     """An FP8 value is its code times two to this power."""
 
+    @property
+    def precision(self) -> Precision:
+        """The type of a value that is on the chip."""
+        return cast(Precision, self.dtype)
+
     def __str__(self) -> str:
-        scale = f"({self.scale})" if self.precision is Precision.FP8 else ""
-        return f"{self.precision}{scale}[{show_shape(self.shape)}]"
+        scale = f"({self.scale})" if self.dtype is Precision.FP8 else ""
+        return f"{self.dtype}{scale}[{show_shape(self.shape)}]"
+
+
+class Attributes(NamedTuple):
+    """What a node's operands and type leave open. Each operator sets only its own."""
+
+    axis: int = 0
+    """Along which a concatenation, a gather or a running sum works."""
+    order: Shape = ()
+    """A transpose's axes."""
+    starts: Shape = ()
+    """Where a slice starts, or how many zeros a pad puts before each axis."""
+    steps: Shape = ()
+    """A slice's, unless all are 1. Only the host takes others."""
+    epsilon: float = 0.0
+    """A norm's."""
+    value: float = 0.0
+    """A scalar's."""
+    head_width: int = 0
+    """That of the attention which a mask is made for."""
 
 
 class Node(NamedTuple):
@@ -75,9 +113,21 @@ class Node(NamedTuple):
     op: str
     operands: tuple[int, ...]
     type: TensorType
-    arguments: tuple[int, ...] = ()
-    number: float = 0.0
-    """A norm's epsilon, or a scalar's value."""
+    attributes: Attributes = Attributes()
+
+    @property
+    def on_host(self) -> bool:
+        """The type marks the nodes that the host computes."""
+        return isinstance(self.type.dtype, HostType)
+
+    @property
+    def arguments(self) -> Shape:
+        return (self.attributes.axis,) if self.op == Op.CONCAT else self.attributes.order or self.attributes.starts
+
+    @property
+    def number(self) -> float:
+        """A scalar's value, or a norm's epsilon."""
+        return self.attributes.value if self.op == Op.SCALAR else self.attributes.epsilon
 
     @property
     def move(self) -> Move:
@@ -106,12 +156,12 @@ class Graph:
         return [index for index in range(loop.first, loop.end) if self.nodes[index].op == Op.YIELD]
 
     def needed_for(self, roots: Iterable[int], stop_at: str | None = None) -> list[int]:
-        """The roots and all that they depend on, in order, without looking behind nodes of kind `stop_at`."""
+        """The roots and all that they depend on, in order, without looking behind inputs or nodes of kind `stop_at`."""
         needed, ends = set(roots), {loop.end - 1: loop for loop in self.loops}
         for index in reversed(range(len(self.nodes))):
-            if index in ends and not needed.isdisjoint(range(*ends[index][:2])):
+            if index in ends and not needed.isdisjoint(range(ends[index].first, ends[index].end)):
                 needed.update(self.yields(ends[index]))  # Any carried value may feed any other.
-            if index in needed and self.nodes[index].op != stop_at:
+            if index in needed and self.nodes[index].op not in (stop_at, Op.INPUT):
                 needed.update(self.nodes[index].operands)
         return sorted(needed)
 
@@ -119,6 +169,7 @@ class Graph:
 @dataclass(frozen=True)
 class Names:
     nodes: tuple[str, ...]
+    """Those of the chip's nodes all differ."""
     outputs: tuple[str, ...]
 
 

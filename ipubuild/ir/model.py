@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from ipubuild.engine.encoding import Ref, refer
 from ipubuild.ir.data import Data
-from ipubuild.ir.front import Front
-from ipubuild.ir.graph import Graph, Names
+from ipubuild.ir.graph import Graph, HostType, Names
 
 
 class Region(NamedTuple):
@@ -35,6 +34,14 @@ def error_limit(cosine: float) -> float:
     return math.sqrt(2 * max(1 - cosine, 0))
 
 
+class Source(NamedTuple):
+    """The file that a model was imported from."""
+
+    digest: str
+    """Of the file and its external data together."""
+    output_types: tuple[HostType, ...]
+
+
 class ModelRefs(NamedTuple):
     """A model's parts as separate objects, so that each step depends only on those that it reads."""
 
@@ -43,7 +50,7 @@ class ModelRefs(NamedTuple):
     data: tuple[tuple[int, Ref[Data]], ...]
     """Each tensor is an object of its own, which other models and builds can share."""
     tolerance: Ref[Tolerance]
-    front: Ref[Front | None]
+    source: Ref[Source | None]
     baked: tuple[Region, ...]
 
 
@@ -52,14 +59,13 @@ class Model:
     graph: Graph
     names: Names
     data: dict[int, Data]
-    """By node: each weight's values, and each input's test values."""
+    """By node: the values of weights and of the host's constants, and the test values of inputs that a caller binds."""
     tolerance: Tolerance
     baked: tuple[Region, ...] = ()
-    front: Front | None = None
-    """Only an imported model has one."""
+    source: Source | None = None
 
     def refs(self) -> ModelRefs:
-        data = tuple((node, refer(it)) for node, it in sorted(self.data.items()))
+        data = tuple((node, refer(values)) for node, values in sorted(self.data.items()))
         return ModelRefs(
-            refer(self.graph), refer(self.names), data, refer(self.tolerance), refer(self.front), self.baked
+            refer(self.graph), refer(self.names), data, refer(self.tolerance), refer(self.source), self.baked
         )

@@ -1,11 +1,14 @@
 """What each operator asks of its operands, and what it gives. The builder and the package reader both ask here."""
 
+import functools
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from ipubuild.ir.graph import BINARY_OPS, HOST_OPS, UNARY_OPS, VIEW_OPS, Graph, Node, Op, TensorType
+from ipubuild.ir.graph import HOST_OPS, VIEW_OPS, Graph, HostType, Node, Op, TensorType
+from ipubuild.ir.host_functions import HOST_FUNCTIONS, INDEXING
+from ipubuild.ir.operators import OPERATORS, Family
 from ipubuild.ir.views import Motion, Move, Shape, View, show_shape
 from ipubuild.target.precision import FP8_SCALES, Precision
 
@@ -22,32 +25,6 @@ class RuleError(ValueError):
 def result_type(op: str, operands: Sequence[TensorType]) -> TensorType:
     """For the operators whose operands decide it."""
     match op, operands:
-        case Op.GEMM, (left, right):
-            return _gemm(left, right)
-        case Op.ATTENTION, (query, key, value):
-            return _attention(query, key, value)
-        case Op.ATTENTION, (query, key, value, mask):
-            result, scores = _attention(query, key, value), (*query.shape[:-1], *key.shape[-2:-1])
-            fits = mask.precision is Precision.F16 and broadcast_shape(mask.shape, scores) == scores
-            _require(fits, f"the mask must be f16, and broadcast to the scores' shape {show_shape(scores)}")
-            return result
-        case Op.SOFTMAX, (value,):
-            _require(value.shape and value.precision is Precision.F16, "it works along an axis, in f16; cast first")
-            return value
-        case Op.LAYER_NORM, (value, scale, bias):
-            _same_wide_precision(operands)
-            _require(
-                value.shape and scale.shape == bias.shape == value.shape[-1:],
-                "the scale and the bias must be vectors as long as the last axis",
-            )
-            _require(value.shape[-1] % 2 == 0, "the kernel needs an even width; pad or slice the last axis")
-            return value
-        case _, (left, right) if op in BINARY_OPS:
-            _same_wide_precision(operands)
-            return left._replace(shape=broadcast_shape(left.shape, right.shape))
-        case _, (value,) if op in UNARY_OPS:
-            _same_wide_precision(operands)
-            return value
         case Op.CACHED | Op.CARRY, (value,):
             return value
         case Op.EACH, (value,):
@@ -55,7 +32,32 @@ def result_type(op: str, operands: Sequence[TensorType]) -> TensorType:
         case Op.YIELD, (carry, value):
             _require(carry == value, "a carried value must keep its shape and precision from one iteration to the next")
             return carry
-    raise RuleError(f"it cannot take {len(operands)} operands")
+    _require(op in OPERATORS, f"there is no such operator of {len(operands)} operands")
+    operator = OPERATORS[op]
+    masked = operator.family is Family.ATTENTION and len(operands) == operator.operand_count + 1
+    _require(masked or len(operands) == operator.operand_count, f"it cannot take {len(operands)} operands")
+    if operator.family is Family.MATMUL:
+        return _gemm(*operands)
+    if operator.family is Family.ATTENTION:
+        return _attention(*operands)
+    first, *others = operands
+    _require(all(x.dtype is not Precision.FP8 for x in operands), "only a GEMM computes in fp8; cast to f16 first")
+    _require(all(other.dtype is first.dtype for other in others), "the precisions differ; cast one operand")
+    if operator.family is Family.ELEMENTWISE:
+        return first._replace(shape=functools.reduce(broadcast_shape, (operand.shape for operand in operands)))
+    _require(first.shape, "it works along the last axis, and a scalar has none")
+    vectors = all(other.shape == first.shape[-1:] for other in others)
+    _require(vectors, "the scale and any bias must be vectors as long as the last axis")
+    return first._replace(shape=(*first.shape[:-1], 1)) if operator.reduces else first
+
+
+def concat_type(operands: Sequence[TensorType], axis: int) -> TensorType:
+    _require(operands and all(0 <= axis < len(operand.shape) for operand in operands), f"there is no axis {axis}")
+    length = sum(operand.shape[axis] for operand in operands)
+    joined = {x._replace(shape=(*x.shape[:axis], length, *x.shape[axis + 1 :])) for x in operands}
+    _require(len({result.shape for result in joined}) == 1, f"the shapes may differ only in axis {axis}")
+    _require(len(joined) == 1, "the precisions differ; cast one operand")
+    return joined.pop()
 
 
 def require_type(tensor: TensorType) -> None:
@@ -104,32 +106,59 @@ def require_view(view: View) -> None:
 
 
 def require_node(node: Node, operands: Sequence[TensorType]) -> None:
-    if node.op in VIEW_OPS and len(operands) == 1:
-        require_move(operands[0].shape, node.move)
-        _require(operands[0][1:] == node.type[1:], "a view keeps its precision")
-    elif node.op == Op.CAST and len(operands) == 1:
-        _require(operands[0].shape == node.type.shape, "a cast keeps its shape")
-        _require(operands[0].precision is not node.type.precision, "to change only the scale, cast through f16")
-    elif operands or node.op not in HOST_OPS:
-        _require(result_type(node.op, operands) == node.type, f"it does not give {node.type}")
-    _require(0 <= node.number < math.inf, f"epsilon is {node.number}; give a number from 0 up")
+    """For a node of the chip's."""
+    match node.op, operands:
+        case Op.INPUT, [fed] if isinstance(fed.dtype, HostType):
+            _require(fed.shape == node.type.shape, "an input has the shape of what the host feeds it")
+        case _ if any(isinstance(operand.dtype, HostType) for operand in operands):
+            raise RuleError("the host's values reach the chip through inputs only")
+        case Op.INPUT | Op.WEIGHT, []:
+            pass
+        case Op.SCALAR, []:
+            _require(math.prod(node.type.shape) == 1, "a scalar has one element")
+        case Op.CAST, [value]:
+            _require(value.shape == node.type.shape, "a cast keeps its shape")
+            _require(value.dtype is not node.type.dtype, "to change only the scale, cast through f16")
+        case Op.CONCAT, _:
+            _require(concat_type(operands, node.attributes.axis) == node.type, f"it does not give {node.type}")
+        case op, [value] if op in VIEW_OPS and not node.attributes.steps:
+            require_move(value.shape, node.move)
+            _require(value._replace(shape=node.type.shape) == node.type, "a view keeps its precision")
+        case _:
+            _require(result_type(node.op, operands) == node.type, f"it does not give {node.type}")
+    epsilon = node.attributes.epsilon
+    _require(0 <= epsilon < math.inf, f"epsilon is {epsilon}; give a number from 0 up")
     require_type(node.type)
+
+
+def _require_host_node(node: Node, operands: Sequence[Node]) -> None:
+    """The simulator checks the rest, when it has computed the node."""
+    is_source = node.op in (Op.INPUT, Op.CONSTANT)
+    _require(not operands if is_source else operands and node.op in HOST_FUNCTIONS, f"the host has no such {node.op}")
+    _require(all(operand.on_host for operand in operands), "the host computes before the call, not from its results")
+    _require(node.op not in INDEXING or len(operands) == 2, f"a {node.op} needs two operands")
+    shape = node.type.shape
+    _require(min(shape, default=0) >= 0 and math.prod(shape) <= MAX_ELEMENTS, f"{node.type} is out of range")
 
 
 def require_graph(graph: Graph) -> None:
     """For a graph that did not come from the builder, such as a stored one."""
-    _require(all(0 <= output < len(graph.nodes) for output in graph.outputs), "an output is no node")
+    on_chip = {index for index, node in enumerate(graph.nodes) if not node.on_host}
+    _require(on_chip.issuperset(graph.outputs), "an output is no node of the chip's")
     for index, node in enumerate(graph.nodes):
         _require(all(0 <= operand < index for operand in node.operands), f"node {index} has an operand out of order")
-        require_node(node, [graph.nodes[operand].type for operand in node.operands])
-        loop = graph.loop_of(index)
+        operands, loop = [graph.nodes[operand] for operand in node.operands], graph.loop_of(index)
+        if node.on_host:
+            _require_host_node(node, operands)
+        else:
+            require_node(node, [operand.type for operand in operands])
         _require(loop or node.op not in (Op.CARRY, Op.EACH, Op.YIELD), f"node {index} is outside every loop")
         if loop and node.op == Op.EACH:
-            whole = graph.nodes[node.operands[0]]
+            (whole,) = operands
             _require(
                 whole.op in HOST_OPS and whole.type.shape[:1] == (loop.iterations,), f"node {index} cannot be stepped"
             )
-    for before, loop in zip((0, *(it.end for it in graph.loops)), graph.loops, strict=False):
+    for before, loop in zip((0, *(loop.end for loop in graph.loops)), graph.loops, strict=False):
         _require(before <= loop.first < loop.end <= len(graph.nodes), "its loops overlap")
         _require(1 <= loop.iterations <= MAX_ITERATIONS, f"a loop has {loop.iterations} iterations")
 
@@ -148,13 +177,6 @@ def _require(condition: object, fault: str) -> None:
         raise RuleError(fault)
 
 
-def _same_wide_precision(operands: Sequence[TensorType]) -> None:
-    _require(
-        all(it.precision is not Precision.FP8 for it in operands), "only a GEMM computes in fp8; cast to f16 first"
-    )
-    _require(len({it.precision for it in operands}) == 1, "the precisions differ; cast one operand")
-
-
 def _gemm(left: TensorType, right: TensorType) -> TensorType:
     matrices = min(len(left.shape), len(right.shape)) >= 2
     _require(
@@ -166,9 +188,13 @@ def _gemm(left: TensorType, right: TensorType) -> TensorType:
     return TensorType(shape, Precision.F16 if left.precision is Precision.FP8 else left.precision)
 
 
-def _attention(query: TensorType, key: TensorType, value: TensorType) -> TensorType:
+def _attention(query: TensorType, key: TensorType, value: TensorType, mask: TensorType | None = None) -> TensorType:
     agree = len(query.shape) == len(key.shape) >= 2 and query.shape[:-2] == key.shape[:-2]
     agree = agree and query.shape[-1] == key.shape[-1] and key.shape[:-1] == value.shape[:-1]
     _require(agree, "the operands must be [..., Q, D], [..., K, D] and [..., K, V] with the same leading axes")
     _require({query.precision, key.precision, value.precision} == {Precision.F16}, "it works in f16; cast the operands")
+    if mask:
+        scores = (*query.shape[:-1], key.shape[-2])
+        fits = mask.precision is Precision.F16 and broadcast_shape(mask.shape, scores) == scores
+        _require(fits, f"the mask must be f16, and broadcast to the scores' shape {show_shape(scores)}")
     return TensorType((*query.shape[:-1], value.shape[-1]), Precision.F16)

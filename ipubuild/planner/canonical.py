@@ -1,11 +1,12 @@
 """The graph as the planner sees it: numbered by its structure, so that the order of declaration reaches no key."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 import xxhash
 
-from ipubuild.ir.graph import Graph, Loop, Numbering
+from ipubuild.ir.graph import Graph, Loop, Numbering, Op
 
 
 class Canonical(NamedTuple):
@@ -14,7 +15,13 @@ class Canonical(NamedTuple):
 
 
 def canonical(graph: Graph) -> Canonical:
-    """Only the nodes that the outputs need, each just before its first reader. Longer chains come first."""
+    """Only the nodes that the outputs need, each just before its first reader. Longer chains come first.
+
+    The host's nodes are left out, so that an input which they feed is like any other.
+    """
+    graph = replace(
+        graph, nodes=tuple(node._replace(operands=()) if node.op == Op.INPUT else node for node in graph.nodes)
+    )
     depths, shapes = list[int](), list[int]()
     for node in graph.nodes:
         depths.append(1 + max((depths[source] for source in node.operands), default=0))

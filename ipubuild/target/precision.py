@@ -34,3 +34,5 @@ DEFAULT_FP8_SCALE = -4
 F16_LARGEST = 65504.0
 MASKED = -32768.0
 """An attention mask is added to the scores, but from here down it replaces them, so that no sum overflows F16."""
+ABSORBING = -1e8
+"""In F32, a score is lost in a sum with this or less."""

@@ -7,9 +7,9 @@ import pytest
 
 import ipubuild
 from ipubuild import GraphBuilder, Random
+from ipubuild.driver.catalog import recipe
 from ipubuild.driver.settings.params import load_settings
 from ipubuild.engine.encoding import decode
-from ipubuild.frontend.catalog import recipe
 from ipubuild.ir.graph import Op
 
 SMALL_ATTENTION = {"tokens": 70, "width": 48, "heads": 2, "tiles": 16}

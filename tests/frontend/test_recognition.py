@@ -26,7 +26,7 @@ def imported(inputs=None, *settings, tolerance=0.01):
     with Run("cache", "test") as run:
         refs = pipeline.model_of(run, name, loaded.model(name))
         weights = Weights(0, {node: run.load(it) for node, it in refs.data})
-        model = Uncompiled(run.load(refs.graph), run.load(refs.names), weights, run.load(refs.front))
+        model = Uncompiled(run.load(refs.graph), run.load(refs.names), weights, run.load(refs.source))
     (named,), (supplied,) = trial_of(model, inputs and Given(inputs, "test"), 1)
     got = Reference(model.graph)(Tensors(weights, supplied).source(model.graph))
     for result, wanted in zip(got, onnxruntime.InferenceSession("model.onnx").run(None, named), strict=True):
@@ -36,7 +36,7 @@ def imported(inputs=None, *settings, tolerance=0.01):
 
 
 def ops(model):
-    return Counter(str(it.op) for it in model.graph.nodes)
+    return Counter(node.op for node in model.graph.nodes if not node.on_host)
 
 
 def iterations(model):
@@ -59,7 +59,7 @@ def test_every_spelling_gives_the_same_kernels_in_one_loop(spelling):
     assert [found[it] for it in ("gelu", "layer_norm", "attention", "gemm")] == [1, 3, 1, 6]
     assert not found.keys() & {"erf", "tanh", "sqrt", "softmax", "divide"}
     assert iterations(model) == [3]
-    assert {it.epsilon for it in model.graph.nodes if it.op == "layer_norm"} == {float(np.float32(1e-12))}
+    assert {it.attributes.epsilon for it in model.graph.nodes if it.op == "layer_norm"} == {float(np.float32(1e-12))}
 
 
 @pytest.mark.parametrize("view", [lambda g, x: g.Transpose(x), lambda g, x: g.Reshape(x, [4, 6])])
@@ -127,7 +127,7 @@ OTHERS = {
 def test_other_operators_agree_with_onnxruntime(name):
     g = Onnx()
     g.save(y=OTHERS[name](g, g.input("x", [2, 5, 6])))
-    assert {it.function for it in imported().front.steps} == {"input"}
+    assert {node.op for node in imported().graph.nodes if node.on_host} == {"input"}
 
 
 def random_node(g, rng, x, value):

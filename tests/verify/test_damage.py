@@ -73,7 +73,7 @@ def test_what_points_outside_the_sram_is_refused_by_every_command(workspace, dat
 def test_no_value_in_any_field_crashes_validation(tmp_path, name):
     rng, plain = random.Random(1), to_plain(unpack(lzma.decompress((RELEASED / f"{name}.ipupkg.xz").read_bytes()), "p"))
     kinds, model = {}, RELEASED / "imported.onnx" if name == "imported" else None
-    for path in (it for it in leaves(plain) if not model or it[0] == "front"):
+    for path in (it for it in leaves(plain) if not model or it[0] in ("graph", "source")):
         kinds.setdefault(tuple(key for key in path if isinstance(key, str)), []).append(path)
 
     refused = 0

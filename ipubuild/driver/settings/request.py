@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from ipubuild.driver.catalog import recipe
 from ipubuild.driver.settings.params import Settings
 from ipubuild.driver.settings.plan_file import read_plan
 from ipubuild.engine.encoding import decode
-from ipubuild.frontend.catalog import recipe
 from ipubuild.ir.graph import Graph, Names, Op
 from ipubuild.planner.domain import IllegalPlanError, Restrictions, SearchDomain
 from ipubuild.planner.notation import parse_forced

@@ -1,4 +1,4 @@
-"""What each ONNX operator means, in terms.
+"""What each ONNX operator means, as nodes of the graph.
 
 A function takes the node's inputs by position, None for one that is left out, and its attributes by keyword. So
 a node with an attribute that is not named here is refused.
@@ -13,8 +13,30 @@ from typing import Any, NamedTuple
 import numpy as np
 import onnx
 
-from ipubuild.frontend.onnx import terms
-from ipubuild.frontend.onnx.terms import Term, constant, elementwise, filled, make, part, require, reshape, with_length
+from ipubuild.frontend.draft import Tensor, UnsupportedError, host_type
+from ipubuild.frontend.operations import (
+    BOOL,
+    FLOAT,
+    add,
+    broadcast,
+    cast,
+    common_shape,
+    concat,
+    elementwise,
+    layer_norm,
+    make,
+    matmul,
+    move_axis,
+    multiply,
+    part,
+    reduce_rows,
+    require,
+    reshape,
+    swap_last_two,
+    transpose,
+    with_length,
+)
+from ipubuild.ir.graph import Attributes, HostType, Op
 from ipubuild.ir.views import show_shape
 
 _LARGEST_POWER = 8
@@ -25,7 +47,7 @@ class Site(NamedTuple):
     output_count: int
 
 
-Translation = Callable[..., Term | Sequence[Term]]
+Translation = Callable[..., Tensor | Sequence[Tensor]]
 OPERATORS: dict[str, Translation] = {}
 
 
@@ -33,10 +55,10 @@ def operator(name: str) -> Callable[[Translation], Translation]:
     return lambda translate: OPERATORS.setdefault(name, translate)
 
 
-def integers(term: Term, what: str) -> list[int]:
-    if term.value is None:
-        raise terms.UnsupportedError(f"its {what} must be known when compiling, and depends on an input's values")
-    return list(map(int, term.value.flat))
+def integers(tensor: Tensor, what: str) -> list[int]:
+    if tensor.value is None:
+        raise UnsupportedError(f"its {what} must be known when compiling, and depends on an input's values")
+    return list(map(int, tensor.value.flat))
 
 
 def axis_of(axis: int, rank: int) -> int:
@@ -44,12 +66,12 @@ def axis_of(axis: int, rank: int) -> int:
     return axis % rank
 
 
-def axes_of(given: Term | None, attribute: Sequence[int] | None, rank: int) -> list[int]:
+def axes_of(given: Tensor | None, attribute: Sequence[int] | None, rank: int) -> list[int]:
     """Later opsets made an input of what was an attribute."""
-    return sorted({axis_of(it, rank) for it in (attribute or () if given is None else integers(given, "axes"))})
+    return sorted({axis_of(axis, rank) for axis in (attribute or () if given is None else integers(given, "axes"))})
 
 
-def _elementwise(op: str, dtype: str = "", *, swap: bool = False) -> Translation:
+def _elementwise(op: str, dtype: HostType | None = None, *, swap: bool = False) -> Translation:
     return lambda site, *operands: elementwise(op, *(operands[::-1] if swap else operands), dtype=dtype)
 
 
@@ -67,91 +89,96 @@ OPERATORS |= {
     "Max": _folding("maximum"),
     "Min": _folding("minimum"),
     "Neg": lambda site, x: elementwise("subtract", 0, x),
-    "Abs": lambda site, x: elementwise("maximum", x, elementwise("subtract", 0, x)),
+    "Abs": _elementwise("abs"),
     "Reciprocal": lambda site, x: elementwise("divide", 1, x),
-    "Sigmoid": lambda site, x: elementwise("tanh", x * 0.5) * 0.5 + 0.5,
+    "Sigmoid": _elementwise("sigmoid"),
+    "Exp": _elementwise("exp"),
+    "Log": _elementwise("log"),
     "Relu": _elementwise("relu"),
     "Tanh": _elementwise("tanh"),
     "Erf": _elementwise("erf"),
     "Sqrt": _elementwise("sqrt"),
-    "Equal": _elementwise("equal", "bool"),
-    "Less": _elementwise("less", "bool"),
-    "LessOrEqual": _elementwise("less_equal", "bool"),
-    "Greater": _elementwise("less", "bool", swap=True),
-    "GreaterOrEqual": _elementwise("less_equal", "bool", swap=True),
-    "IsNaN": _elementwise("is_nan", "bool"),
+    "Equal": _elementwise("equal", BOOL),
+    "Less": _elementwise("less", BOOL),
+    "LessOrEqual": _elementwise("less_equal", BOOL),
+    "Greater": _elementwise("less", BOOL, swap=True),
+    "GreaterOrEqual": _elementwise("less_equal", BOOL, swap=True),
+    "IsNaN": _elementwise("is_nan", BOOL),
     "Not": _elementwise("not"),
     "And": _elementwise("and"),
     "Or": _elementwise("or"),
     "Where": _elementwise("where"),
-    "CastLike": lambda site, x, like, saturate=1, round_mode=None: terms.cast(x, like.dtype),
-    "Shape": lambda site, x, *, start=0, end=None: constant(np.array(x.shape[start:end], np.int64)),
-    "Size": lambda site, x: constant(np.array(x.size, np.int64)),
-    "Expand": lambda site, x, shape: terms.broadcast(x, terms.common_shape(x.shape, (*integers(shape, "shape"),))),
-    "Transpose": lambda site, x, *, perm=None: terms.transpose(x, range(x.rank)[::-1] if perm is None else perm),
-    "Concat": lambda site, *parts, axis: terms.concat(parts, axis_of(axis, parts[0].rank)),
+    "CastLike": lambda site, x, like, saturate=1, round_mode=None: cast(x, like.dtype),
+    "Shape": lambda site, x, *, start=0, end=None: x.draft.constant(np.array(x.shape[start:end], np.int64)),
+    "Size": lambda site, x: x.draft.constant(np.array(x.size, np.int64)),
+    "Expand": lambda site, x, shape: broadcast(x, common_shape(x.shape, (*integers(shape, "shape"),))),
+    "Transpose": lambda site, x, *, perm=None: transpose(x, range(x.rank)[::-1] if perm is None else perm),
+    "Concat": lambda site, *parts, axis: concat(parts, axis_of(axis, parts[0].rank)),
 }
 
 
 @operator("Cast")
-def _cast(site: Site, x: Term, *, to: int, saturate: int = 1, round_mode: Any = None) -> Term:
-    wanted = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(to))
-    dtype = terms.dtype_of(wanted)
+def _cast(site: Site, x: Tensor, *, to: int, saturate: int = 1, round_mode: Any = None) -> Tensor:
+    wanted = host_type(np.dtype(onnx.helper.tensor_dtype_to_np_dtype(to)))
+    if x.value is None:
+        return cast(x, FLOAT if wanted.startswith("float") else wanted)
     with np.errstate(all="ignore"):
-        return terms.cast(x, dtype) if x.value is None else constant(x.value.astype(wanted, copy=False), x.origin)
+        return x.draft.constant(x.value.astype(wanted, copy=False), x.origin)
 
 
 @operator("Dropout")
 def _dropout(
-    site: Site, x: Term, _: Any = None, training: Term | None = None, *, ratio: Any = 0, seed: int = 0
-) -> Term:
+    site: Site, x: Tensor, _: Any = None, training: Tensor | None = None, *, ratio: Any = 0, seed: int = 0
+) -> Tensor:
     require(training is None or training.scalar == 0, "it is in training mode; export the model after eval()")
     return x
 
 
 @operator("Clip")
-def _clip(site: Site, x: Term, low: Term | None = None, high: Term | None = None) -> Term:
+def _clip(site: Site, x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> Tensor:
     x = x if low is None else elementwise("maximum", x, low)
     return x if high is None else elementwise("minimum", x, high)
 
 
 @operator("Pow")
-def _power(site: Site, x: Term, exponent: Term) -> Term:
+def _power(site: Site, x: Tensor, exponent: Tensor) -> Tensor:
     value = exponent.scalar
     if value is None or not (abs(value) == 0.5 or abs(value) in range(1, _LARGEST_POWER + 1)):
-        raise terms.UnsupportedError(f"the exponent must be one constant: +-0.5, or whole and up to +-{_LARGEST_POWER}")
+        raise UnsupportedError(f"the exponent must be one constant: +-0.5, or whole and up to +-{_LARGEST_POWER}")
     require(x.is_float, "the chip has no powers of integers")
-    x = reshape(x, terms.common_shape(x.shape, exponent.shape))
-    power = elementwise("sqrt", x) if abs(value) == 0.5 else functools.reduce(Term.__mul__, [x] * int(abs(value)))
+    x = reshape(x, common_shape(x.shape, exponent.shape))
+    power = elementwise("sqrt", x) if abs(value) == 0.5 else functools.reduce(multiply, [x] * int(abs(value)))
     return power if value > 0 else elementwise("divide", 1, power)
 
 
 @operator("Gelu")
-def _gelu(site: Site, x: Term, *, approximate: str = "none") -> Term:
+def _gelu(site: Site, x: Tensor, *, approximate: str = "none") -> Tensor:
     require(approximate in ("none", "tanh"), f"there is no approximation {approximate!r}")
-    return make("gelu", [x], x.shape) if approximate == "tanh" else x * 0.5 * (elementwise("erf", x * 0.5**0.5) + 1)
+    if approximate == "tanh":
+        return elementwise(Op.GELU, x)
+    return multiply(multiply(x, 0.5), add(elementwise("erf", multiply(x, 0.5**0.5)), 1))
 
 
 @operator("Reshape")
-def _reshape(site: Site, x: Term, shape: Term, *, allowzero: int = 0) -> Term:
+def _reshape(site: Site, x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
     wanted = [n if n or allowzero else x.shape[axis] for axis, n in enumerate(integers(shape, "shape"))]
     given = math.prod(n for n in wanted if n != -1)
     return reshape(x, [x.size // given if n == -1 and given else n for n in wanted])
 
 
 @operator("Flatten")
-def _flatten(site: Site, x: Term, *, axis: int = 1) -> Term:
+def _flatten(site: Site, x: Tensor, *, axis: int = 1) -> Tensor:
     return reshape(x, (math.prod(x.shape[:axis]), math.prod(x.shape[axis:])))
 
 
 @operator("Squeeze")
-def _squeeze(site: Site, x: Term, given: Term | None = None, *, axes: Sequence[int] | None = None) -> Term:
+def _squeeze(site: Site, x: Tensor, given: Tensor | None = None, *, axes: Sequence[int] | None = None) -> Tensor:
     dropped = axes_of(given, axes, x.rank)
     return reshape(x, [n for axis, n in enumerate(x.shape) if (axis not in dropped if dropped else n != 1)])
 
 
 @operator("Unsqueeze")
-def _unsqueeze(site: Site, x: Term, given: Term | None = None, *, axes: Sequence[int] = ()) -> Term:
+def _unsqueeze(site: Site, x: Tensor, given: Tensor | None = None, *, axes: Sequence[int] = ()) -> Tensor:
     shape = list(x.shape)
     for axis in axes_of(given, axes, x.rank + (len(axes) if given is None else given.size)):
         shape.insert(axis, 1)
@@ -159,7 +186,9 @@ def _unsqueeze(site: Site, x: Term, given: Term | None = None, *, axes: Sequence
 
 
 @operator("Slice")
-def _slice(site: Site, x: Term, starts: Term, ends: Term, axes: Term | None = None, steps: Term | None = None) -> Term:
+def _slice(
+    site: Site, x: Tensor, starts: Tensor, ends: Tensor, axes: Tensor | None = None, steps: Tensor | None = None
+) -> Tensor:
     numbers = (
         range(starts.size) if axes is None else integers(axes, "axes"),
         integers(starts, "start"),
@@ -174,8 +203,14 @@ def _slice(site: Site, x: Term, starts: Term, ends: Term, axes: Term | None = No
 
 @operator("Split")
 def _split(
-    site: Site, x: Term, given: Term | None = None, *, axis: int = 0, split: Sequence[int] = (), num_outputs: int = 0
-) -> list[Term]:
+    site: Site,
+    x: Tensor,
+    given: Tensor | None = None,
+    *,
+    axis: int = 0,
+    split: Sequence[int] = (),
+    num_outputs: int = 0,
+) -> list[Tensor]:
     length = x.shape[axis := axis_of(axis, x.rank)]
     sizes = split if given is None else integers(given, "sizes")
     require(not sizes or sum(sizes) == length, f"an axis of {length} cannot be split into {list(sizes)}")
@@ -184,107 +219,110 @@ def _split(
 
 
 @operator("Tile")
-def _tile(site: Site, x: Term, repeats: Term) -> Term:
+def _tile(site: Site, x: Tensor, repeats: Tensor) -> Tensor:
     pairs = list(zip(integers(repeats, "repeats"), x.shape, strict=True))
-    apart = reshape(x, [it for _, n in pairs for it in (1, n)])
-    return reshape(terms.broadcast(apart, tuple(itertools.chain(*pairs))), [count * n for count, n in pairs])
+    apart = reshape(x, [length for _, n in pairs for length in (1, n)])
+    return reshape(broadcast(apart, tuple(itertools.chain(*pairs))), [count * n for count, n in pairs])
 
 
 @operator("Trilu")
-def _triangle(site: Site, x: Term, k: Term | None = None, *, upper: int = 1) -> Term:
+def _triangle(site: Site, x: Tensor, k: Tensor | None = None, *, upper: int = 1) -> Tensor:
     ones, offset = np.ones(x.shape[-2:], bool), 0 if k is None else integers(k, "diagonal")[0]
-    return elementwise("where", constant((np.triu if upper else np.tril)(ones, offset)), x, 0)
+    return elementwise("where", x.draft.constant((np.triu if upper else np.tril)(ones, offset)), x, 0)
 
 
 @operator("Gather")
-def _gather(site: Site, x: Term, indices: Term, *, axis: int = 0) -> Term:
+def _gather(site: Site, x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
     axis = axis_of(axis, x.rank)
     is_table = x.value is not None and x.is_float and x.rank == 2 and axis == 0 and indices.value is None
-    return make(
-        "look_up" if is_table else "gather", [x, indices], with_length(x.shape, axis, *indices.shape), "", [axis]
-    )
+    shape = with_length(x.shape, axis, *indices.shape)
+    return make("look_up" if is_table else "gather", [x, indices], shape, attributes=Attributes(axis=axis))
 
 
 @operator("GatherElements")
-def _gather_elements(site: Site, x: Term, indices: Term, *, axis: int = 0) -> Term:
-    return make("gather_elements", [x, indices], indices.shape, "", [axis_of(axis, x.rank)])
+def _gather_elements(site: Site, x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+    return make("gather_elements", [x, indices], indices.shape, attributes=Attributes(axis=axis_of(axis, x.rank)))
 
 
 @operator("GatherND")
-def _gather_nd(site: Site, x: Term, indices: Term, *, batch_dims: int = 0) -> Term:
+def _gather_nd(site: Site, x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
     shape = (*indices.shape[:-1], *x.shape[batch_dims + indices.shape[-1] :])
-    return make("gather_nd", [x, indices], shape, "", [batch_dims])
+    return make("gather_nd", [x, indices], shape, attributes=Attributes(axis=batch_dims))
 
 
 @operator("CumSum")
-def _running_sum(site: Site, x: Term, axis: Term, *, exclusive: int = 0, reverse: int = 0) -> Term:
+def _running_sum(site: Site, x: Tensor, axis: Tensor, *, exclusive: int = 0, reverse: int = 0) -> Tensor:
     require(not reverse, "it runs in reverse")
-    total = make("running_sum", [x], x.shape, "", axes_of(axis, None, x.rank))
-    return total - x if exclusive else total
+    (along,) = axes_of(axis, None, x.rank)
+    total = make("running_sum", [x], x.shape, attributes=Attributes(axis=along))
+    return elementwise("subtract", total, x) if exclusive else total
 
 
-def _reduction(of_rows: Callable[[Term], Term]) -> Translation:
+def _reduction(of_rows: Callable[[Tensor], Tensor]) -> Translation:
     def reduce(
         site: Site,
-        x: Term,
-        given: Term | None = None,
+        x: Tensor,
+        given: Tensor | None = None,
         *,
         axes: Sequence[int] | None = None,
         keepdims: int = 1,
         noop_with_empty_axes: int = 0,
-    ) -> Term:
+    ) -> Tensor:
         require(x.size, "its operand is empty")
         reduced = axes_of(given, axes, x.rank) or list(range(0 if noop_with_empty_axes else x.rank))
         kept = [axis for axis in range(x.rank) if axis not in reduced]
         lengths = [x.shape[axis] for axis in kept]
-        rows = reshape(terms.transpose(x, kept + reduced), (*lengths, x.size // math.prod(lengths)))
+        rows = reshape(transpose(x, kept + reduced), (*lengths, x.size // math.prod(lengths)))
         ones = [n if axis in kept else 1 for axis, n in enumerate(x.shape)]
         return reshape(of_rows(rows), ones if keepdims else lengths)
 
     return reduce
 
 
-def _mean(rows: Term) -> Term:
+def _mean(rows: Tensor) -> Tensor:
     require(rows.is_float, "the chip has no means of integers")
-    return terms.row_sum(rows, 1 / rows.shape[-1])
+    return reduce_rows("mean", rows)
 
 
 OPERATORS |= {
     "ReduceMean": _reduction(_mean),
-    "ReduceSum": _reduction(terms.row_sum),
-    "ReduceL2": _reduction(lambda rows: elementwise("sqrt", terms.row_sum(rows * rows))),
+    "ReduceSum": _reduction(functools.partial(reduce_rows, "sum")),
+    "ReduceMax": _reduction(functools.partial(reduce_rows, "max")),
+    "ReduceMin": _reduction(functools.partial(reduce_rows, "min")),
+    "ReduceL2": _reduction(lambda rows: elementwise("sqrt", reduce_rows("sum", multiply(rows, rows)))),
 }
 
 
 @operator("MatMul")
-def _matmul(site: Site, left: Term, right: Term) -> Term:
+def _matmul(site: Site, left: Tensor, right: Tensor) -> Tensor:
     rows = reshape(left, (1, *left.shape)) if left.rank == 1 else left
-    product = terms.matmul(rows, reshape(right, (*right.shape, 1)) if right.rank == 1 else right)
+    product = matmul(rows, reshape(right, (*right.shape, 1)) if right.rank == 1 else right)
     return reshape(product, (*product.shape[:-2], *left.shape[-2:-1], *right.shape[1:][-1:]))
 
 
 @operator("Gemm")
 def _gemm(
     site: Site,
-    left: Term,
-    right: Term,
-    bias: Term | None = None,
+    left: Tensor,
+    right: Tensor,
+    bias: Tensor | None = None,
     *,
     alpha: float = 1,
     beta: float = 1,
     transA: int = 0,
     transB: int = 0,
-) -> Term:
-    product = terms.matmul(*(terms.swap_last_two(it) if swap else it for it, swap in ((left, transA), (right, transB))))
-    return product * alpha if bias is None or beta == 0 else product * alpha + bias * beta
+) -> Tensor:
+    product = matmul(swap_last_two(left) if transA else left, swap_last_two(right) if transB else right)
+    product = multiply(product, alpha)
+    return product if bias is None or beta == 0 else add(product, multiply(bias, beta))
 
 
 @operator("Conv")
 def _patch_convolution(
     site: Site,
-    x: Term,
-    weights: Term,
-    bias: Term | None = None,
+    x: Tensor,
+    weights: Tensor,
+    bias: Tensor | None = None,
     *,
     auto_pad: str = "NOTSET",
     dilations: Sequence[int] = (),
@@ -292,7 +330,7 @@ def _patch_convolution(
     kernel_shape: Sequence[int] = (),
     pads: Sequence[int] = (),
     strides: Sequence[int] = (),
-) -> Term:
+) -> Tensor:
     (batch, channels, *sizes), (width, _, *patch) = x.shape, weights.shape
     axes = list(zip(sizes, patch, strides or [1] * len(patch), strict=True))
     padded = any(pads) or (auto_pad.startswith("SAME") and any(n % p or p != stride for n, p, stride in axes))
@@ -305,55 +343,57 @@ def _patch_convolution(
     for axis, (count, length) in enumerate(zip(counts, patch, strict=True)):
         x = part(x, 2 + axis, range(count * length))
     x = reshape(x, (batch, channels, *itertools.chain(*zip(counts, patch, strict=True))))
-    x = terms.transpose(x, (0, *range(2, 2 + 2 * rank, 2), *range(1, 2 + 2 * rank, 2)))
+    x = transpose(x, (0, *range(2, 2 + 2 * rank, 2), *range(1, 2 + 2 * rank, 2)))
     patches = reshape(x, (batch, math.prod(counts), channels * math.prod(patch)))
-    rows = terms.matmul(patches, terms.swap_last_two(reshape(weights, (width, weights.size // width))))
-    return reshape(terms.swap_last_two(rows if bias is None else rows + bias), (batch, width, *counts))
+    rows = matmul(patches, swap_last_two(reshape(weights, (width, weights.size // width))))
+    return reshape(swap_last_two(rows if bias is None else add(rows, bias)), (batch, width, *counts))
 
 
 @operator("Softmax")
-def _softmax(site: Site, x: Term, *, axis: int | None = None) -> Term:
+def _softmax(site: Site, x: Tensor, *, axis: int | None = None) -> Tensor:
     flattens = site.opset < 13
     axis = axis_of((1 if flattens else -1) if axis is None else axis, x.rank)
     if flattens:
         rows = reshape(x, (*x.shape[:axis], math.prod(x.shape[axis:])))
-        return reshape(make("softmax", [rows], rows.shape), x.shape)
-    rows = terms.move_axis(x, axis, x.rank - 1)
-    return terms.move_axis(make("softmax", [rows], rows.shape), x.rank - 1, axis)
+        return reshape(make(Op.SOFTMAX, [rows], rows.shape), x.shape)
+    rows = move_axis(x, axis, x.rank - 1)
+    return move_axis(make(Op.SOFTMAX, [rows], rows.shape), x.rank - 1, axis)
 
 
 @operator("LayerNormalization")
 def _layer_norm(
     site: Site,
-    x: Term,
-    scale: Term,
-    bias: Term | None = None,
+    x: Tensor,
+    scale: Tensor,
+    bias: Tensor | None = None,
     *,
     axis: int = -1,
     epsilon: float = 1e-5,
     stash_type: int = 1,
-) -> list[Term]:
+) -> list[Tensor]:
     outer, inner = x.shape[: axis_of(axis, x.rank)], x.shape[axis:]
-    rows, bias = reshape(x, (*outer, width := math.prod(inner))), filled(inner, 0) if bias is None else bias
+    rows = reshape(x, (*outer, width := math.prod(inner)))
+    ones, zeros = (x.draft.constant(np.full(width, number, np.float32)) for number in (1, 0))
+    bias = bias or reshape(zeros, inner)
     if scale.shape == bias.shape == inner:
-        y = reshape(terms.layer_norm(rows, reshape(scale, [width]), reshape(bias, [width]), epsilon), x.shape)
+        y = reshape(layer_norm(rows, reshape(scale, [width]), reshape(bias, [width]), epsilon), x.shape)
     else:
-        y = reshape(terms.layer_norm(rows, filled((width,), 1), filled((width,), 0), epsilon), x.shape) * scale + bias
-    centred = rows - (mean := _mean(rows))
-    inverse_deviation = elementwise("divide", 1, elementwise("sqrt", _mean(centred * centred) + epsilon))
-    return [y, *(reshape(it, outer + (1,) * len(inner)) for it in (mean, inverse_deviation))]
+        y = add(multiply(reshape(layer_norm(rows, ones, zeros, epsilon), x.shape), scale), bias)
+    centred = elementwise("subtract", rows, mean := _mean(rows))
+    inverse_deviation = elementwise("divide", 1, elementwise("sqrt", add(_mean(multiply(centred, centred)), epsilon)))
+    return [y, *(reshape(column, outer + (1,) * len(inner)) for column in (mean, inverse_deviation))]
 
 
 @operator("Attention")
 def _attention(
     site: Site,
-    query: Term,
-    key: Term,
-    value: Term,
-    mask: Term | None = None,
-    past_key: Term | None = None,
-    past_value: Term | None = None,
-    key_counts: Term | None = None,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None = None,
+    past_key: Tensor | None = None,
+    past_value: Tensor | None = None,
+    key_counts: Tensor | None = None,
     *,
     is_causal: int = 0,
     q_num_heads: int = 0,
@@ -364,41 +404,42 @@ def _attention(
     qk_matmul_output_mode: int = 0,
     left_window_size: int = -1,
     right_window_size: int = -1,
-) -> list[Term]:
+) -> list[Tensor]:
     """Taken apart, so that there is one way to recognize attention."""
     require(key_counts is None, "nonpad_kv_seqlen is not supported; give a mask")
     joined = query.rank == 3
     if joined:
         query, key, value = _heads(query, q_num_heads), _heads(key, kv_num_heads), _heads(value, kv_num_heads)
     if past_key is not None and past_value is not None:
-        key, value = terms.concat([past_key, key], 2), terms.concat([past_value, value], 2)
-    scores = terms.matmul(query, terms.swap_last_two(_shared(key, query.shape[1])))
-    scores = scores * (query.shape[-1] ** -0.5 if scale is None else scale)
+        key, value = concat([past_key, key], 2), concat([past_value, value], 2)
+    scores = matmul(query, swap_last_two(_shared(key, query.shape[1])))
+    scores = multiply(scores, query.shape[-1] ** -0.5 if scale is None else scale)
     if softcap > 0:
-        scores = elementwise("tanh", scores / softcap) * softcap
+        scores = multiply(elementwise("tanh", elementwise("divide", scores, softcap)), softcap)
     ahead = np.arange(key.shape[2]) - np.arange(query.shape[2])[:, None] - (past_key.shape[2] if past_key else 0)
     limits = (0 if is_causal else -1, ahead), (right_window_size, ahead), (left_window_size, -ahead)
-    masks = [constant(distance <= limit) for limit, distance in limits if limit >= 0]
+    masks = [query.draft.constant(distance <= limit) for limit, distance in limits if limit >= 0]
     if mask is not None:
         require(mask.shape[-1:] == key.shape[2:3], "its mask must be as long as its keys")
         masks.append(mask)
-    for it in masks:
-        scores = scores + (terms.where(it, 0, -np.inf) if it.dtype == "bool" else terms.cast(it, terms.FLOAT))
-    weights = make("softmax", [scores], scores.shape)
-    if masks and all(it.suits_host for it in masks):
-        weights = terms.where(elementwise("is_nan", weights, dtype="bool"), 0, weights)
-    y = terms.matmul(weights, _shared(value, query.shape[1]))
+    shown, hidden = (query.draft.constant(np.array(bias, np.float32)) for bias in (0, -np.inf))
+    for mask in masks:
+        scores = add(scores, elementwise("where", mask, shown, hidden) if mask.dtype is BOOL else cast(mask, FLOAT))
+    weights = make(Op.SOFTMAX, [scores], scores.shape)
+    if masks and all(mask.suits_host for mask in masks):
+        weights = elementwise("where", elementwise("is_nan", weights, dtype=BOOL), 0, weights)
+    y = matmul(weights, _shared(value, query.shape[1]))
     if joined:
-        y = reshape(terms.move_axis(y, 1, 2), (y.shape[0], y.shape[2], y.shape[1] * y.shape[3]))
+        y = reshape(move_axis(y, 1, 2), (y.shape[0], y.shape[2], y.shape[1] * y.shape[3]))
     return [y, key, value]
 
 
-def _heads(x: Term, count: int) -> Term:
-    return terms.move_axis(reshape(x, (*x.shape[:2], count, x.shape[2] // count)), 2, 1)
+def _heads(x: Tensor, count: int) -> Tensor:
+    return move_axis(reshape(x, (*x.shape[:2], count, x.shape[2] // count)), 2, 1)
 
 
-def _shared(x: Term, heads: int) -> Term:
+def _shared(x: Tensor, heads: int) -> Tensor:
     """Keys or values, with each head repeated for the queries' heads that share it."""
     batch, own, *rest = x.shape
-    repeated = terms.broadcast(reshape(x, (batch, own, 1, *rest)), (batch, own, heads // own, *rest))
+    repeated = broadcast(reshape(x, (batch, own, 1, *rest)), (batch, own, heads // own, *rest))
     return reshape(repeated, (batch, heads, *rest))

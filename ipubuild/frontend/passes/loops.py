@@ -1,7 +1,7 @@
-"""Finding the loop: equal consecutive layers become one Repeat, whose weights are stacked.
+"""Rolling loops: equal consecutive layers become one Repeat, whose weights are stacked.
 
 A layer is a run of operators that takes one value from before it and hands on its last. Beside that it may read
-weights of its own, and values that all the layers share, such as a mask.
+weights and scalars of its own, and values that all the layers share, such as a mask.
 """
 
 from collections.abc import Iterator
@@ -9,123 +9,136 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ipubuild.frontend.draft import Draft, Tensor
 from ipubuild.frontend.passes.rebuild import Rebuild
-from ipubuild.ir.graph import HOST_OPS, Graph, Node, Op
-from ipubuild.ir.model import Model
+from ipubuild.ir.data import Random, stored_as
+from ipubuild.ir.graph import HOST_OPS, Loop, Node, Op
 from ipubuild.ir.rules import MAX_ITERATIONS
 
 
 class _Run(NamedTuple):
-    """Counted in operators, without inputs and weights."""
+    """Counted in the chip's operators, without inputs, weights and scalars."""
 
     start: int
     period: int
     iterations: int
-    entering: int
-    """The node that the first layer takes."""
+    entering: Tensor
+    """What the first layer takes."""
 
     @property
     def end(self) -> int:
         return self.start + self.period * self.iterations
 
 
-def rolled(model: Model) -> Model:
-    graph, new = model.graph, Rebuild(model)
-    operators = [index for index, node in enumerate(graph.nodes) if node.op not in HOST_OPS]
-    for index, node in enumerate(graph.nodes):
-        if node.op == Op.INPUT:
-            new.copy(index)
+def rolled(draft: Draft) -> Draft:
+    rebuild, operators = Rebuild(draft), []
+    for tensor in draft.tensors:
+        if tensor.node.on_host or tensor.op == Op.INPUT:
+            rebuild.copy(tensor)
+        elif tensor.op not in HOST_OPS | {Op.SCALAR}:
+            operators.append(tensor)
     done = 0
-    for run in _Search(graph, operators).runs():
-        for index in operators[done : run.start]:
-            new.copy(index)
-        layers = np.reshape(operators[run.start : run.end], (run.iterations, run.period))
-        _roll(new, run.entering, layers.tolist())
+    for run in _Search(operators, list(draft.outputs.values())).runs():
+        for tensor in operators[done : run.start]:
+            rebuild.copy(tensor)
+        _roll(rebuild, run.entering, [operators[at : at + run.period] for at in range(run.start, run.end, run.period)])
         done = run.end
-    for index in operators[done:]:
-        new.copy(index)
-    return new.finish()
+    for tensor in operators[done:]:
+        rebuild.copy(tensor)
+    return rebuild.finish()
 
 
-def _roll(new: Rebuild, entering: int, layers: list[list[int]]) -> None:
-    model, stacks = new.model, dict[tuple[int, ...], int]()
-    nodes, names = model.graph.nodes, model.names.nodes
+def _roll(rebuild: Rebuild, entering: Tensor, layers: list[list[Tensor]]) -> None:
+    stacks, first_result = dict[tuple[Tensor, ...], Tensor](), layers[0][-1]
 
-    def operand(by_layer: tuple[int, ...]) -> int:
-        first = nodes[by_layer[0]]
-        if by_layer[1] == layers[0][-1]:
+    def operand(*by_layer: Tensor) -> Tensor:
+        first, second, *_ = by_layer
+        if second is first_result:
             return carry
-        if first.op != Op.WEIGHT or len(set(by_layer)) == 1:
-            return new.of(by_layer[0])
+        differ = {tensor.node if tensor.op == Op.SCALAR else tensor for tensor in by_layer}
+        if first.op not in (Op.WEIGHT, Op.SCALAR) or len(differ) == 1:
+            return rebuild.of(first)
         if by_layer not in stacks:
-            values, name = np.stack([np.asarray(model.data[it]) for it in by_layer]), names[by_layer[0]]
-            whole = new.add(first._replace(type=first.type._replace(shape=values.shape)), name, values)
-            stacks[by_layer] = new.add(Node(Op.EACH, (whole,), first.type), f"{name}/now")
+            values = first.data if isinstance(first.data, Random) else np.stack(list(map(_values, by_layer)))
+            stacked = first.type._replace(shape=(len(layers), *first.shape))
+            whole = rebuild.add(first.name, Op.WEIGHT, (), stacked, data=values)
+            stacks[by_layer] = rebuild.add(f"{first.name}/now", Op.EACH, [whole], first.type)
         return stacks[by_layer]
 
-    before, name = new.of(entering), f"layers_{len(new.draft.loops)}"
-    new.draft.open(len(layers))
-    carry = new.add(Node(Op.CARRY, (before,), nodes[entering].type), f"{name}/carry")
+    before, name = rebuild.of(entering), f"layers_{len(rebuild.new.loops)}"
+    carry = rebuild.add(f"{name}/carry", Op.CARRY, [before], entering.type)
     for same in zip(*layers, strict=True):
-        new.copy(same[0], map(operand, zip(*(nodes[it].operands for it in same), strict=True)))
-    successor = Node(Op.YIELD, (carry, new.became[layers[0][-1]]), nodes[entering].type)
-    new.became[layers[-1][-1]] = new.add(successor, f"{name}/yield")
-    new.draft.close()
+        rebuild.copy(same[0], map(operand, *(tensor.operands for tensor in same)))
+    result = rebuild.add(f"{name}/yield", Op.YIELD, [carry, rebuild.became[first_result]], entering.type)
+    rebuild.became[layers[-1][-1]] = result
+    rebuild.new.loops.append(Loop(carry.index, result.index + 1, len(layers)))
+
+
+def _values(tensor: Tensor) -> np.ndarray:
+    if tensor.op == Op.SCALAR:
+        return stored_as(np.full(tensor.shape, tensor.attributes.value), tensor.type.precision, tensor.name)
+    return np.asarray(tensor.data)
+
+
+def _can_stack(first: Tensor, second: Tensor) -> bool:
+    """Random weights can, if they are drawn alike."""
+    spreads = [(x.data.deviation, x.data.mean) if isinstance(x.data, Random) else None for x in (first, second)]
+    alike = (first.op, first.type) == (second.op, second.type) and len(set(spreads)) == 1
+    return alike and first.op in (Op.WEIGHT, Op.SCALAR)
 
 
 class _Search:
-    def __init__(self, graph: Graph, operators: list[int]) -> None:
-        self._graph, self._nodes = graph, [graph.nodes[it] for it in operators]
-        self._position = {index: position for position, index in enumerate(operators)}
+    def __init__(self, operators: list[Tensor], outputs: list[Tensor]) -> None:
+        self._operators = operators
+        self._position = {tensor: position for position, tensor in enumerate(operators)}
         kinds: dict[Node, int] = {}
-        self._kind = np.array([kinds.setdefault(it._replace(operands=()), len(kinds)) for it in self._nodes])
+        self._kind = np.array([kinds.setdefault(x.node._replace(operands=()), len(kinds)) for x in operators])
         self._last_read = np.arange(len(operators))
-        for position, operands in enumerate([*(it.operands for it in self._nodes), graph.outputs]):
-            self._last_read[[self._position[it] for it in operands if it in self._position]] = position
+        for position, operands in enumerate([*(tensor.operands for tensor in operators), outputs]):
+            self._last_read[[self._position[x] for x in operands if x in self._position]] = position
 
     def runs(self) -> list[_Run]:
         """Those that save the most operators, and do not overlap. Of equals, the latest begins with a layer."""
         chosen: list[_Run] = []
-        for run in sorted(self._candidates(), key=lambda it: (it.period * (1 - it.iterations), -it.start)):
-            if all(run.end <= it.start or it.end <= run.start for it in chosen):
+        for run in sorted(self._candidates(), key=lambda run: (run.period * (1 - run.iterations), -run.start)):
+            if all(run.end <= other.start or other.end <= run.start for other in chosen):
                 chosen.append(run)
         return sorted(chosen)
 
     def _candidates(self) -> Iterator[_Run]:
-        for period in range(1, len(self._nodes) // 2 + 1):
+        for period in range(1, len(self._operators) // 2 + 1):
             differences = np.concatenate([[0], np.cumsum(self._kind[period:] != self._kind[:-period])])
             runs: dict[int, _Run] = {}
             for start in np.flatnonzero(differences[period:] == differences[:-period])[::-1].tolist():
-                if self._is_layer(start, period) and (entering := self._entering(start, period)) is not None:
+                if self._is_layer(start, period) and (entering := self._entering(start, period)):
                     rest = runs.get(start + period)
                     more = rest.iterations if rest and self._position.get(rest.entering) == start + period - 1 else 1
                     runs[start] = _Run(start, period, min(1 + more, MAX_ITERATIONS), entering)
             yield from runs.values()
 
     def _is_layer(self, start: int, period: int) -> bool:
-        """It has a GEMM. Nothing of it is read later but its result, nor that after the next."""
-        end, nodes = start + period, self._nodes
+        """It has a GEMM and caches nothing. Nothing of it is read later but its result, nor that after the next."""
+        end = start + period
         closed = all((self._last_read[at : at + period - 1] < at + period).all() for at in (start, end))
-        return (
-            closed
-            and self._last_read[end - 1] < end + period
-            and any(it.op in (Op.GEMM, Op.ATTENTION) for it in nodes[start:end])
-        )
+        if not closed or self._last_read[end - 1] >= end + period:
+            return False
+        ops = {tensor.op for tensor in self._operators[start:end]}
+        return bool(ops & {Op.GEMM, Op.ATTENTION}) and Op.CACHED not in ops
 
-    def _entering(self, start: int, period: int) -> int | None:
+    def _entering(self, start: int, period: int) -> Tensor | None:
         """What a layer reads where the next reads its result, if that is all that they differ in but for weights."""
-        end, nodes, found = start + period, self._graph.nodes, set()
-        for first, second in zip(self._nodes[start:end], self._nodes[end : end + period], strict=True):
+        end, found = start + period, set()
+        for first, second in zip(self._operators[start:end], self._operators[end : end + period], strict=True):
             if len(first.operands) != len(second.operands):
                 return None
-            for a, b in zip(first.operands, second.operands, strict=True):
-                if self._position.get(a, -1) >= start:
-                    agree = self._position.get(b) == self._position[a] + period
-                elif self._position.get(b) == end - 1:
-                    found.add(a)
-                    agree = nodes[a].type == nodes[b].type
+            for earlier, later in zip(first.operands, second.operands, strict=True):
+                if self._position.get(earlier, -1) >= start:
+                    agree = self._position.get(later) == self._position[earlier] + period
+                elif self._position.get(later) == end - 1:
+                    found.add(earlier)
+                    agree = earlier.type == later.type and earlier.op != Op.SCALAR
                 else:
-                    agree = a == b or (nodes[a].op == Op.WEIGHT and nodes[a] == nodes[b])
+                    agree = earlier is later or _can_stack(earlier, later)
                 if not agree:
                     return None
         return found.pop() if len(found) == 1 else None

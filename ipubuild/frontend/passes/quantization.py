@@ -1,71 +1,75 @@
-"""Giving an imported model's GEMMs their precisions. It follows the loops, so one name serves every layer."""
+"""Quantizing: giving GEMMs their precisions. It comes after the loops are rolled, so one name serves every layer."""
 
-from collections.abc import Collection
+from dataclasses import dataclass
 
+from ipubuild.frontend.draft import Draft, Tensor
 from ipubuild.frontend.passes.rebuild import Rebuild
-from ipubuild.frontend.zoo.dense import Numerics
-from ipubuild.ir.graph import Graph, Node, Op, TensorType
-from ipubuild.ir.model import Model, Tolerance
+from ipubuild.ir.graph import Op, TensorType
 from ipubuild.ir.rules import result_type
 from ipubuild.support.errors import InputError
-from ipubuild.target.precision import Precision
+from ipubuild.target.precision import DEFAULT_FP8_SCALE, Precision
 
 
-def tolerance_of(graph: Graph) -> Tolerance:
-    return Tolerance(cosine=0.99 if any(it.type.precision is Precision.FP8 for it in graph.nodes) else 0.999)
+@dataclass(frozen=True)
+class Numerics:
+    precision: str
+    precisions: dict[str, str]
+    """By GEMM, where it differs."""
+    scales: dict[str, int]
+    """By GEMM. Both operands of an FP8 GEMM take its scale."""
+
+    @property
+    def wide(self) -> str:
+        """The precision of everything but GEMM operands."""
+        return "f16" if self.precision == "fp8" else self.precision
+
+    def of(self, gemm: str) -> tuple[str, int | None]:
+        precision = self.precisions.get(gemm, self.precision)
+        return precision, self.scales.get(gemm, DEFAULT_FP8_SCALE) if precision == "fp8" else None
 
 
-def narrowed(model: Model, numerics: Numerics, keep: Collection[str]) -> Model:
-    """The model's precision is for GEMMs with a weight. Others, and those in `keep`, change only by name.
+def quantized(draft: Draft, numerics: Numerics) -> Draft:
+    """The model's precision is for GEMMs with a weight. Others change only by name.
 
     So do those outside the loops, if there are any: an embedding and a head cost few cycles and much accuracy.
     """
-    graph, new = model.graph, _Narrowing(model)
-    for index, node in enumerate(graph.nodes):
-        name, loop = model.names.nodes[index], graph.loop_of(index)
-        if loop and index == loop.first:
-            new.draft.open(loop.iterations)
-            new.conversions.clear()
-        weighted = any(graph.nodes[it].op in (Op.WEIGHT, Op.EACH) for it in node.operands)
-        by_default = weighted and name not in keep and (loop or not graph.loops)
-        if node.op == Op.GEMM and (by_default or name in numerics.precisions):
-            precision, scale = numerics.of(name)
-            new.gemm(index, Precision(precision), scale or 0)
-        elif node.op not in (Op.WEIGHT, Op.EACH):
-            new.copy(index)
-        if loop and index == loop.end - 1:
-            new.draft.close()
-            new.conversions.clear()
-    return new.finish()
+    graph, rebuild = draft.graph(), _Quantization(draft)
+    bounds = {index for loop in graph.loops for index in (loop.first, loop.end)}
+    for tensor in rebuild.walk():
+        if tensor.index in bounds:
+            rebuild.conversions.clear()
+        weighted = any(operand.op in (Op.WEIGHT, Op.EACH) for operand in tensor.operands)
+        by_default = weighted and (graph.loop_of(tensor.index) or not graph.loops)
+        if tensor.op == Op.GEMM and (by_default or tensor.name in numerics.precisions):
+            precision, scale = numerics.of(tensor.name)
+            rebuild.gemm(tensor, Precision(precision), scale or 0)
+        elif tensor.op not in (Op.WEIGHT, Op.EACH):
+            rebuild.copy(tensor)
+    return rebuild.finish()
 
 
-class _Narrowing(Rebuild):
-    def __init__(self, model: Model) -> None:
-        super().__init__(model)
-        self.conversions: dict[tuple[int, TensorType], int] = {}
+class _Quantization(Rebuild):
+    def __init__(self, draft: Draft) -> None:
+        super().__init__(draft)
+        self.conversions: dict[tuple[Tensor, TensorType], Tensor] = {}
 
-    def gemm(self, index: int, precision: Precision, scale: int) -> None:
-        node, name = self.model.graph.nodes[index], self.model.names.nodes[index]
-        if precision is Precision.F32 and node.type.precision is not Precision.F32:
-            raise InputError(f"{name} cannot be f32 when the model's weights are kept in f16; make the model f32")
-        operands = tuple(self._converted(it, precision, scale, f"{name}/in") for it in node.operands)
-        product = result_type(Op.GEMM, [self.draft.nodes[it].type for it in operands])
-        self.became[index] = self.add(Node(Op.GEMM, operands, product), name)
-        if product != node.type:
-            self.became[index] = self.add(Node(Op.CAST, (self.became[index],), node.type), f"{name}/out")
+    def gemm(self, gemm: Tensor, precision: Precision, scale: int) -> None:
+        if precision is Precision.F32 and gemm.dtype is not Precision.F32:
+            raise InputError(f"{gemm.name} cannot be f32 when the model's weights are kept in f16; make the model f32")
+        operands = [self._converted(operand, precision, scale, f"{gemm.name}/in") for operand in gemm.operands]
+        product = self.add(gemm.name, Op.GEMM, operands, result_type(Op.GEMM, [operand.type for operand in operands]))
+        fits = product.type == gemm.type
+        self.became[gemm] = product if fits else self.add(f"{gemm.name}/out", Op.CAST, [product], gemm.type)
 
-    def _converted(self, index: int, precision: Precision, scale: int, cast_name: str) -> int:
+    def _converted(self, tensor: Tensor, precision: Precision, scale: int, cast_name: str) -> Tensor:
         """A weight is stored in the new precision, and anything else is cast."""
-        node, name = self.model.graph.nodes[index], self.model.names.nodes[index]
-        wanted = TensorType(node.type.shape, precision, scale)
-        if wanted == node.type:
-            return self.of(index)
-        if (index, wanted) not in self.conversions:
-            if node.op == Op.WEIGHT:
-                made = self.add(node._replace(type=wanted), name, self.model.data[index])
-            elif node.op == Op.EACH:
-                made = self.add(Node(Op.EACH, (self._converted(node.operands[0], precision, scale, ""),), wanted), name)
+        if (wanted := TensorType(tensor.shape, precision, scale)) == tensor.type:
+            return self.of(tensor)
+        if (tensor, wanted) not in self.conversions:
+            if tensor.op in (Op.WEIGHT, Op.EACH):
+                stacks = [self._converted(stack, precision, scale, "") for stack in tensor.operands]
+                made = self.add(tensor.name, tensor.op, stacks, wanted, data=tensor.data)
             else:
-                made = self.add(Node(Op.CAST, (self.of(index),), wanted), cast_name)
-            self.conversions[index, wanted] = made
-        return self.conversions[index, wanted]
+                made = self.add(cast_name, Op.CAST, [self.of(tensor)], wanted)
+            self.conversions[tensor, wanted] = made
+        return self.conversions[tensor, wanted]

@@ -1,7 +1,8 @@
 """SigLIP's self-attention: Q, K and V projections with no biases, and no output projection."""
 
 from ipubuild.engine.step import step
-from ipubuild.frontend.zoo.dense import Layers, Numerics
+from ipubuild.frontend.passes.quantization import Numerics
+from ipubuild.frontend.zoo.dense import Layers
 from ipubuild.ir.data import Random
 from ipubuild.ir.model import ModelRefs, Tolerance
 

@@ -1,35 +1,17 @@
 """What the built-in models share: dense layers whose precision and FP8 scale can each be set by name."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from ipubuild.frontend.builder import GraphBuilder
-from ipubuild.frontend.draft import Value
-from ipubuild.ir.data import Data, Random, stored_as
+from ipubuild.frontend.passes.quantization import Numerics
+from ipubuild.frontend.scope import Value
+from ipubuild.ir.data import Random, stored_as
 from ipubuild.ir.views import Shape
 from ipubuild.support.arrays import Array
-from ipubuild.target.precision import DEFAULT_FP8_SCALE, Precision
+from ipubuild.target.precision import Precision
 
 Trained = Callable[[str, Shape, int | None], Array]
 """Gives a weight's values by its name and shape; stacked, if it is also given a number of layers."""
-
-
-@dataclass(frozen=True)
-class Numerics:
-    precision: str
-    precisions: dict[str, str]
-    """By GEMM, where it differs."""
-    scales: dict[str, int]
-    """By GEMM. Both operands of an FP8 GEMM take its scale."""
-
-    @property
-    def wide(self) -> str:
-        """The precision of everything but GEMM operands."""
-        return "f16" if self.precision == "fp8" else self.precision
-
-    def of(self, gemm: str) -> tuple[str, int | None]:
-        precision = self.precisions.get(gemm, self.precision)
-        return precision, self.scales.get(gemm, DEFAULT_FP8_SCALE) if precision == "fp8" else None
 
 
 class Layers:
@@ -43,7 +25,7 @@ class Layers:
     def weight(self, name: str, shape: Shape, values: Random, precision: str = "", scale: int | None = None) -> Value:
         stacked = shape if self.iterations is None else (self.iterations, *shape)
         precision = precision or self.numerics.wide
-        data: Data = values
+        data: Random | Array = values
         if self._trained:
             data = stored_as(self._trained(name, shape, self.iterations), Precision(precision), name)
         tensor = self.graph.weight(name, data, precision, stacked, scale=scale)
@@ -67,7 +49,7 @@ class Layers:
         """Multi-head attention over [batch, tokens, width] operands."""
         graph = self.graph
         split = [
-            graph.transpose(graph.reshape(it, (*it.shape[:2], heads, -1)), (0, 2, 1, 3)) for it in (query, key, value)
+            graph.transpose(graph.reshape(x, (*x.shape[:2], heads, -1)), (0, 2, 1, 3)) for x in (query, key, value)
         ]
         return graph.reshape(
             graph.transpose(graph.attention(split[0], split[1], split[2], name), (0, 2, 1, 3)), query.shape

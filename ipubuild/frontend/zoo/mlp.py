@@ -1,8 +1,9 @@
 """The MLP of a SigLIP vision transformer: `y = GELU(x w_up) w_down`, with no biases."""
 
 from ipubuild.engine.step import step
-from ipubuild.frontend.draft import Value
-from ipubuild.frontend.zoo.dense import Layers, Numerics
+from ipubuild.frontend.passes.quantization import Numerics
+from ipubuild.frontend.scope import Value
+from ipubuild.frontend.zoo.dense import Layers
 from ipubuild.ir.data import Random
 from ipubuild.ir.model import ModelRefs
 

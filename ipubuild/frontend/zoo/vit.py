@@ -4,8 +4,9 @@ import math
 from typing import NamedTuple
 
 from ipubuild.engine.step import step
-from ipubuild.frontend.draft import Value
-from ipubuild.frontend.zoo.dense import Layers, Numerics, Trained
+from ipubuild.frontend.passes.quantization import Numerics
+from ipubuild.frontend.scope import Value
+from ipubuild.frontend.zoo.dense import Layers, Trained
 from ipubuild.ir.data import Random
 from ipubuild.ir.model import Model, ModelRefs, Tolerance
 
@@ -78,7 +79,7 @@ def transformer(numerics: Numerics, batch: int, sizes: Sizes, fused_qkv: bool, t
     x = model.linear("embed", model.input_for("embed", "x", (batch, tokens, sizes.patch_values), Random(0.5)), width)
     x = graph.add(x, model.weight("positions", (tokens, width), Random(width**-0.5)), "positioned")
     model.iterations = layers
-    (x,) = graph.repeat(layers, lambda it: model.layer(it, fused_qkv), x, name="layers")
+    (x,) = graph.repeat(layers, lambda tokens: model.layer(tokens, fused_qkv), x, name="layers")
     model.iterations = None
     graph.output("y", model.pool(model.norm("final_norm", x)))
     return graph.finish(Tolerance(cosine=0.99))

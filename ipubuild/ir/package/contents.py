@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 from ipubuild.ir.calls import Activity, Calls
 from ipubuild.ir.data import Data
-from ipubuild.ir.front import Front
 from ipubuild.ir.graph import Graph, Names, TensorType
 from ipubuild.ir.layout.order import Digit
-from ipubuild.ir.model import Tolerance
+from ipubuild.ir.model import Source, Tolerance
 from ipubuild.ir.outline import Cadence
 from ipubuild.ir.phase import Phase
 from ipubuild.ir.rows import ExchangeRows
@@ -115,7 +114,7 @@ class BufferTable:
 
 @dataclass(frozen=True)
 class Weights:
-    """Each weight's values and each input's test values, by node."""
+    """By node: the values of weights and of the host's constants, and the test values of inputs that a caller binds."""
 
     seed: int
     data: dict[int, Data]
@@ -174,7 +173,7 @@ class Contents:
     row_start: Ints
     """By tile: the address from which its rows lie one after another."""
     weights: Weights
-    front: Front | None
+    source: Source | None
 
 
 def without_owners(buffers: BufferTable, calls: tuple[CodeStep, ...]) -> tuple[BufferTable, tuple[CodeStep, ...]]:

@@ -14,26 +14,26 @@ from typing import Any
 
 import numpy as np
 
-from ipubuild.ir import calls, expression, front, graph, kernels, model, outline, phase, rows, score, views
-from ipubuild.ir.data import Random
+from ipubuild.ir import calls, expression, graph, kernels, model, outline, phase, rows, score, views
+from ipubuild.ir.data import RandomStream
 from ipubuild.ir.layout import order
 from ipubuild.ir.package import contents
 from ipubuild.support.errors import InputError
 
 RECORDS: dict[type, str] = {
     contents.Contents: "names graph tolerance notes probes buffers host calls call_cycles cycles owners transfers rows "
-    "row_start weights front",
+    "row_start weights source",
     # The model.
     graph.Names: "nodes outputs",
     graph.Graph: "nodes outputs loops",
-    graph.Node: "op operands type arguments number",
-    graph.TensorType: "shape precision scale",
+    graph.Node: "op operands type attributes",
+    graph.Attributes: "axis order starts steps epsilon value head_width",
+    graph.TensorType: "shape dtype scale",
     graph.Loop: "first end iterations",
     model.Tolerance: "absolute relative cosine",
     contents.Weights: "seed data",
-    Random: "deviation mean",
-    front.Front: "steps constants feeds output_dtypes source",
-    front.HostStep: "name function operands shape dtype arguments",
+    RandomStream: "deviation mean stream",
+    model.Source: "digest output_types",
     # The plan, for people.
     contents.Notes: "operators tasks",
     contents.OperatorNote: "node decisions layout buffer reuse",

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from ipubuild.ir.package import version1_prices as prices
+from ipubuild.ir.package.version1_graph import Plain, with_one_graph
 from ipubuild.support.arrays import totals
 from ipubuild.target import memory
-
-Plain = dict[str, Any]
 
 
 def from_version_1(old: Plain) -> Plain:
     """A damaged package may raise anything that a wrong index, key or type raises."""
+    old = with_one_graph(old)
     steps, tasks = old["calls"], old["notes"]["tasks"]
     tasks_by_step = [[task for task in tasks if task["superstep"] == index] for index in range(len(steps))]
     exchanging = [index for index, step in enumerate(steps) if step["exchanges"]]
@@ -30,7 +30,6 @@ def from_version_1(old: Plain) -> Plain:
     )
     call_cycles = tuple(tuple(prices.call_cycles(batch["calls"]) for batch in step["batches"]) for step in steps)
     return old | {
-        "graph": old["graph"] | {"nodes": tuple(map(_node, old["graph"]["nodes"]))},
         "calls": tuple(map(_code_step, steps, tasks_by_step)),
         "owners": tuple(
             _owners(phase, tasks_by_step[index], old["buffers"])
@@ -46,10 +45,6 @@ def from_version_1(old: Plain) -> Plain:
 
 def _without(record: Plain, name: str) -> Plain:
     return {key: value for key, value in record.items() if key != name}
-
-
-def _node(node: Plain) -> Plain:
-    return _without(node, "epsilon") | {"number": node["epsilon"]}
 
 
 def _code_step(step: Plain, tasks: list[Plain]) -> Plain:

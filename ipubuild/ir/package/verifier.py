@@ -4,20 +4,16 @@ Checksums catch accidents. This catches a package that was written wrongly, befo
 Whether a package also obeys the chip's rules is for `check` to say.
 """
 
-import math
-
 import numpy as np
 
 from ipubuild.ir.calls import Calls
-from ipubuild.ir.data import Random
-from ipubuild.ir.front import CONSTANT, DTYPES, INPUT, Front
-from ipubuild.ir.graph import HOST_OPS, Graph, Op
-from ipubuild.ir.host_functions import FUNCTIONS, INDEXING
+from ipubuild.ir.data import RandomStream
+from ipubuild.ir.graph import Op
 from ipubuild.ir.kernels import KERNELS
 from ipubuild.ir.package.contents import Batch, BufferTable, Contents, Port
 from ipubuild.ir.phase import Phase, validate_phase
 from ipubuild.ir.rows import ExchangeRows
-from ipubuild.ir.rules import MAX_ELEMENTS, MAX_ITERATIONS, RuleError, require_graph, require_view
+from ipubuild.ir.rules import MAX_ITERATIONS, RuleError, require_graph, require_view
 from ipubuild.ir.views import Shape
 from ipubuild.support.arrays import Array, Ints, ragged
 from ipubuild.target import memory
@@ -37,8 +33,6 @@ def verify_contents(contents: Contents, where: str) -> None:
     _require(1 <= tile_count <= MAX_TILES, f"section host has {tile_count} tiles")
     _graph(contents)
     _host(contents)
-    if contents.front:
-        _front(contents.front, contents.graph)
     _buffers(contents.buffers, tile_count, len(contents.graph.nodes))
     for index, code_step in enumerate(contents.calls):
         place = f"section calls, phase {index}"
@@ -116,27 +110,16 @@ def _graph(contents: Contents) -> None:
     known = all(it.buffers and all(0 <= index < buffer_count for index in it.buffers) for it in notes.tasks)
     _require(known, "section notes does not match the buffers")
     _require(all(0 <= node < len(graph.nodes) for node in noted), "section notes does not match the graph")
+    typed = not contents.source or len(contents.source.output_types) == len(graph.outputs)
+    _require(typed, "section source does not match the graph")
     _require(weights.seed >= 0, "section weights has a negative seed")
     for index, node in enumerate(graph.nodes):
-        if node.op in HOST_OPS:
+        bound_by_caller = node.op == Op.INPUT and not node.on_host and not node.operands
+        if bound_by_caller or node.op in (Op.WEIGHT, Op.CONSTANT):
             data = weights.data.get(index)
-            fits = isinstance(data, Random) or (data is not None and data.shape == node.type.shape)
+            drawn = isinstance(data, RandomStream) and data.stream >= 0 and not node.on_host
+            fits = drawn or (isinstance(data, np.ndarray) and data.shape == node.type.shape)
             _require(fits, f"section weights has no values for {names.nodes[index]}")
-
-
-def _front(front: Front, graph: Graph) -> None:
-    for index, step in enumerate(front.steps):
-        place, value = f"section front, step {index}", front.constants.get(index)
-        _require(step.function in {INPUT, CONSTANT, *FUNCTIONS}, f"{place}: there is no such function")
-        _require(all(0 <= it < index for it in step.operands), f"{place}: an operand is out of order")
-        _require(step.function not in INDEXING or len(step.operands) == 2, f"{place}: it needs two operands")
-        sized = min(step.shape, default=0) >= 0 and math.prod(step.shape) <= MAX_ELEMENTS
-        _require(sized and step.dtype in DTYPES, f"{place}: its type is out of range")
-        _require(step.function != CONSTANT or (value is not None and value.shape == step.shape), f"{place}: no values")
-    fed = [front.steps[it].shape if 0 <= it < len(front.steps) else None for it in front.feeds]
-    agree = fed == [it.type.shape for it in graph.nodes if it.op == Op.INPUT]
-    agree = agree and len(front.output_dtypes) == len(graph.outputs) and set(front.output_dtypes) <= set(DTYPES)
-    _require(agree, "section front does not match the graph")
 
 
 def _host(contents: Contents) -> None:

@@ -22,8 +22,8 @@ def least_crowding(graph: Graph, tile_count: int) -> Crowding:
     partly_used = graph.needed_for(it for it in needed if graph.nodes[it].op == Op.SLICE)
 
     def share(index: int, role: Role) -> tuple[int, str, Role, int]:
-        shape, precision, _ = graph.nodes[index].type
-        return index, "even share", role, math.prod(shape) * precision.size_bytes // tile_count
+        tensor = graph.nodes[index].type
+        return index, "even share", role, math.prod(tensor.shape) * tensor.precision.size_bytes // tile_count
 
     whole = {index: graph.nodes[index].op for index in set(needed) - set(partly_used)}
     live = [share(index, Role.WEIGHT) for index, op in sorted(whole.items()) if op == Op.WEIGHT]

@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 from typing import Any
 
+from ipubuild.driver.model_files import files_of, local_source
 from ipubuild.driver.settings import project
 from ipubuild.driver.settings.params import Settings
-from ipubuild.frontend.files import files_of, local_source
 from ipubuild.tools.archive.recipe import Recipe
 
 

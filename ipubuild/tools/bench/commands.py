@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from ipubuild.driver.model_files import local_source
 from ipubuild.driver.settings.params import Settings
 from ipubuild.engine.code.sources import PACKAGE, PACKAGE_ROOT
-from ipubuild.frontend.files import local_source
 from ipubuild.tools.bench.process import run_timed
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from ipubuild.driver.settings.schema import ModelSettings
 from ipubuild.driver.settings.yaml_file import scalar_text
-from ipubuild.frontend.calibration import Range
+from ipubuild.tools.calibration import Range
 
 
 def calibration_json(ranges: dict[str, Range], scales: dict[str, int]) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ipubuild.ir.front import Front
+from ipubuild.ir.graph import Graph, Names, Op
 from ipubuild.ir.package.contents import Contents
 from ipubuild.ir.package.metrics import metrics_of
 from ipubuild.support.table import table
@@ -59,21 +59,23 @@ def inspection(contents: Contents, tile: int | None = None) -> dict[str, Any]:
         for index, size_bytes in enumerate(sizes.tolist())
         if size_bytes
     ]
-    host = _host_steps(contents.front) if contents.front else []
+    host = _host_steps(contents.graph, contents.names)
     return {"metrics": metrics_of(contents), "host": host, "operators": operators, "phases": phases, "buffers": listed}
 
 
-def _host_steps(front: Front) -> list[dict[str, Any]]:
+def _host_steps(graph: Graph, names: Names) -> list[dict[str, Any]]:
+    fed = {operand for node in graph.nodes if node.op == Op.INPUT for operand in node.operands}
     return [
         {
             "step": index,
-            "name": it.name,
-            "function": it.function,
-            "operands": list(it.operands),
-            "type": it.type,
-            "to_device": index in front.feeds,
+            "name": names.nodes[index],
+            "function": node.op,
+            "operands": list(node.operands),
+            "type": str(node.type),
+            "to_device": index in fed,
         }
-        for index, it in enumerate(front.steps)
+        for index, node in enumerate(graph.nodes)
+        if node.on_host
     ]
 
 

@@ -42,7 +42,7 @@ def validation_log(
         "format": FORMAT_VERSION,
         "package": digest,
         "backend": findings.backend,
-        "reference": {"kind": "onnxruntime", "model": contents.front.source} if contents.front else {"kind": "f32"},
+        "reference": {"kind": "onnxruntime", "model": contents.source.digest} if contents.source else {"kind": "f32"},
         "inputs": {
             "seed": contents.weights.seed,
             "supplied": {name: refer(it).digest for name, it in supplied.items()},

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ipubuild.ir.data import Random, as_array, generate, require_representable
+from ipubuild.ir.data import RandomStream, as_array, generate, require_representable
 from ipubuild.ir.graph import HOST_OPS, Graph, Names, Op, TensorType
 from ipubuild.ir.package.contents import Weights
 from ipubuild.ir.views import show_shape
@@ -24,17 +24,17 @@ class Tensors(NamedTuple):
 
         With `varies`, random values differ from call to call, so that stale results cannot pass for fresh ones.
         """
-        data = self.supplied.get(node, self.weights.data[node])
-        if not isinstance(data, Random):
+        data = self.supplied[node] if node in self.supplied else self.weights.data[node]
+        if not isinstance(data, RandomStream):
             return data if iteration is None else np.asarray(data[iteration])
         skip = (iteration or 0) * math.prod(part.shape)
-        return generate(data, part, self.weights.seed, node + (self.call * varies << 32), skip)
+        return generate(data, part, self.weights.seed, data.stream + (self.call * varies << 32), skip)
 
     def source(self, graph: Graph) -> Callable[[int, int | None], Array]:
         """The same values, for the reference."""
 
         def source(node: int, iteration: int | None) -> Array:
-            op, _, whole, *_ = graph.nodes[node]
+            op, whole = graph.nodes[node].op, graph.nodes[node].type
             part = whole if iteration is None else whole._replace(shape=whole.shape[1:])
             return self.values(node, part, iteration, varies=op == Op.INPUT)
 
@@ -54,10 +54,10 @@ def by_node(
             raise InputError(
                 f"{where}: the model has no {' or '.join(sorted(kinds))} {name!r}; {suggestion(name, nodes)}"
             )
-        array, (shape, precision, _) = as_array(values, f"{where}: {name}"), graph.nodes[nodes[name]].type
-        if array.shape != shape:
+        array, wanted = as_array(values, f"{where}: {name}"), graph.nodes[nodes[name]].type
+        if array.shape != wanted.shape:
             raise InputError(
-                f"{where}: {name} has shape {show_shape(array.shape)}; give it the shape {show_shape(shape)}"
+                f"{where}: {name} has shape {show_shape(array.shape)}; give it the shape {show_shape(wanted.shape)}"
             )
-        found[nodes[name]] = require_representable(array, precision, f"{where}: {name}")
+        found[nodes[name]] = require_representable(array, wanted.precision, f"{where}: {name}")
     return found

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ipubuild.ir.data import as_array
-from ipubuild.ir.front import Front
 from ipubuild.ir.graph import Graph, Names
+from ipubuild.ir.model import Source
 from ipubuild.ir.package.contents import Contents, Weights
 from ipubuild.ir.views import show_shape
 from ipubuild.support.arrays import Array
 from ipubuild.support.errors import InputError, suggestion
-from ipubuild.verify.simulate.front import checked_inputs, device_inputs, sample_inputs
+from ipubuild.verify.simulate.host_nodes import HostNodes
 from ipubuild.verify.simulate.tensors import by_node
 
 
@@ -18,7 +18,7 @@ class Uncompiled(NamedTuple):
     graph: Graph
     names: Names
     weights: Weights
-    front: Front | None
+    source: Source | None
 
 
 class Given(NamedTuple):
@@ -36,14 +36,17 @@ class Trial(NamedTuple):
 
 def trial_of(model: Contents | Uncompiled, given: Given | None, calls: int) -> Trial:
     arrays, where = given or ({}, "the test values")
-    if model.front is None:
+    if model.source is None:
         supplied = by_node(arrays, model.graph, model.names, where)
-        return Trial(({model.names.nodes[node]: it for node, it in supplied.items()},) * calls, (supplied,) * calls)
+        return Trial(
+            ({model.names.nodes[node]: array for node, array in supplied.items()},) * calls, (supplied,) * calls
+        )
+    host = HostNodes(model.graph, model.names, model.weights.data)
     if given:
-        inputs = checked_inputs(model.front, arrays, where)
-        return Trial((inputs,) * calls, (device_inputs(model.front, model.graph, inputs, where),) * calls)
-    named = tuple(sample_inputs(model.front, model.weights.seed, call) for call in range(calls))
-    return Trial(named, tuple(device_inputs(model.front, model.graph, it, where) for it in named))
+        inputs = host.checked_inputs(arrays, where)
+        return Trial((inputs,) * calls, (host.feeds(inputs, where),) * calls)
+    named = tuple(host.sample_inputs(model.weights.seed, call) for call in range(calls))
+    return Trial(named, tuple(host.feeds(inputs, where) for inputs in named))
 
 
 def checked_outputs(model: Contents, given: Given) -> tuple[Array, ...]:

@@ -5,8 +5,8 @@ from typing import Any
 
 from ipubuild.driver.settings.schema import CHECKPOINT_SIZES, ModelSettings, OnnxSettings, VitSettings
 from ipubuild.engine.step import Step
+from ipubuild.frontend.passes.quantization import Numerics
 from ipubuild.frontend.zoo.attention import attention
-from ipubuild.frontend.zoo.dense import Numerics
 from ipubuild.frontend.zoo.mlp import mlp
 from ipubuild.frontend.zoo.vit import vit
 from ipubuild.ir.model import ModelRefs
@@ -30,9 +30,9 @@ def recipe(settings: ModelSettings) -> Recipe:
 
 
 def _onnx(settings: OnnxSettings, numerics: Numerics) -> Recipe:
+    from ipubuild.driver.original import remember_place
     from ipubuild.frontend.files import onnx_files
     from ipubuild.frontend.onnx.importer import import_onnx
-    from ipubuild.frontend.original import remember_place
 
     remember_place(files := onnx_files(Path(settings.file)))
     return import_onnx, [numerics, files, settings.shapes, settings.outputs]

@@ -24,7 +24,7 @@ class Range(NamedTuple):
 
     def scale_with(self, margin: int, gemm: str) -> int:
         """The smallest at which neither is clipped, plus `margin`. Both operands share it."""
-        if not all(it <= FP8_LARGEST * 2.0 ** FP8_SCALES[-1] for it in self):
+        if not all(largest <= FP8_LARGEST * 2.0 ** FP8_SCALES[-1] for largest in self):
             raise InputError(f"{gemm}: its operands reach {max(self):g}, which no FP8 scale covers; check the samples")
         scale = max(math.ceil(math.log2(max(*self, 2.0**-100) / FP8_LARGEST)), FP8_SCALES[0]) + margin
         if scale not in FP8_SCALES:

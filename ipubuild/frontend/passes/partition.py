@@ -1,0 +1,223 @@
+"""Splitting off the host's part. Each node goes to the chip with a precision, stays with the host, or is refused.
+
+The host's nodes come first, starting with its inputs, and each value that it feeds becomes an input of the chip's.
+"""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+
+from ipubuild.engine.encoding import digest
+from ipubuild.frontend.draft import Draft, Origin, Tensor, in_order
+from ipubuild.frontend.operations import BOOL, OPAQUE
+from ipubuild.frontend.passes.rebuild import Rebuild, roots_of
+from ipubuild.frontend.size import require_room
+from ipubuild.ir.data import require_representable, stored_as
+from ipubuild.ir.graph import VIEW_OPS, Attributes, HostType, Op, TensorType
+from ipubuild.ir.operators import OPERATORS, Family, family_of
+from ipubuild.ir.rules import RuleError, require_node
+from ipubuild.support.arrays import Array
+from ipubuild.support.errors import InputError
+from ipubuild.target.precision import Precision
+
+_NAMES_SHOWN = 5
+_F16_SMALLEST, _F16_SMALLEST_FACTOR = 2.0**-24, 2.0**-17
+"""Below the second, F16 has fewer than eight bits for a number."""
+_SUFFIXES = {Op.GEMM: "matmul", Op.SOFTMAX: "row_softmax"}
+"""Users' parameters and plan files hold names that end in these."""
+
+
+def partitioned(draft: Draft, precision: Precision) -> Draft:
+    """`precision` is for the nodes that have none yet."""
+    roots = [root for root in roots_of(draft) if root.op != Op.INPUT or not root.node.on_host]
+    reached = dict.fromkeys(in_order([*draft.outputs.values(), *roots], _operands_to_place))
+    _refuse_unsupported(reached, draft.outputs)
+    require_room(sum(tensor.size for tensor in reached if tensor.value is not None))
+    partition = _Partition(draft, precision)
+    fed = [tensor for tensor in reached if tensor.value is None and not _is_for_chip(tensor)]
+    partition.add_host_nodes([*(x for x in draft.tensors if x.op == Op.INPUT and x.node.on_host), *fed])
+    for tensor in partition.walk():
+        if tensor in reached and _is_for_chip(tensor):
+            partition.add_chip_node(tensor)
+    return partition.finish()
+
+
+def _is_for_chip(tensor: Tensor) -> bool:
+    """Arithmetic on floats is, unless it only makes a mask. So is logic that the host lacks the values for."""
+    if not tensor.node.on_host:
+        return tensor.value is None
+    exists = tensor.op in OPERATORS or (tensor.op in VIEW_OPS | {Op.CONCAT} and not tensor.attributes.steps)
+    others = {x.dtype for x in (tensor, *tensor.operands) if not x.is_float}
+    return exists and not tensor.is_mask and (not others or (others == {BOOL} and not tensor.suits_host))
+
+
+def _operands_to_place(tensor: Tensor) -> list[Tensor]:
+    return [] if tensor.suits_host and not _is_for_chip(tensor) else tensor.operands
+
+
+class _Partition(Rebuild):
+    def __init__(self, draft: Draft, precision: Precision) -> None:
+        super().__init__(draft)
+        self._precision = precision
+        self._on_host: dict[Tensor, Tensor] = {}
+        self._shared: dict[object, Tensor] = {}
+        """Host nodes, feeds and weights, by what makes two of them the same."""
+        self._names: set[str] = set()
+        self._chosen_names = {x.name for x in draft.tensors if not x.node.on_host and x.value is None}
+        """Those that the user gave to the builder's operators."""
+
+    def add_host_nodes(self, roots: list[Tensor]) -> None:
+        """Equal nodes are made once: exporters often prepare the same mask again in each layer."""
+        needed = list(in_order(roots, lambda tensor: tensor.operands))
+        tables = {tensor.operands[0] for tensor in needed if tensor.op == "look_up"}
+        for tensor in needed:
+            operands, result, values = [self._on_host[x] for x in tensor.operands], tensor.type, tensor.value
+            identity: object = tensor if tensor.op == Op.INPUT else (tensor.op, result, tensor.attributes, *operands)
+            if values is not None:
+                if tensor in tables:  # Its rows go to the chip, so more digits would only make the package larger.
+                    values = stored_as(values, self._precision, tensor.name)
+                identity, result = _fingerprint(values), result._replace(dtype=HostType(values.dtype.name))
+            if identity not in self._shared:
+                self._shared[identity] = self.new.add(
+                    tensor.op, operands, result, tensor.attributes, tensor.origin, values
+                )
+            self._on_host[tensor] = self._shared[identity]
+
+    def add_chip_node(self, tensor: Tensor) -> None:
+        result = self._chip_type(tensor)
+        operands = [self._operand(tensor, position) for position in range(len(tensor.operands))]
+        if tensor.op == Op.CAST and tensor.operands[0].dtype is BOOL:
+            self.became[tensor] = operands[0]
+            return
+        name = self._name(tensor)
+        if tensor.op == Op.ATTENTION:  # Its kernels exist in F16 only.
+            operands = [self._cast(operand, Precision.F16, f"{name}/in") for operand in operands]
+            result = result._replace(dtype=Precision.F16)
+        made = self.add(name, tensor.op, operands, result, tensor.attributes, tensor.data)
+        try:
+            require_node(made.node, [operand.type for operand in operands])
+        except RuleError as error:
+            raise InputError(f"{tensor.op} {name}: {error}") from None
+        self.became[tensor] = self._cast(made, self._chip_type(tensor).precision, f"{name}/out")
+
+    def of(self, tensor: Tensor) -> Tensor:
+        """The chip's node for a tensor."""
+        if tensor in self.became:
+            return self.became[tensor]
+        if tensor.value is not None:
+            return self._weight(tensor, self._chip_type(tensor), (tensor, False))
+        if (identity := (Op.INPUT, source := self._on_host[tensor])) not in self._shared:
+            self._shared[identity] = self.add(self._name(tensor), Op.INPUT, [source], self._chip_type(tensor))
+        return self._shared[identity]
+
+    def _chip_type(self, tensor: Tensor, reader: Tensor | None = None) -> TensorType:
+        if not tensor.node.on_host:
+            return tensor.type
+        return TensorType(tensor.shape, self._precision if not reader or reader.node.on_host else reader.dtype)
+
+    def _operand(self, reader: Tensor, position: int) -> Tensor:
+        """Exporters merge initializers that happen to be equal, so only matrices and masks are ever shared."""
+        if (tensor := reader.operands[position]).value is None:
+            return self.of(tensor)
+        result, elementwise = self._chip_type(tensor, reader), family_of(reader.op) is Family.ELEMENTWISE
+        if elementwise and tensor.scalar is not None:
+            name = self._name(tensor)
+            value = _scalar_for(reader.op, tensor.scalar, result.precision, name)
+            return self.add(name, Op.SCALAR, (), result, Attributes(value=value))
+        if reader.op == Op.ATTENTION and position == 3:
+            return self._weight(tensor, result, _fingerprint(tensor.value))
+        is_matrix = sum(length > 1 for length in tensor.shape) > 1
+        return self._weight(tensor, result, (tensor, elementwise) if is_matrix else object())
+
+    def _weight(self, constant: Tensor, result: TensorType, use: object) -> Tensor:
+        if (identity := (Op.WEIGHT, use)) not in self._shared:
+            name = self._name(constant)
+            values = stored_as(np.asarray(constant.value), result.precision, name)
+            self._shared[identity] = self.add(name, Op.WEIGHT, (), result, data=values)
+        return self._shared[identity]
+
+    def _cast(self, tensor: Tensor, precision: Precision, name: str) -> Tensor:
+        if tensor.dtype is precision:
+            return tensor
+        return self.add(self._claim(name), Op.CAST, [tensor], TensorType(tensor.shape, precision))
+
+    def _name(self, tensor: Tensor) -> str:
+        """An ONNX node's own name goes to the first of its operators that is no view."""
+        suffix, name = _SUFFIXES.get(tensor.op, tensor.op), tensor.name
+        if tensor.node.on_host or tensor.value is not None:
+            name = re.sub(r"[^!-~]", "_", name) or suffix
+            is_added_view = tensor.op in VIEW_OPS and tensor.origin and tensor.origin.kind.lower() != tensor.op
+            if is_added_view or name in self._chosen_names:
+                return self._claim(f"{name}/{suffix}")
+        return self._claim(f"{name}/{suffix}" if name in self._names else name)
+
+    def _claim(self, wanted: str) -> str:
+        name, count = wanted, 1
+        while name in self._names:
+            name, count = f"{wanted}_{count + 1}", count + 1
+        self._names.add(name)
+        return name
+
+
+def _fingerprint(values: Array) -> tuple[object, ...]:
+    return values.shape, values.dtype.name, digest(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)
+
+
+def _scalar_for(op: str, number: float, precision: Precision, name: str) -> float:
+    """Kernels compute in F32, but the result must fit the chip's precision."""
+    if op in ("equal", "less", "less_equal"):
+        return number
+    if op not in ("maximum", "minimum") or math.isnan(number):
+        require_representable(np.asarray(number), precision, f"constant {name}")
+    if precision is Precision.F16 and 0 < abs(number) < _F16_SMALLEST_FACTOR:
+        if op in ("multiply", "divide"):
+            raise InputError(f"{name} is {number:g}, which f16 cannot scale by; use `precision: f32`")
+        return math.copysign(max(abs(number), _F16_SMALLEST), number)  # An epsilon must not become 0.
+    return number
+
+
+def _refuse_unsupported(tensors: Iterable[Tensor], outputs: dict[str, Tensor]) -> None:
+    refused: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+    for tensor in tensors:
+        if reason := tensor.refusal or _why_not(tensor):
+            kind, name = tensor.origin or Origin(tensor.op, "")
+            refused[kind, reason][name] = None
+    if refused:
+        lines = [
+            f"  {kind} x {len(names)} ({_listed(list(names))}): {reason}"
+            for (kind, reason), names in sorted(refused.items())
+        ]
+        remedy = "docs/models.md lists the operators; `outputs` can leave out a part of the model"
+        raise InputError("\n".join([f"these nodes cannot be compiled ({remedy}):", *lines]))
+    for name, tensor in outputs.items():
+        if "int" in tensor.dtype:
+            raise InputError(
+                f"output {name} is {tensor.dtype}, and the chip has no integers; leave it out with `outputs`"
+            )
+
+
+def _why_not(tensor: Tensor) -> str | None:
+    if tensor.op == OPAQUE:
+        return None
+    if not tensor.size:
+        return "it is empty, and the chip holds no empty tensors"
+    if _is_settled(tensor) or _follows_opaque(tensor):
+        return None
+    return "it can only work on inputs and masks, on the host, and here it needs a value that the chip computes"
+
+
+def _is_settled(tensor: Tensor) -> bool:
+    return tensor.op == OPAQUE or tensor.suits_host or _is_for_chip(tensor)
+
+
+def _follows_opaque(tensor: Tensor) -> bool:
+    """Or the host might well have run it."""
+    return any(x.op == OPAQUE for x in in_order([tensor], lambda x: [] if _is_settled(x) else x.operands))
+
+
+def _listed(names: list[str]) -> str:
+    rest = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + f" and {rest} more" * (rest > 0)

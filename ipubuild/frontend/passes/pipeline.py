@@ -1,0 +1,39 @@
+"""The passes in their order, from what a front end wrote to what the planner and the host take."""
+
+from ipubuild.frontend.draft import Draft, Tensor
+from ipubuild.frontend.passes.attention import as_attention, as_masked_softmax
+from ipubuild.frontend.passes.decomposition import decomposed
+from ipubuild.frontend.passes.folding import folded
+from ipubuild.frontend.passes.loops import rolled
+from ipubuild.frontend.passes.partition import partitioned
+from ipubuild.frontend.passes.probing import as_gelu, as_layer_norm
+from ipubuild.frontend.passes.quantization import Numerics, quantized
+from ipubuild.frontend.passes.rebuild import ordered, rewritten
+from ipubuild.target.precision import Precision
+
+
+def prepared(draft: Draft, numerics: Numerics | None = None, *, restructure: bool) -> Draft:
+    """Without `restructure`, GEMMs and weights all stay, with their names and in their order.
+
+    Without `numerics`, the nodes must have their precisions already.
+    """
+    precision = Precision(numerics.wide) if numerics else Precision.F16
+    unrolled = restructure and not draft.loops and not draft.regions
+    if unrolled:
+        draft = ordered(draft)
+    draft = decomposed(recognized(folded(draft), precision, restructure=restructure))
+    draft = rolled(partitioned(ordered(draft), precision)) if unrolled else partitioned(draft, precision)
+    return quantized(draft, numerics) if numerics else draft
+
+
+def recognized(draft: Draft, precision: Precision, *, restructure: bool) -> Draft:
+    """Attention, LayerNorm and GELU that are spelled out become single operators."""
+
+    def match(tensor: Tensor) -> Tensor | None:
+        if not tensor.is_float or not tensor.size or tensor.is_mask:
+            return None
+        exact = (precision if tensor.node.on_host else tensor.dtype) is Precision.F32
+        found = as_layer_norm(tensor) or as_gelu(tensor, exact=exact)
+        return (found or as_attention(tensor) or as_masked_softmax(tensor)) if restructure else found
+
+    return rewritten(draft, match)

@@ -1,0 +1,120 @@
+"""Running the host's nodes: from an imported model's own inputs to the chip's, and back from the chip's outputs."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ipubuild.ir.data import Data, Random, as_array, generate, require_representable
+from ipubuild.ir.graph import VIEW_OPS, Graph, HostType, Names, Op, TensorType
+from ipubuild.ir.host_functions import INDEXING
+from ipubuild.ir.model import Source
+from ipubuild.ir.views import show_shape
+from ipubuild.support.arrays import Array
+from ipubuild.support.errors import InputError, suggestion
+from ipubuild.target.precision import Precision
+from ipubuild.verify.simulate.host_functions import IndexRangeError, evaluate
+
+_KEEP_VALUES = VIEW_OPS | {Op.CONCAT, Op.CAST}
+
+
+class HostNodes:
+    def __init__(self, graph: Graph, names: Names, data: Mapping[int, Data]) -> None:
+        self._graph, self._names, self._data = graph, names.nodes, data
+        self._nodes = {index: node for index, node in enumerate(graph.nodes) if node.on_host}
+        self._inputs = {names.nodes[index]: index for index, node in self._nodes.items() if node.op == Op.INPUT}
+
+    def checked_inputs(self, arrays: Mapping[str, Any], where: str) -> dict[str, Array]:
+        """All of the model's inputs, in their own types."""
+        known, found = self._inputs, {}
+        if not isinstance(arrays, Mapping):
+            raise InputError(f"{where}: tensors go by name; give a dict of arrays, with the keys {', '.join(known)}")
+        for name in arrays:
+            if name not in known:
+                raise InputError(f"{where}: the model has no input {name!r}; {suggestion(name, known)}")
+        for name, index in known.items():
+            wanted = self._nodes[index].type
+            if name not in arrays:
+                raise InputError(f"{where}: input {name} is missing; give it as {wanted}")
+            array = as_array(arrays[name], f"{where}: {name}")
+            if array.shape != wanted.shape:
+                raise InputError(
+                    f"{where}: {name} has shape {show_shape(array.shape)}; give it the shape "
+                    f"{show_shape(wanted.shape)}, or build the model for its shape"
+                )
+            found[name] = _converted(array, wanted.dtype, f"{where}: {name}")
+        return found
+
+    def sample_inputs(self, seed: int, call: int) -> dict[str, Array]:
+        """Test values: ids that the tables have, masks that pad the end of each row, and bell-shaped numbers."""
+        return {name: self._sample(name, seed, place + (call << 32)) for place, name in enumerate(self._inputs)}
+
+    def feeds(self, inputs: Mapping[str, Array], where: str) -> dict[int, Array]:
+        """The values of the chip's inputs, by node."""
+        values: dict[int, Array] = {}
+        for index, node in self._nodes.items():
+            if node.op == Op.CONSTANT:  # A table stays as it is stored: only the rows that are looked up are widened.
+                values[index] = np.asarray(self._data[index])
+            else:
+                value = inputs[self._names[index]] if node.op == Op.INPUT else self._computed(index, values, where)
+                values[index] = np.asarray(value, "float32" if node.type.dtype is HostType.FLOAT16 else node.type.dtype)
+        return {
+            slot: require_representable(values[source], node.type.precision, f"{where}: {self._names[source]}")
+            for slot, node in enumerate(self._graph.nodes)
+            if node.op == Op.INPUT
+            for source in node.operands
+        }
+
+    def _sample(self, name: str, seed: int, stream: int) -> Array:
+        shape, dtype, _ = self._nodes[self._inputs[name]].type
+        if dtype.startswith("float") and "mask" not in name.lower():
+            return generate(Random(), TensorType(shape, Precision.F16), seed, stream).astype(dtype)
+        draws = np.asarray(np.random.PCG64([seed, stream]).random_raw(shape))
+        if limit := self._index_limit(self._inputs[name]):
+            return np.asarray(draws % limit, dtype)
+        length = shape[-1] if shape else 1
+        padding = draws.reshape(-1, length)[:, :1] % (length // 2 + 1)
+        return np.asarray(np.arange(length) < length - padding, dtype).reshape(shape)
+
+    def _index_limit(self, source: int) -> int | None:
+        """The length of the shortest axis that an input's values index."""
+        same, limits = {source}, list[int]()
+        for index, node in self._nodes.items():
+            if node.op in _KEEP_VALUES and not same.isdisjoint(node.operands):
+                same.add(index)
+            if node.op in INDEXING and node.operands[-1] in same:
+                indexed, indices = (self._nodes[operand].type.shape for operand in node.operands)
+                limits += indexed[node.attributes.axis :][: indices[-1] if node.op == "gather_nd" else 1]
+        return min(limits, default=None)
+
+    def _computed(self, index: int, values: Mapping[int, Array], where: str) -> Array:
+        node, name = self._nodes[index], self._names[index]
+        try:
+            value = evaluate(node, [values[operand] for operand in node.operands])
+            if value.shape == node.type.shape:
+                return value
+        except IndexRangeError as error:
+            ids = node.operands[-1]
+            while (view := self._nodes[ids]).op in _KEEP_VALUES and values[view.operands[0]].shape == view.type.shape:
+                ids = view.operands[0]
+            raise InputError(f"{where}: {self._names[ids]}{error}, for the look-up {name}") from None
+        except (ValueError, TypeError, IndexError):
+            pass
+        raise InputError(f"host step {name} does not give {node.type}; the package is damaged, so build it again")
+
+
+def _converted(array: Array, dtype: str, where: str) -> Array:
+    if array.dtype.kind in "biuf":
+        with np.errstate(all="ignore"):
+            converted = np.array(array, dtype, order="C")
+        if converted.dtype.kind == "f" or (converted == array).all():
+            return converted
+    raise InputError(f"{where} holds {array.dtype} values that {dtype} cannot; give {dtype}")
+
+
+def typed_outputs(source: Source | None, outputs: Sequence[Array]) -> tuple[Array, ...]:
+    """In an imported model's own types. Other models give F32."""
+    if source is None:
+        return tuple(outputs)
+    with np.errstate(over="ignore"):
+        return tuple(output.astype(dtype) for output, dtype in zip(outputs, source.output_types, strict=True))
