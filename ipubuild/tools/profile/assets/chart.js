@@ -42,7 +42,7 @@ class Axis {
   ticks(gap, base = 10) {
     const least = Math.max(1, (this.span * gap) / Math.max(1, Math.abs(this.lastPixel - this.firstPixel)));
     const power = base ** Math.floor(Math.log(least) / Math.log(base));
-    const step = (base === 10 ? [1, 2, 5, 10] : [1, 2, 4]).map((it) => it * power).find((it) => it >= least);
+    const step = (base === 10 ? [1, 2, 5, 10] : [1, 2, 4]).map((multiple) => multiple * power).find((multiple) => multiple >= least);
     const ticks = [];
     for (let value = Math.ceil(this.low / step) * step + 0; value <= this.high; value += step) ticks.push(value);
     return ticks;
@@ -210,9 +210,9 @@ class Chart {
   /** A strip above the plot that names operators. Each stretch is `{node, start, end}`, in order. */
   operatorStrip(stretches) {
     const merged = [];
-    for (const it of stretches) {
-      if (merged.at(-1)?.node === it.node) merged.at(-1).end = it.end;
-      else merged.push({ ...it });
+    for (const stretch of stretches) {
+      if (merged.at(-1)?.node === stretch.node) merged.at(-1).end = stretch.end;
+      else merged.push({ ...stretch });
     }
     for (const { node, start, end } of merged) {
       const [left, right] = [this.x.pixel(start), this.x.pixel(end)];

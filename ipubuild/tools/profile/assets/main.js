@@ -15,7 +15,7 @@ byId("whole-call").onclick = () => {
   choose({ node: null });
 };
 
-const repeats = blocks.filter((it) => it.runs > 1);
+const repeats = blocks.filter((block) => block.runs > 1);
 const showIteration = (block) => timeline.show(block.start, block.start + block.period, 0);
 repeats.forEach((block, number) => {
   const textContent = repeats.length > 1 ? `One iteration of Repeat ${number + 1}` : "One iteration";
@@ -23,7 +23,7 @@ repeats.forEach((block, number) => {
   byId("timeline-views").append(Object.assign(document.createElement("button"), { textContent, onclick }));
 });
 // A call that is mostly one long Repeat is a blur when seen whole.
-const dominant = repeats.find((it) => it.runs > 4 && it.runs * it.period > callCycles / 2);
+const dominant = repeats.find((block) => block.runs > 4 && block.runs * block.period > callCycles / 2);
 if (dominant) showIteration(dominant);
 
 const operatorRows = document.querySelectorAll("tr[data-node]");

@@ -21,11 +21,11 @@ const callCycles = blocks.reduce((sum, block) => sum + block.runs * block.period
 
 /** What runs at a cycle, and for how many `cycles` it has. With no `phase`, that is a loop's overhead. */
 function locate(cycle) {
-  const block = blocks.findLast((it) => it.start <= cycle);
+  const block = blocks.findLast((candidate) => candidate.start <= cycle);
   if (!block?.period) return {};
   const iteration = Math.min(block.runs - 1, Math.floor((cycle - block.start) / block.period));
   const offset = cycle - block.start - iteration * block.period;
-  const phase = block.phases.findLast((it) => it.offset <= offset);
+  const phase = block.phases.findLast((candidate) => candidate.offset <= offset);
   return { block, iteration, phase, cycles: offset - (phase?.offset ?? 0) };
 }
 
@@ -47,7 +47,7 @@ function spanAt(phase, tile, cycles) {
 
 /** By tile: the cycles of its kernels, or of its busier port. */
 function loadOf(phase, exchanging) {
-  if (!exchanging) return (phase.load ??= columnSum(phase.spans.map((it) => it.cycles)));
+  if (!exchanging) return (phase.load ??= columnSum(phase.spans.map((span) => span.cycles)));
   const { exchange } = phase;
-  return (exchange.load ??= column(exchange.sending).map((it, tile) => Math.max(it, column(exchange.receiving)[tile])));
+  return (exchange.load ??= column(exchange.sending).map((sending, tile) => Math.max(sending, column(exchange.receiving)[tile])));
 }

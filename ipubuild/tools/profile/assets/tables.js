@@ -3,7 +3,7 @@
 function sortBy(heading) {
   const numeric = heading.classList.contains("number");
   const descending = heading.ariaSort ? heading.ariaSort === "ascending" : numeric;
-  for (const it of heading.parentElement.cells) it.ariaSort = null;
+  for (const other of heading.parentElement.cells) other.ariaSort = null;
   heading.ariaSort = descending ? "descending" : "ascending";
   const body = heading.closest("table").tBodies[0];
   const compare = (first, second) => {

@@ -15,13 +15,13 @@ class TileMemory extends Chart {
     return [
       { ...always, name: "kernel code and tables", role: "code", address: codeStart, size: interleavedStart - codeStart },
       { ...always, name: "room for exchange rows", role: "rows", address: rowStart, size: codeStart - rowStart },
-      ...data.buffers.map((it) => ({
-        ...it,
-        name: `${data.names[it.node]} (${it.label})`,
-        address: column(it.address)[chosen.tile],
-        size: column(it.size)[chosen.tile],
+      ...data.buffers.map((buffer) => ({
+        ...buffer,
+        name: `${data.names[buffer.node]} (${buffer.label})`,
+        address: column(buffer.address)[chosen.tile],
+        size: column(buffer.size)[chosen.tile],
       })),
-    ].filter((it) => it.size > 0);
+    ].filter((box) => box.size > 0);
   }
 
   draw() {
@@ -60,9 +60,9 @@ class TileMemory extends Chart {
 
   /** The box at a point, or one within two pixels, since many are thinner than that. */
   boxAt(moment, address) {
-    const distance = (it) => Math.max(0, it.address - address, address - it.address - it.size);
-    const near = (it) => distance(it) <= this.y.value(0) - this.y.value(2);
-    const live = this.boxes().filter((it) => it.first <= moment && moment < it.last + 1 && near(it));
+    const distance = (box) => Math.max(0, box.address - address, address - box.address - box.size);
+    const near = (box) => distance(box) <= this.y.value(0) - this.y.value(2);
+    const live = this.boxes().filter((box) => box.first <= moment && moment < box.last + 1 && near(box));
     return live.sort((a, b) => distance(a) - distance(b))[0];
   }
 

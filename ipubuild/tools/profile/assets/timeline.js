@@ -4,7 +4,7 @@ const FADED = 0.22;
 
 /** A colour laid thinly over the idle one, as the four bytes of a pixel. */
 function pixelOf(name, strength = 1) {
-  const bytes = rgb(name).map((it, channel) => it * strength + rgb("idle")[channel] * (1 - strength));
+  const bytes = rgb(name).map((level, channel) => level * strength + rgb("idle")[channel] * (1 - strength));
   return new Uint32Array(Uint8ClampedArray.of(...bytes, 255).buffer)[0];
 }
 
@@ -21,7 +21,7 @@ class Timeline extends Chart {
   }
 
   showOperator(node) {
-    const own = blocks.flatMap((block) => [...stretchesOf(block, 0)]).filter((it) => it.node === node);
+    const own = blocks.flatMap((block) => [...stretchesOf(block, 0)]).filter((stretch) => stretch.node === node);
     if (own.length) this.show(own[0].start, own.at(-1).end, 0.15);
     choose({ node });
   }
@@ -81,8 +81,8 @@ class Timeline extends Chart {
     const { compute, exchange, spans } = phase;
     const tilesBy = (load) => Array.from({ length: height }, (_, line) => this.tileAt(this.top + line, load));
     const tiles = tilesBy(loadOf(phase, false));
-    const lengths = spans.map((it) => column(it.cycles));
-    const shades = spans.map((it) => pixelOf(it.activity, strength([it.node])));
+    const lengths = spans.map((span) => column(span.cycles));
+    const shades = spans.map((span) => pixelOf(span.activity, strength([span.node])));
     const served = strength(exchange?.shares.map(([node]) => node) ?? []);
     const [idle, overhead] = [pixelOf("idle"), pixelOf("overhead", served)];
     const ports = exchange && loadOf(phase, true);
