@@ -7,12 +7,14 @@ import numpy as np
 import pytest
 
 from ipubuild.engine.encoding import encode as canonical
-from ipubuild.ir.phase import validate_phase
+from ipubuild.ir.phase import Phase, validate_phase
+from ipubuild.support.arrays import Ints
 from ipubuild.support.errors import InputError
 from ipubuild.tools.schedule import snapshot
 from ipubuild.tools.schedule.snapshot import read_snapshot, rows_json, snapshot_json, write_json
 from tests.backend.phases import A, B, Transfer, phase_of, random_phase
 
+ARRAYS = [field.name for field in dataclasses.fields(Phase) if field.type not in (int, Ints | None)]
 GOOD = {"source": 0, "source_addresses": [A], "words": 8, "width": "Word32", "destinations": [[2, B]]}
 PAIRED = {"width": "Paired64", "destinations": [[2, B], [3, B]]}
 
@@ -160,13 +162,13 @@ def test_running_out_of_memory_is_a_refusal(monkeypatch):
 
 def test_a_phase_whose_events_could_overflow_is_refused():
     one, count = phase_of(2, [Transfer(0, A, 4148, [(1, B)])]), 520_000
-    arrays = {name: np.repeat(array, count) for name, array in vars(one).items() if name != "tile_count"}
+    arrays = {name: np.repeat(array, count) for name, array in vars(one).items() if name in ARRAYS}
     first = np.arange(count + 1, dtype=np.int32)
     with pytest.raises(InputError, match=r"transfer \d+: .*split the phase"):
-        validate_phase(dataclasses.replace(one, **arrays | {"destination_first": first}), "")
+        validate_phase(Phase(2, **arrays | {"destination_first": first}), "")
 
 
-@pytest.mark.parametrize("name", [name for name in vars(phase_of(1, [])) if name != "tile_count"])
+@pytest.mark.parametrize("name", ARRAYS)
 def test_inconsistent_arrays_are_refused(name):
     phase = random_phase(0)
     array = getattr(phase, name)

@@ -17,7 +17,7 @@ from ipubuild.tools.reports import validation
 from tests.harness import ROOT
 
 VERSIONS = sorted(it.name for it in Path(__file__).parent.glob("[0-9]*"))
-UNRELEASED = {("package", 2)}
+UNRELEASED = {("package", 2), ("plan file", 2)}
 
 
 @pytest.fixture(params=VERSIONS)

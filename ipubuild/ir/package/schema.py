@@ -123,14 +123,17 @@ def from_plain(kind: Any, data: Any, where: str) -> Any:
         if type(data) is str and data in list(origin):
             return kind(data)
     elif type(data) is origin is tuple:
-        return tuple(from_plain(arguments[0], item, f"{where}[{index}]") for index, item in enumerate(data))
+        item_kind, _ = arguments
+        return tuple(from_plain(item_kind, item, f"{where}[{index}]") for index, item in enumerate(data))
     elif type(data) is origin is dict:
+        key_kind, item_kind = arguments
         return {
-            from_plain(arguments[0], key, where): from_plain(arguments[1], item, f"{where}[{key}]")
+            from_plain(key_kind, key, where): from_plain(item_kind, item, f"{where}[{key}]")
             for key, item in data.items()
         }
     elif type(data) is origin is np.ndarray:
-        scalar = typing.get_args(arguments[1])[0]
+        _, dtype = arguments
+        (scalar,) = typing.get_args(dtype)
         if (
             not isinstance(scalar := typing.get_origin(scalar) or scalar, type)
             or scalar is Any

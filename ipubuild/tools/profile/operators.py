@@ -45,9 +45,9 @@ def profile_operators(contents: Contents, names: Sequence[str], phases: Sequence
 
     def operator(node: int, runs: int) -> Operator:
         kind, tensor = str(contents.graph.nodes[node].op), str(contents.graph.nodes[node].type)
-        it = found.setdefault(node, Operator(node, names[node], kind, tensor, plans.get(node, {}), runs))
-        it.runs = max(it.runs, runs)
-        return it
+        entry = found.setdefault(node, Operator(node, names[node], kind, tensor, plans.get(node, {}), runs))
+        entry.runs = max(entry.runs, runs)
+        return entry
 
     for phase in phases:
         runs = phase.cadence.per_call

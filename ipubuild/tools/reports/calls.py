@@ -32,7 +32,8 @@ def calls_csv(steps: tuple[CodeStep, ...], call_cycles: CallCycles) -> bytes:
 def _shape(variant: Variant, *arguments: int) -> str:
     shape = " ".join(f"{name}={value}" for name, value in zip(variant.kernel.shape_names, arguments, strict=False))
     if variant.name == "attention_merge":
-        return f"{shape} block={('middle', 'last', 'first', 'only')[2 * arguments[2] + arguments[3]]}"
+        *_, first, last = arguments
+        return f"{shape} block={('middle', 'last', 'first', 'only')[2 * first + last]}"
     return shape
 
 
