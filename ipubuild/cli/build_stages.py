@@ -76,7 +76,7 @@ def _summary(run: Run, name: str, settings: Settings) -> dict[str, str]:
     parameters["models"] = parameters["models"][name]
     results: dict[str, set[str]] = defaultdict(set)
     for event in read_events(run.store.folder, run.id):
-        if event["event"] in ("ran", "reused"):
+        if event["event"] in ("ran", "reused") and "within" not in event:
             results[event["layer"]].add(event["result"])
     layers = {layer: digest(json_bytes(sorted(found))) for layer, found in results.items()}
     return {"parameters": digest(json_bytes(parameters)), **layers}

@@ -1,9 +1,9 @@
-"""The `plan` layer's wiring: plan sets for each operator, then the search, with less memory each time it must."""
+"""The `plan` layer's wiring: candidates for each operator, options for each region, then whole programs."""
 
+import contextlib
 import dataclasses
 from collections import Counter
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
 
 from ipubuild.driver.misfit import explain_impossible, explain_misfit
 from ipubuild.driver.settings.request import Request, refusal
@@ -15,11 +15,13 @@ from ipubuild.ir.placement import Misfit
 from ipubuild.planner.canonical import canonical
 from ipubuild.planner.domain import IllegalPlanError, Pins, Restrictions
 from ipubuild.planner.fusion import sites
+from ipubuild.planner.ops.elementwise import Resident
 from ipubuild.planner.ops.families import GENERATORS
 from ipubuild.planner.search.baked import standing_alone
 from ipubuild.planner.search.budget import BUDGETS_BYTES, SPARE_STEP_BYTES, least_crowding
-from ipubuild.planner.search.candidates import candidates
+from ipubuild.planner.search.candidates import Candidate, candidates
 from ipubuild.planner.search.programs import Finalist, Overflow, Shortlist, search
+from ipubuild.planner.search.regions import Options, RegionUse, adapt_region, partition, search_region
 from ipubuild.support.errors import InputError
 
 
@@ -50,7 +52,7 @@ class Planning:
                 spare_bytes += SPARE_STEP_BYTES
                 continue
             self.misfit = self.misfit if spare_bytes else shortlist.overflow
-            if not (culprits := [it for it in shortlist.overflow.culprits if cuts[it] + 1 < len(BUDGETS_BYTES)]):
+            if not (culprits := [node for node in shortlist.overflow.culprits if cuts[node] + 1 < len(BUDGETS_BYTES)]):
                 break
             cuts.update(culprits)
         assert self.misfit
@@ -76,19 +78,44 @@ class Planning:
         operators = {node: site.signature for node, site in sites(graph, domain.target).items()}
         name = self._request.name if graph is self.graph else f"{self._request.name}/baked"
 
-        def offers(wanted: tuple[int, int]) -> tuple[int, Ref[Any]]:
+        def price_alone(wanted: tuple[int, int]) -> tuple[int, Ref[tuple[Candidate, ...]]]:
             node, budget_bytes = wanted
             label, pins = f"{name}/{self.names.nodes[node] if graph is self.graph else node}", fixed.pins.get(node, {})
-            try:
+            with self._naming(lambda _: node):
                 return node, run.call(candidates, operators[node], domain, pins, budget_bytes, label=label)
-            except IllegalPlanError as error:
-                raise refusal(error, node, self.names, self._places) from None
 
-        priced = [node for node, it in operators.items() if GENERATORS[it.family].priced_alone]
-        sets = run.map(offers, [(node, it) for node in priced for it in BUDGETS_BYTES[: cuts[node] + 1]])
+        priced = [node for node, signature in operators.items() if GENERATORS[signature.family].priced_alone]
+        budgets = [(node, budget_bytes) for node in priced for budget_bytes in BUDGETS_BYTES[: cuts[node] + 1]]
+        problem = graph, domain, fixed, tuple(dict.fromkeys(run.map(price_alone, budgets)))
+        uses = run.load(run.call(partition, *problem, spare_bytes, label=name))
+        searched = self._search_regions(uses, name)
+        with self._naming(lambda node: node):
+            return run.load(run.call(search, *problem, uses, searched, spare_bytes, finalists, label=name))
+
+    def _search_regions(self, uses: tuple[RegionUse, ...], name: str) -> tuple[tuple[Ref[Options], ...], ...]:
+        """Each region with its arguments in spread rows, then with each other layout that it may be handed."""
+        run = self._run
+
+        def in_rows(number: int) -> Ref[Options]:
+            with self._naming(uses[number].nodes.__getitem__):
+                return run.call(search_region, uses[number].region, label=f"{name}/region {number}")
+
+        def adapted(wanted: tuple[int, Resident]) -> Ref[Options]:
+            number, layout = wanted
+            return run.call(adapt_region, uses[number].region, first[number], layout, label=f"{name}/region {number}")
+
+        first = run.map(in_rows, range(len(uses)))
+        followers = [number for number, use in enumerate(uses) if use.follows]
+        handed = [(number, layout) for number in followers for layout in run.load(first[number - 1]).layouts]
+        searched = [[options] for options in first]
+        for (number, _), options in zip(handed, run.map(adapted, handed), strict=True):
+            searched[number].append(options)
+        return tuple(map(tuple, searched))
+
+    @contextlib.contextmanager
+    def _naming(self, in_graph: Callable[[int], int]) -> Iterator[None]:
+        """Steps know no names, so say which operator a refusal is about, and where its decision was made."""
         try:
-            return run.load(
-                run.call(search, graph, domain, fixed, tuple(dict.fromkeys(sets)), spare_bytes, finalists, label=name)
-            )
+            yield
         except IllegalPlanError as error:
-            raise refusal(error, error.node, self.names, self._places) from None
+            raise refusal(error, in_graph(error.node or 0), self.names, self._places) from None

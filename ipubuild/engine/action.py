@@ -18,6 +18,8 @@ class Call(NamedTuple):
     arguments: dict[str, Ref[Any]]
     label: str
     key: str
+    within: str = ""
+    """For a nested step, the key of the step that calls it."""
 
     @classmethod
     def of(cls, step: Step[..., Any], arguments: Mapping[str, Any], label: str = "") -> Self:
@@ -29,6 +31,11 @@ class Call(NamedTuple):
     def again(cls, step: Step[..., Any], inputs: Inputs) -> Self:
         """A call that was made elsewhere. It has the same key only if `step` has the same code."""
         return cls.of(step, {name: Ref(digests[0]) for name, digests in inputs.items()})
+
+    @property
+    def nesting(self) -> dict[str, str]:
+        """What the call's events say of that."""
+        return {"within": self.within} if self.within else {}
 
     @property
     def identity(self) -> dict[str, str]:

@@ -1,17 +1,19 @@
 """A run: one invocation's view of the cache. It reuses or executes steps, and logs all that it does."""
 
 import contextlib
+import functools
 import os
 import threading
 import weakref
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
 from types import EllipsisType, TracebackType
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
+from ipubuild.engine import nested
 from ipubuild.engine.action import Call, Inputs, Record
 from ipubuild.engine.encoding import Bytes, DecodeError, Ref, decode
 from ipubuild.engine.history.journal import Journal
@@ -66,6 +68,7 @@ class Run:
         self._makers: dict[str, tuple[Call, str]] = {}
         """By object: the call that can make it again, and the result that it then must give."""
         self._stored_code: set[str] = set()
+        self._nested_values: dict[Hashable, Any] = {}
         self._knows_revocations = False
         places = {"remote": self._remote and self._remote.name, "cluster": cluster and cluster.name}
         self._journal = Journal(self.store, command, parameters, **places)
@@ -93,7 +96,9 @@ class Run:
         """
         bound = step.signature.bind(*arguments, **named)
         bound.apply_defaults()
-        call = Call.of(step, bound.arguments, label)
+        return self._result(Call.of(step, bound.arguments, label))
+
+    def _result(self, call: Call) -> Ref[Any]:
         with _key_lock(call.key):
             result = self._reuse(call) or self._execute(call)
         self._makers.setdefault(result, (call, result))
@@ -130,10 +135,10 @@ class Run:
                 if not (self.store.has(record) and (fetched or self.store.has(result))):
                     continue
                 self._note_reuse(call, result, record)
-            if self._remote:
+            if self._remote and not call.within:
                 self._remote.share(self.store, call.key, record, replace=False)
             return result
-        shared = self._remote and self._remote.look_up(call.key)
+        shared = self._remote.look_up(call.key) if self._remote and not call.within else None
         if not (self._remote and shared) or shared.result in known.revoked:
             return None
         self._store_inputs(call)
@@ -149,7 +154,7 @@ class Run:
         self._knows_revocations = True
 
     def _note_reuse(self, call: Call, result: str, record: str, **source: str) -> None:
-        self.record("reused", **call.identity, result=result, record=record, **source)
+        self.record("reused", **call.identity, **call.nesting, result=result, record=record, **source)
         with _bookkeeping:
             self.tallies[call.step.layer].reused += 1
 
@@ -162,7 +167,7 @@ class Run:
         try:
             outputs, seconds, worker = self._perform(call, values, inputs)
         except Exception as error:
-            self.record("failed", **call.identity, error=f"{type(error).__name__}: {error}")
+            self.record("failed", **call.identity, **call.nesting, error=f"{type(error).__name__}: {error}")
             raise
         finally:
             with _bookkeeping:
@@ -177,19 +182,32 @@ class Run:
             seconds=seconds,
         )
         (record,) = self.store.put(action.refer())
-        self.record("ran", **call.identity, result=action.result, record=record, seconds=seconds, worker=worker)
+        self.record(
+            "ran", **call.identity, **call.nesting, result=action.result, record=record, seconds=seconds, worker=worker
+        )
         with _bookkeeping:
             tally.ran += 1
-            tally.seconds += seconds
-        if self._remote:
+            tally.seconds += 0 if call.within else seconds
+        if self._remote and not call.within:
             self._remote.share(self.store, call.key, record, replace=True)
         return action.result
 
     def _perform(self, call: Call, values: dict[str, Any], inputs: Inputs) -> Done:
-        if self._cluster and not call.step.local:
+        if self._cluster and not (call.step.local or call.within):
             return self._cluster.perform(call, inputs, self.store)
-        result, seconds = call.perform(values)
+        outer = nested.caller.set(functools.partial(self._call_nested, call))
+        try:
+            result, seconds = call.perform(values)
+        finally:
+            nested.caller.reset(outer)
         return Done(self.store.put(result), seconds)
+
+    def _call_nested(self, outer: Call, step: Step[..., R], *arguments: Any, **named: Any) -> R:
+        memo = step, arguments, tuple(named.items())
+        if memo not in self._nested_values:
+            call = Call.of(step, step.signature.bind(*arguments, **named).arguments, outer.label)
+            self._nested_values[memo] = self.load(self._result(call._replace(within=outer.key)))
+        return cast(R, self._nested_values[memo])
 
     def _store_inputs(self, call: Call) -> None:
         for argument in call.arguments.values():

@@ -127,7 +127,7 @@ def test_deleted_decisions_are_searched_again_and_the_rest_hold(workspace, plan_
         ("grid: 3x2x2", "grid: 30x2x2", r"kept.yaml:4: up: the plan 30x2x2 needs 120 tiles"),
         ("grid: 3x2x2", "gird: 3x2x2", r"kept.yaml:7: up.gird is no decision"),
         ("rounds: 1", "rounds: 0", r"kept.yaml:10: up.rounds is 0; give a whole number from 1 up"),
-        ("format: 1", "format: 2", r"kept.yaml:2: the format is 2"),
+        ("format: 2", "format: 3", r"kept.yaml:2: the format is 3"),
     ],
 )
 def test_a_wrong_plan_file_names_its_line(workspace, plan_file, old, new, complaint):

@@ -69,8 +69,6 @@ class Request:
         return any(name in decode(it.names.held.data).nodes for it in models if it.names.held)
 
 
-def refusal(error: IllegalPlanError, node: int | None, names: Names, places: dict[int, str]) -> InputError:
+def refusal(error: IllegalPlanError, node: int, names: Names, places: dict[int, str]) -> InputError:
     """Say where the decision was made that a step refused."""
-    if node is None:
-        return error
     return InputError(f"{places[node] + ': ' if node in places else ''}{names.nodes[node]}: {error}")

@@ -59,7 +59,7 @@ class _Tracer:
         self._earlier: dict[str, Event] = {}
         """By key: its latest use before this run."""
         for past in history.before(run):
-            for event in past.steps:
+            for event in _outermost(past):
                 self._earlier.setdefault(event["key"], event)
                 holder, events = self._precedents.setdefault((event["layer"], event["label"]), (past, []))
                 if holder is past:
@@ -67,7 +67,7 @@ class _Tracer:
         self._producers: dict[str, Event] = {}
         self._first_uses = {event["key"]: event for event in reversed(run.steps)}
         self._reasons: dict[str, Reason] = {}
-        for event in run.steps:  # In this order, a step's producers are known before it is.
+        for event in _outermost(run):  # In this order, a step's producers are known before it is.
             record = history.record(event["record"])
             if event["key"] not in self._reasons:
                 self._reasons[event["key"]] = self._why_it_differs(event, record)
@@ -75,6 +75,9 @@ class _Tracer:
                 self._producers.setdefault(name, event)
 
     def why_it_ran(self, event: Event) -> Reason:
+        if "within" in event:  # A nested step ran for its caller's reason, unless the caller failed.
+            outer = self._first_uses.get(event["within"])
+            return self.why_it_ran(outer) if outer else Reason((NEW,), direct=True)
         first = self._first_uses[event["key"]]
         earlier = self._earlier.get(event["key"]) if first is event else first
         return Reason((self._fate(earlier),), direct=True) if earlier else self._reasons[event["key"]]
@@ -82,7 +85,7 @@ class _Tracer:
     def absorbing_layers(self, event: Event, record: Record) -> Iterator[str]:
         """The layers of a reused step's producers that have changed since its precedent."""
         past, events = self._precedents.get((event["layer"], event["label"]), (self._run, []))
-        if any(it["key"] == event["key"] for it in events):
+        if "within" not in event and any(it["key"] == event["key"] for it in events):
             then = {it["key"] for it in past.steps}
             for producer in self._producers_of(set[str]().union(*record.inputs.values())):
                 changed = producer["key"] in self._computed or producer["key"] not in then
@@ -153,6 +156,10 @@ class _Tracer:
 
     def _producers_of(self, digests: set[str]) -> list[Event]:
         return sorted((self._producers[it] for it in digests if it in self._producers), key=lambda it: it["time"])
+
+
+def _outermost(run: PastRun) -> list[Event]:
+    return [event for event in run.steps if "within" not in event]
 
 
 def _shows(change: Change, before: Counter[str], after: Counter[str]) -> bool:

@@ -16,9 +16,10 @@ from ipubuild.ir.layout.spread import as_matrix, spread, subdivided
 from ipubuild.ir.outline import Binding
 from ipubuild.ir.stages import Fetch, Storage
 from ipubuild.ir.views import Motion, Move, View
-from ipubuild.planner.convert.strategy import STRATEGIES, Conversion, choose, hops_of, is_alias, single_hop
+from ipubuild.planner.convert.strategy import STRATEGIES, Conversion, single_hop
 from ipubuild.planner.domain import IllegalPlanError, Restrictions, SearchDomain
 from ipubuild.planner.lower.sequencer import Sequencer
+from ipubuild.planner.ops.elementwise import Resident
 from ipubuild.target.precision import Precision
 
 _TURN_PER_ROW = 37
@@ -83,7 +84,7 @@ class Fetcher:
         self, graph: Graph, domain: SearchDomain, restrictions: Restrictions, sources: Sources, sequencer: Sequencer
     ) -> None:
         self._graph, self._domain, self._restrictions, self._sources = graph, domain, restrictions, sources
-        self._sequencer = sequencer
+        self._sequencer, self._conversions = sequencer, sequencer.conversions
         self._homes: dict[tuple[int, View, ResolvedLayout], int] = {}
         self._converted: dict[tuple[Stored | Joined, ResolvedLayout], int] = {}
         self.strategies: dict[tuple[int, int], str] = {}
@@ -107,7 +108,7 @@ class Fetcher:
             must_move, value = self.origin(value) == Op.ARGUMENT, self._home(value, fetch)
         if isinstance(value, Stored) and not (must_move or fetch.private):
             tolerated = value._replace(zero_padded=value.zero_padded or fetch.any_padding)
-            if is_alias(_conversion(tolerated, storage)):
+            if self._conversions.is_alias(_conversion(tolerated, storage)):
                 return Stored(storage.layout, whole, value.buffer, value.zero_padded or not storage.layout.is_padded)
         # Keeping every window for a later reader would undo what windows are for.
         if fetch.private or storage.layout.is_window:
@@ -115,6 +116,14 @@ class Fetcher:
         if (key := (value, storage.layout)) not in self._converted:
             self._converted[key] = self._convert(node, fetch.operand, value, storage)
         return Stored(storage.layout, whole, self._converted[key])
+
+    def arrived(self, node: int, place: Resident) -> Stored:
+        """An argument that lies where the region before left it."""
+        key = node, View(place.layout.shape), place.layout
+        if key not in self._homes:
+            storage = Storage("argument", place.layout, self._graph.nodes[node].type.precision)
+            self._homes[key] = self._sequencer.allocate(node, storage, Role.INPUT)
+        return Stored(place.layout, place.view, self._homes[key])
 
     def anywhere(self, node: int, value: Located, *, private: bool = False) -> Stored:
         """The value in some buffer, for when no operator asks for a layout."""
@@ -129,17 +138,12 @@ class Fetcher:
     def _convert(self, node: int, operand: int, value: Stored | Joined, storage: Storage) -> int:
         if isinstance(value, Joined):
             return self._join(node, operand, value, storage)
-        conversion, target, pairing = _conversion(value, storage), self._domain.target, self._domain.pairing
         # The later windows of an operand go the way that the first one went, if they can.
         known = self.strategies.get((node, operand)) or self._restrictions.strategies.get((node, operand))
-        if known and STRATEGIES[known].paired and not pairing:
+        if known and STRATEGIES[known].paired and not self._domain.pairing:
             raise IllegalPlanError(f"route_{operand} is paired, but search.pairing is false; change one of them", node)
-        hops = hops_of(conversion, STRATEGIES[known], target) if known else None
-        if hops is None:
-            strategy = choose(conversion, target, pairing=pairing, materialize=self._restrictions.materialize)
-            known, hops = str(strategy), hops_of(conversion, strategy, target)
-        assert hops and known
-        self.strategies.setdefault((node, operand), known)
+        strategy, hops, _ = self._conversions.route(_conversion(value, storage), known)
+        self.strategies.setdefault((node, operand), strategy)
         buffer = value.buffer
         for hop in hops:
             place = storage if hop is hops[-1] else Storage(f"{storage.label} relay", hop.target, storage.precision)

@@ -12,7 +12,7 @@ from ipubuild.ir.outline import Outline, Part, Task
 from ipubuild.ir.work import Work
 from ipubuild.kernels.cycles import Timing, add_up
 from ipubuild.kernels.prices import tile_cycles
-from ipubuild.planner.convert.traffic import PHASE_ROW_BYTES, Traffic, predicted_horizon, traffic_of
+from ipubuild.planner.convert.traffic import PHASE_ROW_BYTES, Traffic, predicted_horizon
 from ipubuild.planner.cost import Cost
 from ipubuild.support.arrays import Ints
 from ipubuild.target import memory
@@ -29,9 +29,7 @@ class Price(NamedTuple):
     """Negative if there is room to spare."""
 
 
-def price(outline: Outline, target: Target, traffic: Callable[[Hop], Traffic] | None = None) -> Price:
-    """`traffic` stands in for `traffic_of`, where the transfers are known already."""
-    traffic = traffic or (lambda hop: traffic_of(hop, target))
+def price(outline: Outline, target: Target, traffic: Callable[[Hop], Traffic]) -> Price:
     timings, row_bytes = [], np.zeros(outline.tile_count, np.int64)
     for compute, exchange, cadence in outline.supersteps:
         traffics = [traffic(task.subject) for task in exchange if isinstance(task.subject, Hop)]

@@ -8,9 +8,8 @@ from ipubuild.ir.kernels import GEMM_OVERREAD
 from ipubuild.ir.outline import Cadence, Part, Superstep, Task
 from ipubuild.ir.stages import Storage
 from ipubuild.ir.work import Work
-from ipubuild.planner.convert.traffic import traffic_of
+from ipubuild.planner.convert.costs import Conversions
 from ipubuild.support.arrays import Ints, round_up
-from ipubuild.target.chip import Target
 
 _ALIGNMENT = 8
 """Enough for paired transfers, and for all kernels but those that ask for more."""
@@ -20,8 +19,8 @@ _STRIDE_ALIGNMENT = 32
 class Sequencer:
     """Every result gets a new buffer here. Lifetimes and reuse are settled afterwards, by `assign_buffers`."""
 
-    def __init__(self, target: Target) -> None:
-        self._target = target
+    def __init__(self, conversions: Conversions) -> None:
+        self.conversions = conversions
         self.buffers: list[Buffer] = []
         self.supersteps: list[Superstep] = []
         self.cadence = Cadence()
@@ -59,7 +58,7 @@ class Sequencer:
         self._compute.append(Task(node, Part.KERNEL, work, buffers, may_overwrite))
 
     def hop(self, node: int, hop: Hop, source: int, target: int) -> None:
-        traffic = traffic_of(hop, self._target)
+        traffic = self.conversions.traffic(hop)
         self.row_bytes += traffic.row_bytes.astype(np.int64)
         # The fabric can forward what it received in the same exchange. A kernel must wait for the barrier.
         unfinished = self._after + self._exchange * traffic.has_local_work

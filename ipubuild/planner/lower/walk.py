@@ -10,10 +10,12 @@ from ipubuild.ir.hop import Hop
 from ipubuild.ir.outline import Binding, Cadence, Outline, Result, Reuse
 from ipubuild.ir.stages import Collect, Compute, Fetch, Storage
 from ipubuild.ir.views import Motion, Move, View
+from ipubuild.planner.convert.costs import Conversions
 from ipubuild.planner.domain import Restrictions, SearchDomain
 from ipubuild.planner.fusion import sites
 from ipubuild.planner.lower.assignment import assign_buffers
 from ipubuild.planner.lower.fetching import Fetcher, Hosted, Joined, Located, Sources, Stored
+from ipubuild.planner.lower.pricing import Price, price
 from ipubuild.planner.lower.sequencer import Sequencer
 from ipubuild.planner.ops.elementwise import ElementwisePlan, Resident
 from ipubuild.planner.ops.families import GENERATORS, FusingPlan, Plan
@@ -26,14 +28,25 @@ _SLOW_TO_PRICE_ROW_BYTES = 100_000_000
 class Walker:
     """Makes the outline of one graph for any choice of plans."""
 
-    def __init__(self, graph: Graph, domain: SearchDomain, restrictions: Restrictions) -> None:
-        self.graph, self.domain, self.restrictions = graph, domain, restrictions
+    def __init__(
+        self,
+        graph: Graph,
+        domain: SearchDomain,
+        restrictions: Restrictions,
+        arrivals: Mapping[int, Resident] | None = None,
+    ) -> None:
+        """`arrivals` says where arguments lie. Any other lies just where it is cheapest to fetch from."""
+        self.graph, self.domain, self.restrictions, self.arrivals = graph, domain, restrictions, arrivals or {}
+        self.conversions = Conversions(domain.target, pairing=domain.pairing, materialize=restrictions.materialize)
         self.sites, self.sources = sites(graph, domain.target), Sources.of(graph)
         self.setup = graph.needed_for(index for index, node in enumerate(graph.nodes) if node.op == Op.CACHED)
         self.body = graph.needed_for(graph.outputs, stop_at=Op.CACHED)
 
     def outline(self, plans: Mapping[int, Plan]) -> Outline:
         return assign_buffers(_Walk(self, plans).draft())
+
+    def price(self, outline: Outline) -> Price:
+        return price(outline, self.domain.target, self.conversions.traffic)
 
     def absorbed(self, plans: Mapping[int, Plan]) -> dict[int, int]:
         """The operators that a neighbour's kernel does, each with that neighbour."""
@@ -49,7 +62,7 @@ class Walker:
 class _Walk:
     def __init__(self, walker: Walker, plans: Mapping[int, Plan]) -> None:
         self._walker, self._graph, self._plans = walker, walker.graph, plans
-        self._sequencer = Sequencer(walker.domain.target)
+        self._sequencer = Sequencer(walker.conversions)
         self._fetcher = Fetcher(walker.graph, walker.domain, walker.restrictions, walker.sources, self._sequencer)
         self._absorbed = walker.absorbed(plans)
         self._values: dict[int, Located] = {}
@@ -90,7 +103,9 @@ class _Walk:
         node, loop, cadence = self._graph.nodes[index], self._graph.loop_of(index), self._sequencer.cadence
         if loop and cadence.loop is None and node.op != Op.CARRY:
             self._begin(cadence._replace(loop=self._graph.loops.index(loop), iterations=loop.iterations))
-        if node.op in SOURCE_OPS | {Op.EACH}:
+        if index in self._walker.arrivals:
+            self._values[index] = self._fetcher.arrived(index, self._walker.arrivals[index])
+        elif node.op in SOURCE_OPS or node.op == Op.EACH:
             self._values[index] = Hosted(index, View(node.type.shape))
         elif index in self._absorbed or node.op == Op.SCALAR:
             if node.op == Op.CAST:

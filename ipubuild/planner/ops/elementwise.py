@@ -23,12 +23,19 @@ from ipubuild.planner.domain import IllegalPlanError, Pins, SearchDomain
 from ipubuild.planner.ops.vectors import fetch_row, row_sharings
 from ipubuild.planner.signature import Signature
 
+ROW_MAJOR = Order()
+
 
 class Resident(NamedTuple):
     """A value that is on the chip: a layout, and the view of it that the value is."""
 
     layout: ResolvedLayout
     view: View
+
+    @classmethod
+    def spread(cls, shape: views.Shape, tile_count: int, order: Order = ROW_MAJOR) -> "Resident":
+        layout = spread(as_matrix(shape), order, tile_count)
+        return cls(layout, View(layout.shape).then(views.reshape(shape)))
 
     @property
     def has_plain_rows(self) -> bool:
@@ -135,8 +142,7 @@ def _workplace(
             return followed
     panels = plan.ownership is Ownership.PANELS and not needs_rows
     order = Order(Form.AMP_LEFT, signature.operands[0].type.precision.panel) if panels else Order()
-    layout = spread(as_matrix(shape), order, domain.tile_count)
-    return Resident(layout, View(layout.shape).then(views.reshape(shape)))
+    return Resident.spread(shape, domain.tile_count, order)
 
 
 def _at_zero(expression: Expression) -> Any:

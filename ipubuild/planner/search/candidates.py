@@ -6,7 +6,6 @@ from typing import NamedTuple
 from ipubuild.engine.step import step
 from ipubuild.planner.cost import Cost, pareto
 from ipubuild.planner.domain import Pins, Restrictions, SearchDomain
-from ipubuild.planner.lower.pricing import price
 from ipubuild.planner.lower.walk import Walker
 from ipubuild.planner.ops.elementwise import Resident
 from ipubuild.planner.ops.families import GENERATORS, Plan
@@ -20,6 +19,10 @@ class Candidate(NamedTuple):
     """How the result lies. A slow plan may still suit the next operator, so only equals in this compete."""
 
 
+CandidateSets = tuple[tuple[int, tuple[Candidate, ...]], ...]
+"""Nodes, each with its candidates for one budget."""
+
+
 @step(layer="plan")
 def candidates(signature: Signature, domain: SearchDomain, pins: Pins, budget_bytes: int) -> tuple[Candidate, ...]:
     """Price the generator's plans as if each operand lay just where it is cheapest to fetch from."""
@@ -28,9 +31,17 @@ def candidates(signature: Signature, domain: SearchDomain, pins: Pins, budget_by
     for plan in GENERATORS[signature.family].plans(signature, domain, pins, budget_bytes):
         outline = walker.outline({node: plan})
         result = outline.results[node]
-        found.append(Candidate(plan, price(outline, domain.target).cost, Resident(result.layout, result.view)))
-    return best_candidates(found)
+        found.append(Candidate(plan, walker.price(outline).cost, Resident(result.layout, result.view)))
+    return _best(found)
 
 
-def best_candidates(found: Iterable[Candidate]) -> tuple[Candidate, ...]:
+def by_node(sets: CandidateSets) -> dict[int, tuple[Candidate, ...]]:
+    """Fastest first."""
+    merged: dict[int, list[Candidate]] = {}
+    for node, found in sets:
+        merged.setdefault(node, []).extend(found)
+    return {node: _best(found) for node, found in merged.items()}
+
+
+def _best(found: Iterable[Candidate]) -> tuple[Candidate, ...]:
     return tuple(pareto(found, lambda candidate: candidate.cost, lambda candidate: candidate.result))

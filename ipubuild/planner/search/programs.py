@@ -1,46 +1,31 @@
-"""The search over whole programs: start from plans that fit, then change one operator at a time."""
+"""From the regions' options to finalists. Only the best few programs are priced whole.
 
-import itertools
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+That last pricing is needed because neighbours share exchanges, and because memory is a maximum over tiles.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from ipubuild.engine.encoding import Ref, refer
 from ipubuild.engine.step import step
 from ipubuild.ir.buffers import Crowding
-from ipubuild.ir.graph import VIEW_OPS, Graph, Op
+from ipubuild.ir.graph import Graph
 from ipubuild.ir.hop import Hop
 from ipubuild.ir.outline import Outline, moments
-from ipubuild.ir.views import View
 from ipubuild.ir.work import Work
-from ipubuild.planner.convert.traffic import traffic_of
-from ipubuild.planner.cost import BYTE_PRICES, Cost
+from ipubuild.planner.cost import Cost
 from ipubuild.planner.domain import IllegalPlanError, Restrictions, SearchDomain
-from ipubuild.planner.lower.pricing import Price, price
 from ipubuild.planner.lower.walk import Walker
-from ipubuild.planner.ops.families import GENERATORS, Plan
-from ipubuild.planner.search.candidates import Candidate, best_candidates
-from ipubuild.target.control import PHASE_OVERHEAD
+from ipubuild.planner.ops.families import Plan
+from ipubuild.planner.search.candidates import CandidateSets, by_node
+from ipubuild.planner.search.joining import join
+from ipubuild.planner.search.local import Choice, LocalSearch
+from ipubuild.planner.search.regions import Options, RegionUse
 from ipubuild.target.memory import MAX_ROW_BYTES
 
-SWEEPS = 2
-TRIES_PER_OPERATOR = 24
-"""Candidates tried for one operator in one sweep."""
-TRIES_FOR_EVERYTHING = 80
-"""Shared among the operators by their cycles."""
-MINOR_ITERATIONS = 8
-"""Beside a Repeat this long, pointwise operators outside it keep their likeliest plans."""
-SLOWER_BY = 1.15
-"""A candidate is tried even if, alone, it takes this many times the cycles of the operator's present plan."""
-MISSES_PER_VIEW = 2
-MISSED_BY = 0.15
-"""Candidates whose results share a view are given up if the first few each lose this share of their own cycles."""
-MESSAGES_TO_FIT = 45_000_000
-"""The search gives up on a program that does not fit once it has priced this many messages."""
-
-Choice = tuple[Plan, ...]
-"""A plan for each planned node, in order."""
+PRICED_WHOLE = 6
+"""How many joined programs that fit are priced, unless more finalists are asked for; and as many that do not."""
 
 
 @dataclass(frozen=True)
@@ -80,179 +65,61 @@ def search(
     graph: Graph,
     domain: SearchDomain,
     restrictions: Restrictions,
-    candidates: tuple[tuple[int, tuple[Candidate, ...]], ...],
+    sets: CandidateSets,
+    uses: tuple[RegionUse, ...],
+    searched: tuple[tuple[Options, ...], ...],
     spare_bytes: int,
     finalists: int,
 ) -> Shortlist:
-    """The best programs that leave `spare_bytes` free on every tile. `candidates` pairs nodes with plan sets."""
-    state = _Search(Walker(graph, domain, restrictions), candidates, spare_bytes)
-    best = state.start()
-    for _ in range(SWEEPS):
-        before, best = best, state.sweep(best)
-        if best == before:
-            break
-    ranked = sorted(state.prices, key=state.rank)
+    """The best programs that leave `spare_bytes` free on every tile. A graph with no regions is searched here."""
+    state = LocalSearch(Walker(graph, domain, restrictions), by_node(sets), spare_bytes)
+    if uses:
+        _price_joined(state, uses, searched, max(finalists, PRICED_WHOLE) if finalists else None)
+    if not any(state.rank(choice).settled for choice in state.priced):
+        state.descend(min([*state.priced, state.start()], key=state.rank))
+    ranked = sorted(state.priced, key=state.rank)
     least = state.rank(ranked[0])
     if not least.fits:
-        return Shortlist((), state.overflow(ranked[0]))
+        return Shortlist((), _overflow(state, ranked[0]))
     if least.rerouted and restrictions.strict and len(ranked) == 1:
-        (node, number), *_ = state.rerouted[ranked[0]]
+        (node, number), *_ = state.priced[ranked[0]].rerouted
         route = restrictions.strategies[node, number]
         raise IllegalPlanError(f"route_{number} cannot be {route} between these layouts; delete it", node)
     # Programs that cost exactly the same differ in nothing that matters.
     distinct: dict[Cost, Choice] = {}
     for choice in ranked:
-        if state.rank(choice)[:2] == least[:2]:
-            distinct.setdefault(state.prices[choice].cost, choice)
-    return Shortlist(tuple(map(state.finalist, list(distinct.values())[: finalists or None])))
+        if state.rank(choice)._replace(cycles=least.cycles) == least:
+            distinct.setdefault(state.priced[choice].price.cost, choice)
+    return Shortlist(tuple(_finalist(state, choice) for choice in list(distinct.values())[: finalists or None]))
 
 
-def _following_plans(walker: Walker, node: int) -> Sequence[Plan]:
-    signature = walker.sites[node].signature
-    try:
-        return GENERATORS[signature.family].plans(signature, walker.domain, walker.restrictions.pins.get(node, {}), 0)
-    except IllegalPlanError as error:
-        raise IllegalPlanError(str(error), node) from None
+def _price_joined(
+    state: LocalSearch, uses: Sequence[RegionUse], searched: Sequence[Sequence[Options]], wanted: int | None
+) -> None:
+    """Price the fastest. One that does not fit shows how much leaner the next must be."""
+    most_bytes, fitting, failures = float("inf"), 0, 0
+    for path in join(uses, searched):
+        if fitting == wanted or failures == PRICED_WHOLE:
+            break
+        if path.cost.total_bytes <= most_bytes:
+            plans = path.plans(uses, searched)
+            if excess_bytes := state.rank(tuple(plans[node] for node in state.nodes)).excess_bytes:
+                most_bytes, failures = path.cost.total_bytes - excess_bytes // 2, failures + 1
+            else:
+                fitting += 1
 
 
-class _Rank(NamedTuple):
-    """Less is better, in this order."""
-
-    excess_bytes: int
-    rerouted: int
-    cycles: int
-
-    @property
-    def fits(self) -> bool:
-        return self.excess_bytes == 0
-
-    @property
-    def settled(self) -> bool:
-        """Whether only cycles are left to gain."""
-        return self.fits and not self.rerouted
+def _finalist(state: LocalSearch, choice: Choice) -> Finalist:
+    outline, price = state.outline(choice), state.priced[choice].price
+    plans = refer(dict(zip(state.nodes, choice, strict=True)))
+    works, hops = tuple(map(refer, outline.works())), tuple(map(refer, outline.hops()))
+    return Finalist(plans, refer(outline), works, hops, price.cost.cycles, price.compute_cycles)
 
 
-class _Search:
-    def __init__(
-        self, walker: Walker, candidates: tuple[tuple[int, tuple[Candidate, ...]], ...], spare_bytes: int
-    ) -> None:
-        self._walker, self._spare_bytes = walker, spare_bytes
-        self._nodes = list(walker.sites)
-        self._candidates = {
-            node: {it.plan: it for it in best_candidates(it for n, found in candidates if n == node for it in found)}
-            for node, site in walker.sites.items()
-            if GENERATORS[site.signature.family].priced_alone
-        }
-        self._followers = {node: _following_plans(walker, node) for node in self._nodes if node not in self._candidates}
-        self.prices: dict[Choice, Price] = {}
-        self._messages: dict[Hop, int] = {}
-        self.rerouted: dict[Choice, list[tuple[int, int]]] = {}
-        """The routes of a plan file that each choice could not keep."""
-
-    def rank(self, choice: Choice) -> _Rank:
-        if choice not in self.prices:
-            target = self._walker.domain.target
-            outline, wanted = self._outline(choice), self._walker.restrictions.strategies
-            self.prices[choice] = price(outline, target)
-            self.rerouted[choice] = [use for use, it in outline.strategies.items() if wanted.get(use, it) != it]
-            self._messages.update({hop: traffic_of(hop, target).messages for hop in outline.hops()})
-        found = self.prices[choice]
-        return _Rank(max(found.excess_bytes + self._spare_bytes, 0), len(self.rerouted[choice]), found.cost.cycles)
-
-    def start(self) -> Choice:
-        """The fastest plans, traded for leaner ones until all fit together."""
-        starts = []
-        for byte_price in BYTE_PRICES:
-            starts.append(tuple(self._cheapest(node, byte_price) for node in self._nodes))
-            if self.rank(starts[-1]).fits or self._exhausted:
-                break
-        return min(starts, key=self.rank)
-
-    def sweep(self, best: Choice) -> Choice:
-        for position, node in enumerate(self._nodes):
-            if node not in self._walker.absorbed(dict(zip(self._nodes, best, strict=True))):
-                best = self._improve(best, position, node)
-        return best
-
-    def _improve(self, start: Choice, position: int, node: int) -> Choice:
-        best, candidates = start, self._candidates.get(node, {})
-        # Results that are turned the wrong way for their reader all need the same costly rearrangement.
-        missed: dict[View | None, list[bool]] = defaultdict(list)
-        for plan in itertools.islice(self._alternatives(node, start[position], start), self._tries(node, start)):
-            if self._exhausted and not self.rank(best).fits:
-                break
-            history = missed[candidates[plan].result.view if candidates else None]
-            if len(history) >= MISSES_PER_VIEW and all(history):
-                continue
-            choice = (*start[:position], plan, *start[position + 1 :])
-            best = min(best, choice, key=self.rank)
-            if candidates and self.rank(choice).settled:
-                lost = (self.rank(choice).cycles - self.rank(best).cycles) / self._iterations(node)
-                history.append(lost > MISSED_BY * candidates[plan].cost.cycles)
-        return best
-
-    def _iterations(self, node: int) -> int:
-        loop = self._walker.graph.loop_of(node)
-        return loop.iterations if loop else 1
-
-    def _tries(self, node: int, choice: Choice) -> int:
-        """Effort goes where the cycles are, unless the program has yet to fit."""
-        if not self.rank(choice).settled:
-            long_rows = self.prices[choice].cost.row_bytes > MAX_ROW_BYTES
-            return TRIES_PER_OPERATOR if long_rows or self.rerouted[choice] or node in self._culprits(choice) else 0
-        if node in self._followers:
-            most = max(map(self._iterations, self._nodes))
-            return TRIES_PER_OPERATOR if most < MINOR_ITERATIONS * self._iterations(node) else 0
-        cycles = self._candidates[node][choice[self._nodes.index(node)]].cost.cycles * self._iterations(node)
-        return min(TRIES_PER_OPERATOR, 2 + TRIES_FOR_EVERYTHING * cycles // max(self.rank(choice).cycles, 1))
-
-    def finalist(self, choice: Choice) -> Finalist:
-        outline, found = self._outline(choice), self.prices[choice]
-        plans = refer(dict(zip(self._nodes, choice, strict=True)))
-        works, hops = tuple(map(refer, outline.works())), tuple(map(refer, outline.hops()))
-        return Finalist(plans, refer(outline), works, hops, found.cost.cycles, found.compute_cycles)
-
-    def overflow(self, choice: Choice) -> Overflow:
-        found, timeline = self.prices[choice], moments(self._outline(choice).supersteps)
-        node = timeline[min(found.crowding.moment, len(timeline) - 1)][0].node if timeline else None
-        # Leaner plans take more exchanges, so they are no cure for long rows.
-        hopeless = self._exhausted or found.cost.row_bytes > MAX_ROW_BYTES
-        culprits = () if hopeless else tuple(it for it in self._culprits(choice) if it in self._candidates)
-        return Overflow(found.crowding, node, found.cost.row_bytes, culprits, self._exhausted)
-
-    def _culprits(self, choice: Choice) -> list[int]:
-        """The operators that made or will read the buffers that crowd the fullest tile."""
-        owners, nodes = {node for node, *_ in self.prices[choice].crowding.live}, self._walker.graph.nodes
-        for index, node in enumerate(nodes):
-            if node.op in VIEW_OPS | {Op.EACH, Op.CACHED, Op.CONCAT} and not owners.isdisjoint(node.operands):
-                owners.add(index)
-        return [it for it in self._nodes if it in owners or not owners.isdisjoint(nodes[it].operands)]
-
-    @property
-    def _exhausted(self) -> bool:
-        return sum(self._messages.values()) > MESSAGES_TO_FIT
-
-    def _outline(self, choice: Choice) -> Outline:
-        return self._walker.outline(dict(zip(self._nodes, choice, strict=True)))
-
-    def _cheapest(self, node: int, byte_price: float) -> Plan:
-        if node in self._followers:
-            return self._followers[node][0]
-        return min(self._candidates[node].values(), key=lambda candidate: candidate.cost.weighed(byte_price)).plan
-
-    def _alternatives(self, node: int, present: Plan, choice: Choice) -> Iterable[Plan]:
-        """Plans that could improve on the present one, most promising first."""
-        if node in self._followers:
-            return self._followers[node]
-        candidates = {plan: metrics for plan, metrics, _ in self._candidates[node].values()}
-        if self.rerouted[choice]:
-            return candidates
-        now, room = candidates[present], -self.prices[choice].excess_bytes - self._spare_bytes
-        if room < 0:
-            return (plan for plan, it in candidates.items() if not now._replace(cycles=0).dominates(it))
-        return (
-            plan
-            for plan, it in candidates.items()
-            if it.cycles <= SLOWER_BY * now.cycles + PHASE_OVERHEAD
-            and it.resident_bytes - now.resident_bytes <= room + max(now.peak_bytes - it.peak_bytes, 0)
-        )
+def _overflow(state: LocalSearch, choice: Choice) -> Overflow:
+    price, timeline = state.priced[choice].price, moments(state.outline(choice).supersteps)
+    node = timeline[min(price.crowding.moment, len(timeline) - 1)][0].node if timeline else None
+    # Leaner plans take more exchanges, so they are no cure for long rows.
+    hopeless = state.exhausted or price.cost.row_bytes > MAX_ROW_BYTES
+    culprits = () if hopeless else tuple(culprit for culprit in state.culprits(choice) if culprit in state.candidates)
+    return Overflow(price.crowding, node, price.cost.row_bytes, culprits, state.exhausted)

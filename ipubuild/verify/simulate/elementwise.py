@@ -48,7 +48,7 @@ PRIMITIVES: dict[str, Callable[..., Any]] = {
     "gelu": _gelu,
 }
 _POLES = frozenset({"divide", "log"})
-"""They make infinities of zeros, as in padding, and those are no overflows."""
+"""They make infinities of zeros. Where every input is zero, as in padding, that is no overflow."""
 
 
 def evaluate(sram: Sram, expression: Expression, inputs: Sequence[Array]) -> Array:
@@ -58,9 +58,8 @@ def evaluate(sram: Sram, expression: Expression, inputs: Sequence[Array]) -> Arr
             return np.asarray(part.number, np.float32) if part.function == CONSTANT else inputs[int(part.number)]
         arguments = [value(argument) for argument in part.arguments]
         result = np.asarray(PRIMITIVES[part.function](*arguments), np.float32)
-        sram.count_infinities(
-            np.where(arguments[-1] == 0, 0, result) if part.function in _POLES else result, *arguments
-        )
+        used = sum(source != 0 for source in inputs) if part.function in _POLES else None
+        sram.count_infinities(result if used is None else np.where(used, result, 0), *arguments)
         return result
 
     return value(expression)

@@ -1,0 +1,189 @@
+"""Local search over one graph, which is a region or a whole program: it changes one operator's plan at a time."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from ipubuild.ir.graph import VIEW_OPS, Op
+from ipubuild.ir.outline import Outline
+from ipubuild.ir.views import View
+from ipubuild.planner.cost import BYTE_PRICES
+from ipubuild.planner.domain import IllegalPlanError
+from ipubuild.planner.lower.pricing import Price
+from ipubuild.planner.lower.walk import Walker
+from ipubuild.planner.ops.elementwise import Resident
+from ipubuild.planner.ops.families import GENERATORS, Plan
+from ipubuild.planner.search.candidates import Candidate
+from ipubuild.target.control import PHASE_OVERHEAD
+from ipubuild.target.memory import MAX_ROW_BYTES
+
+SWEEPS = 2
+TRIES_PER_OPERATOR = 24
+"""Candidates tried for one operator in one sweep."""
+TRIES_FOR_EVERYTHING = 80
+"""Shared among a program's operators by their cycles."""
+MINOR_ITERATIONS = 8
+"""Beside a Repeat this long, elementwise and rowwise operators outside it keep their likeliest plans."""
+SLOWER_BY = 1.15
+"""A candidate is tried even if, alone, it takes this many times the cycles of the operator's present plan."""
+MISSES_PER_VIEW = 2
+MISSED_BY = 0.15
+"""Candidates whose results share a view are given up if the first few each lose this share of their own cycles."""
+MESSAGES_TO_FIT = 45_000_000
+"""The search gives up on a program that does not fit once it has priced this many messages."""
+
+Choice = tuple[Plan, ...]
+"""A plan for each planned node, in order."""
+
+
+class Rank(NamedTuple):
+    """Less is better, in this order."""
+
+    excess_bytes: int
+    rerouted: int
+    cycles: int
+
+    @property
+    def fits(self) -> bool:
+        return self.excess_bytes == 0
+
+    @property
+    def settled(self) -> bool:
+        """Whether only cycles are left to gain."""
+        return self.fits and not self.rerouted
+
+
+class Priced(NamedTuple):
+    price: Price
+    rerouted: list[tuple[int, int]]
+    """The routes of a plan file that the choice could not keep."""
+    last_result: Resident | None
+    """Where the graph's last output lies."""
+
+
+class LocalSearch:
+    def __init__(
+        self,
+        walker: Walker,
+        candidates: Mapping[int, Sequence[Candidate]],
+        spare_bytes: int,
+        tries: int = TRIES_FOR_EVERYTHING,
+    ) -> None:
+        """With no `tries`, only what is needed to fit is tried."""
+        self.walker, self.nodes, self._spare_bytes, self._all_tries = walker, list(walker.sites), spare_bytes, tries
+        self.candidates = {node: {entry.plan: entry for entry in found} for node, found in candidates.items()}
+        self._followers = {node: self._following_plans(node) for node in self.nodes if node not in candidates}
+        self.priced: dict[Choice, Priced] = {}
+
+    def outline(self, choice: Choice) -> Outline:
+        return self.walker.outline(dict(zip(self.nodes, choice, strict=True)))
+
+    def rank(self, choice: Choice) -> Rank:
+        if (priced := self.priced.get(choice)) is None:
+            outline, wanted = self.outline(choice), self.walker.restrictions.strategies
+            rerouted = [use for use, route in outline.strategies.items() if wanted.get(use, route) != route]
+            last = Resident(outline.reads[-1].layout, outline.reads[-1].view) if outline.reads else None
+            priced = self.priced[choice] = Priced(self.walker.price(outline), rerouted, last)
+        excess_bytes = max(priced.price.excess_bytes + self._spare_bytes, 0)
+        return Rank(excess_bytes, len(priced.rerouted), priced.price.cost.cycles)
+
+    def at_byte_price(self, byte_price: float, like: Choice | None = None) -> Choice:
+        """Each operator's cheapest candidate. The other operators do as in `like`, or what is likeliest."""
+        plans = dict(zip(self.nodes, like, strict=True)) if like else {n: p[0] for n, p in self._followers.items()}
+        for node, found in self.candidates.items():
+            plans[node] = min(found.values(), key=lambda candidate: candidate.cost.weighed(byte_price)).plan
+        return tuple(plans[node] for node in self.nodes)
+
+    def start(self) -> Choice:
+        """The fastest plans, traded for leaner ones until all fit together."""
+        starts = []
+        for byte_price in BYTE_PRICES:
+            starts.append(self.at_byte_price(byte_price))
+            if self.rank(starts[-1]).fits or self.exhausted:
+                break
+        return min(starts, key=self.rank)
+
+    def descend(self, best: Choice, count: int | None = None) -> Choice:
+        """Improve each operator's plan in turn, or only those of the first `count`."""
+        for _ in range(SWEEPS):
+            before, absorbed = best, self._absorbed(best)
+            for position, node in enumerate(self.nodes[:count]):
+                if node not in absorbed and (better := self._improve(best, position, node)) is not best:
+                    best, absorbed = better, self._absorbed(better)
+            if best == before:
+                break
+        return best
+
+    def culprits(self, choice: Choice) -> list[int]:
+        """The operators that made or will read the buffers that crowd the fullest tile."""
+        owners, nodes = {node for node, *_ in self.priced[choice].price.crowding.live}, self.walker.graph.nodes
+        for index, node in enumerate(nodes):
+            if node.op in VIEW_OPS | {Op.EACH, Op.CACHED, Op.CONCAT} and not owners.isdisjoint(node.operands):
+                owners.add(index)
+        return [node for node in self.nodes if node in owners or not owners.isdisjoint(nodes[node].operands)]
+
+    @property
+    def exhausted(self) -> bool:
+        return sum(traffic.messages for traffic in self.walker.conversions.traffics.values()) > MESSAGES_TO_FIT
+
+    def _absorbed(self, choice: Choice) -> dict[int, int]:
+        return self.walker.absorbed(dict(zip(self.nodes, choice, strict=True)))
+
+    def _following_plans(self, node: int) -> Sequence[Plan]:
+        signature, pins = self.walker.sites[node].signature, self.walker.restrictions.pins.get(node, {})
+        try:
+            return GENERATORS[signature.family].plans(signature, self.walker.domain, pins, 0)
+        except IllegalPlanError as error:
+            raise IllegalPlanError(str(error), node) from None
+
+    def _improve(self, start: Choice, position: int, node: int) -> Choice:
+        best, candidates = start, self.candidates.get(node, {})
+        # Results that are turned the wrong way for their reader all need the same costly rearrangement.
+        missed: dict[View | None, list[bool]] = defaultdict(list)
+        tries = self._tries(node, start[position], start)
+        for plan in itertools.islice(self._alternatives(node, start[position], start) if tries else (), tries):
+            if not self.rank(best).fits and self.exhausted:
+                break
+            history = missed[candidates[plan].result.view if candidates else None]
+            if len(history) >= MISSES_PER_VIEW and all(history):
+                continue
+            choice = (*start[:position], plan, *start[position + 1 :])
+            best = min(best, choice, key=self.rank)
+            if candidates and self.rank(choice).settled:
+                lost = (self.rank(choice).cycles - self.rank(best).cycles) / self._iterations(node)
+                history.append(lost > MISSED_BY * candidates[plan].cost.cycles)
+        return best
+
+    def _iterations(self, node: int) -> int:
+        loop = self.walker.graph.loop_of(node)
+        return loop.iterations if loop else 1
+
+    def _tries(self, node: int, present: Plan, choice: Choice) -> int:
+        """Effort goes where the cycles are, unless the program has yet to fit."""
+        rank, priced = self.rank(choice), self.priced[choice]
+        if not rank.settled:
+            long_rows = priced.price.cost.row_bytes > MAX_ROW_BYTES
+            return TRIES_PER_OPERATOR if long_rows or priced.rerouted or node in self.culprits(choice) else 0
+        if node in self._followers:
+            most = max((loop.iterations for loop in self.walker.graph.loops), default=1)
+            return TRIES_PER_OPERATOR if self._all_tries and most < MINOR_ITERATIONS * self._iterations(node) else 0
+        cycles = self.candidates[node][present].cost.cycles * self._iterations(node)
+        return min(TRIES_PER_OPERATOR, 2 + self._all_tries * cycles // max(rank.cycles, 1))
+
+    def _alternatives(self, node: int, present: Plan, choice: Choice) -> Iterable[Plan]:
+        """Plans that could improve on the present one, most promising first."""
+        if node in self._followers:
+            return self._followers[node]
+        costs = {plan: candidate.cost for plan, candidate in self.candidates[node].items()}
+        if self.priced[choice].rerouted:
+            return costs
+        now, room = costs[present], -self.priced[choice].price.excess_bytes - self._spare_bytes
+        if room < 0:
+            return (plan for plan, cost in costs.items() if not now._replace(cycles=0).dominates(cost))
+        return (
+            plan
+            for plan, cost in costs.items()
+            if cost.cycles <= SLOWER_BY * now.cycles + PHASE_OVERHEAD
+            and cost.resident_bytes - now.resident_bytes <= room + max(now.peak_bytes - cost.peak_bytes, 0)
+        )
