@@ -107,7 +107,7 @@ def measure(
 def _batch(launch: Launch, program: Program, address: Ints) -> Batch:
     calls, buffers, node, activity = launch
     operands = calls.operands + address[list(buffers)][:, calls.tile].T
-    strides = np.stack([program.stride_bytes(it)[calls.tile] for it in buffers], axis=1).astype(np.int32)
+    strides = np.stack([program.stride_bytes(buffer)[calls.tile] for buffer in buffers], axis=1).astype(np.int32)
     return Batch(node, dataclasses.replace(calls, operands=operands), strides if strides.any() else None, activity)
 
 
@@ -117,22 +117,22 @@ class _Ports(NamedTuple):
     address: Ints
 
     def host(self, outline: Outline) -> Host:
-        written = [self._written(it) for it in outline.writes]
+        written = [self._written(binding) for binding in outline.writes]
         weights, inputs = (
-            tuple(it for it in written if self.graph.nodes[it.index].op == op) for op in (Op.WEIGHT, Op.INPUT)
+            tuple(port for port in written if self.graph.nodes[port.index].op == op) for op in (Op.WEIGHT, Op.INPUT)
         )
         return Host(
             outline.tile_count,
             weights,
             inputs,
-            tuple(self._port(it, self.graph.outputs[it.which]) for it in outline.reads),
+            tuple(self._port(binding, self.graph.outputs[binding.which]) for binding in outline.reads),
         )
 
     def probes(self, outline: Outline) -> tuple[Probe, ...]:
         return tuple(
-            Probe(it.producer, self._port(Binding(node, it.view, it.layout, it.buffer), node))
-            for node, it in sorted(outline.results.items())
-            if it.producer is not None
+            Probe(result.producer, self._port(Binding(node, result.view, result.layout, result.buffer), node))
+            for node, result in sorted(outline.results.items())
+            if result.producer is not None
         )
 
     def _written(self, binding: Binding) -> Port:
@@ -148,15 +148,18 @@ class _Ports(NamedTuple):
         tile, block, first, size = layout.shards
         boxes = map(layout.by_block, ("start", "stop", "extent"))
         places = self.address[binding.buffer, tile], self.program.stride_bytes(binding.buffer)[tile]
-        arrays = (it.astype(np.int32) for it in (*boxes, block, first, size, tile, *places))
+        arrays = (array.astype(np.int32) for array in (*boxes, block, first, size, tile, *places))
         return Port(binding.which, binding.view, tensor.precision, tensor.scale, 0, layout.addressing.digits, *arrays)
 
 
 def _buffer_table(outline: Outline, address: Ints) -> BufferTable:
     def column(name: str, dtype: type = np.int32) -> Array:
-        return np.array([getattr(it, name) for it in outline.buffers], dtype)
+        return np.array([getattr(buffer, name) for buffer in outline.buffers], dtype)
 
-    labels, roles = tuple(it.label for it in outline.buffers), tuple(str(it.role) for it in outline.buffers)
+    labels, roles = (
+        tuple(buffer.label for buffer in outline.buffers),
+        tuple(str(buffer.role) for buffer in outline.buffers),
+    )
     lifetimes = column("first"), column("last")
     return BufferTable(
         column("node"), labels, roles, column("interleaved", bool), *lifetimes, address, column("size_bytes")
@@ -165,9 +168,9 @@ def _buffer_table(outline: Outline, address: Ints) -> BufferTable:
 
 def _operator_notes(plans: dict[int, Plan], outline: Outline) -> Iterator[OperatorNote]:
     for node, result in sorted(outline.results.items()):
-        strategies = {operand: it for (user, operand), it in outline.strategies.items() if user == node}
+        strategies = {operand: strategy for (user, operand), strategy in outline.strategies.items() if user == node}
         spelt = spell_decisions(plans[node], strategies) if node in plans else {}
-        decisions = tuple(Decision(*it) for it in spelt.items())
+        decisions = tuple(Decision(*decision) for decision in spelt.items())
         yield OperatorNote(node, decisions, f"{result.layout} {result.view}".strip(), result.buffer, str(result.reuse))
 
 
@@ -175,7 +178,7 @@ def _task_notes(outline: Outline) -> Iterator[TaskNote]:
     moment = 0
     for index, superstep in enumerate(outline.supersteps):
         for tasks in moments((superstep,)):
-            yield from (TaskNote(index, moment, it.node, _what(it), it.buffers) for it in tasks)
+            yield from (TaskNote(index, moment, task.node, _what(task), task.buffers) for task in tasks)
             moment += 1
 
 

@@ -106,8 +106,8 @@ def _graph(contents: Contents) -> None:
     counts = len(names.nodes), len(names.outputs)
     _require(counts == (len(graph.nodes), len(graph.outputs)), "section names does not match the graph")
     notes, buffer_count = contents.notes, len(contents.buffers.labels)
-    noted = [it.node for it in notes.operators] + [it.node for it in notes.tasks]
-    known = all(it.buffers and all(0 <= index < buffer_count for index in it.buffers) for it in notes.tasks)
+    noted = [note.node for note in notes.operators] + [note.node for note in notes.tasks]
+    known = all(note.buffers and all(0 <= index < buffer_count for index in note.buffers) for note in notes.tasks)
     _require(known, "section notes does not match the buffers")
     _require(all(0 <= node < len(graph.nodes) for node in noted), "section notes does not match the graph")
     typed = not contents.source or len(contents.source.output_types) == len(graph.outputs)
@@ -154,15 +154,17 @@ def _port(port: Port, shape: tuple[int, ...], tile_count: int, place: str) -> No
         (port.start, port.stop, port.extent),
         (port.block, port.first, port.size, port.tile, port.address, port.stride_bytes),
     )
-    regular = all(it.shape == (*port.start.shape[:1], len(shape)) and _within(it, 0, 2**31) for it in boxes)
-    regular &= all(it.ndim == 1 and it.shape == port.block.shape for it in shards)
+    regular = all(array.shape == (*port.start.shape[:1], len(shape)) and _within(array, 0, 2**31) for array in boxes)
+    regular &= all(array.ndim == 1 and array.shape == port.block.shape for array in shards)
     _require(regular and len(shape), f"{place}: its arrays differ in shape")
     inside = (port.start <= port.stop) & (port.stop <= shape) & (port.stop - port.start <= port.extent)
     sizes = port.extent.astype(float).prod(axis=1)
     _require(inside.all() and (sizes <= tile_count * _SRAM_BYTES).all(), f"{place}: a block lies outside its tensor")
     for axis in range(len(shape)):
         unit = 1
-        digits = sorted((it for it in port.digits if it.axis == axis), key=lambda it: (it.unit, it.radix == 0))
+        digits = sorted(
+            (digit for digit in port.digits if digit.axis == axis), key=lambda digit: (digit.unit, digit.radix == 0)
+        )
         for digit in digits:
             _require(
                 0 < digit.unit == unit < 2**31 and (digit.radix > 0) != (digit is digits[-1]),
@@ -172,7 +174,7 @@ def _port(port: Port, shape: tuple[int, ...], tile_count: int, place: str) -> No
         _require(
             digits and unit == 0 and not (port.extent[:, axis] % digits[-1].unit).any(), f"{place}: bad element order"
         )
-    _require(all(0 <= it.axis < len(shape) for it in port.digits), f"{place}: bad element order")
+    _require(all(0 <= digit.axis < len(shape) for digit in port.digits), f"{place}: bad element order")
     known = _within(port.block, 0, len(sizes) - 1) and _within(port.tile, 0, tile_count - 1)
     known = known and _within(port.first, 0, 2**31) and _within(port.size, 0, _SRAM_BYTES)
     _require(
@@ -186,11 +188,11 @@ def _port(port: Port, shape: tuple[int, ...], tile_count: int, place: str) -> No
 
 def _buffers(table: BufferTable, tile_count: int, node_count: int) -> None:
     count = len(table.labels)
-    regular = all(it.shape == (count,) for it in (table.node, table.interleaved, table.first, table.last))
+    regular = all(array.shape == (count,) for array in (table.node, table.interleaved, table.first, table.last))
     regular &= len(table.roles) == count and table.address.shape == table.size_bytes.shape == (count, tile_count)
     _require(regular, "section buffers: its arrays differ in shape")
     known = _within(table.node, 0, node_count - 1) and all(
-        _within(it, 0, _MAX_MOMENT) for it in (table.first, table.last)
+        _within(array, 0, _MAX_MOMENT) for array in (table.first, table.last)
     )
     _require(known, "section buffers: a node or a moment is out of range")
     held = table.size_bytes != 0
@@ -208,7 +210,7 @@ def _calls(batch: Batch, iterations: int, tile_count: int, place: str) -> None:
         kernel.takes(calls.variant), f"{place}: it has no {calls.variant.precision} to {calls.variant.result} form"
     )
     regular = calls.tile.ndim == 1 and calls.arguments.shape == (count, kernel.argument_count)
-    regular &= all(it.dtype == np.int32 for it in (calls.tile, calls.arguments, calls.operands))
+    regular &= all(array.dtype == np.int32 for array in (calls.tile, calls.arguments, calls.operands))
     _require(regular and _within(calls.tile, 0, tile_count - 1), f"{place}: its tiles or arguments are malformed")
     shapes = calls.arguments[:, : len(kernel.shape_names)]
     _require(_within(shapes, 0, _SRAM_BYTES) and (calls.arguments >= 0).all(), f"{place}: a size is out of range")

@@ -28,10 +28,12 @@ class Changes(NamedTuple):
 
 
 def changes_between(before: Profile, after: Profile) -> Changes:
-    plans = [{it.name: it.plan for it in side.operators} for side in (before, after)]
+    plans = [{operator.name: operator.plan for operator in side.operators} for side in (before, after)]
     operators = [
-        it._replace(decisions=_decisions(*(side.get(it.name) for side in plans)))
-        for it in _paired(*({it.name: it.cycles for it in side.operators} for side in (before, after)))
+        change._replace(decisions=_decisions(*(side.get(change.name) for side in plans)))
+        for change in _paired(
+            *({operator.name: operator.cycles for operator in side.operators} for side in (before, after))
+        )
     ]
     exchanges = _paired(_horizons(before), _horizons(after))
     return Changes(_paired(_totals(before), _totals(after)), _moved(operators), _moved(exchanges))
@@ -54,9 +56,9 @@ def _totals(profile: Profile) -> dict[str, int]:
 
 def _horizons(profile: Profile) -> dict[str, int]:
     seen, horizons = Counter[str](), {}
-    for it in profile.exchanges:
-        seen[it.serves] += 1
-        horizons[f"{it.serves} #{seen[it.serves]}"] = it.figures.horizon
+    for exchange in profile.exchanges:
+        seen[exchange.serves] += 1
+        horizons[f"{exchange.serves} #{seen[exchange.serves]}"] = exchange.figures.horizon
     return horizons
 
 
@@ -69,8 +71,13 @@ def _decisions(
 ) -> tuple[tuple[str, str | None, str | None], ...]:
     if before is None or after is None:
         return ()
-    return tuple((it, before.get(it), after.get(it)) for it in after | before if before.get(it) != after.get(it))
+    return tuple(
+        (name, before.get(name), after.get(name)) for name in after | before if before.get(name) != after.get(name)
+    )
 
 
 def _moved(changes: list[Change]) -> list[Change]:
-    return sorted((it for it in changes if it.before != it.after or it.decisions), key=lambda it: -abs(it.difference))
+    return sorted(
+        (change for change in changes if change.before != change.after or change.decisions),
+        key=lambda change: -abs(change.difference),
+    )

@@ -33,8 +33,8 @@ def drawing_data(profile: Profile, other: Profile | None) -> dict[str, Any]:
         "tiles": profile.contents.host.tile_count,
         "names": profile.names,
         "loopOverhead": profile.contents.cycles.loop_overhead,
-        "phases": [_phase(it, columns) for it in profile.phases],
-        "peakParts": [[printable(name), columns.add(it)] for name, it in profile.peak_parts.items()],
+        "phases": [_phase(phase, columns) for phase in profile.phases],
+        "peakParts": [[printable(name), columns.add(part)] for name, part in profile.peak_parts.items()],
         "otherPeak": other and columns.add(other.peak_bytes),
         **_memory(profile, columns),
         "columns": columns.stored,
@@ -48,7 +48,7 @@ def _phase(phase: ProfiledPhase, columns: _Columns) -> dict[str, Any]:
         "runs": phase.cadence.per_call,
         "compute": phase.compute,
         "shares": list(phase.shares.items()),
-        "spans": [it._asdict() | {"cycles": columns.add(it.cycles)} for it in phase.spans],
+        "spans": [span._asdict() | {"cycles": columns.add(span.cycles)} for span in phase.spans],
         "exchange": exchange
         and {
             "horizon": exchange.horizon,
@@ -63,7 +63,7 @@ def _phase(phase: ProfiledPhase, columns: _Columns) -> dict[str, Any]:
 
 def _memory(profile: Profile, columns: _Columns) -> dict[str, Any]:
     contents, table = profile.contents, profile.contents.buffers
-    moments = {it.moment: it for it in reversed(contents.notes.tasks)}
+    moments = {note.moment: note for note in reversed(contents.notes.tasks)}
     return {
         "map": {
             "dataStart": memory.DATA_START,
@@ -73,7 +73,8 @@ def _memory(profile: Profile, columns: _Columns) -> dict[str, Any]:
         },
         "rowStart": columns.add(contents.row_start),
         "moments": [
-            {"phase": it.superstep, "node": it.node, "what": printable(it.what)} for _, it in sorted(moments.items())
+            {"phase": note.superstep, "node": note.node, "what": printable(note.what)}
+            for _, note in sorted(moments.items())
         ],
         "buffers": [
             {

@@ -19,7 +19,7 @@ def peak_parts(contents: Contents) -> dict[str, Ints]:
     live = table.size_bytes * ((table.first[:, None] <= fullest) & (fullest <= table.last[:, None]))
     roles = np.array(table.roles)
     # The longest-lived first, so that a stack of them has a level base.
-    order = sorted(set(table.roles), key=lambda it: (-int((table.last - table.first)[roles == it].min()), it))
+    order = sorted(set(table.roles), key=lambda role: (-int((table.last - table.first)[roles == role].min()), role))
     return {
         "code": np.full(tile_count, memory.CODE_BYTES),
         "rows": row_room(row_bytes(contents.rows, tile_count)),

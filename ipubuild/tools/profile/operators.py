@@ -40,7 +40,7 @@ class Operator:
 
 def profile_operators(contents: Contents, names: Sequence[str], phases: Sequence[ProfiledPhase]) -> list[Operator]:
     """Those that do anything on the chip, in the graph's order."""
-    plans = {it.node: dict(map(_spelt, it.decisions)) for it in contents.notes.operators}
+    plans = {note.node: dict(map(_spelt, note.decisions)) for note in contents.notes.operators}
     found: dict[int, Operator] = {}
 
     def operator(node: int, runs: int) -> Operator:
@@ -73,7 +73,9 @@ def _spelt(decision: Decision) -> tuple[str, str]:
 def _matrix_work(contents: Contents) -> dict[int, tuple[int, Precision]]:
     """By node: the multiply-adds of its kernel calls, padding included, and their precision."""
     work: dict[int, tuple[int, Precision]] = {}
-    for batch in (batch for it in contents.calls for batch in it.batches if batch.activity is Activity.MATRIX):
+    for batch in (
+        batch for code_step in contents.calls for batch in code_step.batches if batch.activity is Activity.MATRIX
+    ):
         before, _ = work.get(batch.node, (0, None))
         padded = int(batch.calls.arguments[:, :3].prod(axis=1, dtype=np.int64).sum())
         work[batch.node] = before + padded, batch.calls.variant.precision
@@ -83,7 +85,7 @@ def _matrix_work(contents: Contents) -> dict[int, tuple[int, Precision]]:
 def _multiply_adds(graph: Graph, index: int) -> int | None:
     """Those that the operator's meaning asks for, if that is known."""
     node = graph.nodes[index]
-    shapes = [graph.nodes[it].type.shape for it in node.operands]
+    shapes = [graph.nodes[operand].type.shape for operand in node.operands]
     if node.op == Op.GEMM:
         left, _ = shapes
         return math.prod(node.type.shape) * left[-1]

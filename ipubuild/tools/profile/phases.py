@@ -57,7 +57,7 @@ class ProfiledPhase(NamedTuple):
     @property
     def shares(self) -> Counter[int]:
         """Its compute cycles by node: what the slowest tile, which all others wait for, spends on each."""
-        slowest = np.argmax(sum(it.cycles for it in self.spans))
+        slowest = np.argmax(sum(span.cycles for span in self.spans))
         shares = Counter[int]()
         for span in self.spans:
             shares[span.node] += int(span.cycles[slowest])
@@ -111,5 +111,5 @@ def _loads(phase: Phase, served: Sequence[Owner]) -> dict[int, int]:
 
 def _apportion(cycles: int, weights: dict[int, int]) -> dict[int, int]:
     """Whole parts that add up to `cycles`."""
-    ends = [cycles * it // sum(weights.values()) for it in itertools.accumulate(weights.values())]
+    ends = [cycles * total // sum(weights.values()) for total in itertools.accumulate(weights.values())]
     return {node: end - start for node, (start, end) in zip(weights, itertools.pairwise([0, *ends]), strict=True)}

@@ -53,25 +53,28 @@ class Profile:
     @property
     def loop_cycles(self) -> int:
         """What Repeats cost beyond their bodies: the only cycles that are no operator's."""
-        return self.cycles - sum(it.cycles for it in self.operators)
+        return self.cycles - sum(operator.cycles for operator in self.operators)
 
     @property
     def share_of_peak(self) -> float:
-        return sum(it.cycles_at_peak for it in self.operators) / max(1, self.cycles)
+        return sum(operator.cycles_at_peak for operator in self.operators) / max(1, self.cycles)
 
     @property
     def exchanges(self) -> list[ListedExchange]:
         return [
             ListedExchange(
-                number, ", ".join(self.names[node] for node in it.exchange.shares), it.cadence.per_call, it.exchange
+                number,
+                ", ".join(self.names[node] for node in phase.exchange.shares),
+                phase.cadence.per_call,
+                phase.exchange,
             )
-            for number, it in enumerate(self.phases)
-            if it.exchange
+            for number, phase in enumerate(self.phases)
+            if phase.exchange
         ]
 
     @property
     def excess_cycles(self) -> int:
-        return sum(it.excess_cycles for it in self.exchanges)
+        return sum(exchange.excess_cycles for exchange in self.exchanges)
 
     @property
     def peak_bytes(self) -> Ints:

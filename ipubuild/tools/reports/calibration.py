@@ -9,13 +9,17 @@ from ipubuild.tools.calibration import Range
 
 
 def calibration_json(ranges: dict[str, Range], scales: dict[str, int]) -> dict[str, Any]:
-    return {"scales": scales, "largest": {name: it._asdict() for name, it in ranges.items()}}
+    return {"scales": scales, "largest": {name: extent._asdict() for name, extent in ranges.items()}}
 
 
 def calibration_yaml(model: str, entry: ModelSettings | None, ranges: dict[str, Range], scales: dict[str, int]) -> str:
     """A model that no parameter file has yet comes with its `entry`."""
     fields = entry.model_dump(mode="json", include={"file", "shapes", "outputs"}) if entry else {}
-    lines = ["models:", f"  {scalar_text(model)}:", *(f"    {key}: {json.dumps(it)}" for key, it in fields.items())]
+    lines = [
+        "models:",
+        f"  {scalar_text(model)}:",
+        *(f"    {key}: {json.dumps(value)}" for key, value in fields.items()),
+    ]
     lines += ["    precision: fp8"] * bool(entry) + ["    scales:"]
     for name, (left, right) in ranges.items():
         lines.append(f"      {scalar_text(name)}: {scales[name]}  # operands up to {left:.3g} and {right:.3g}")

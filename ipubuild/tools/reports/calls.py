@@ -40,4 +40,4 @@ def _shape(variant: Variant, *arguments: int) -> str:
 def _precision(variant: Variant) -> str:
     """A GEMM is known by its operands alone."""
     precisions = (variant.precision,) if variant.name.startswith("gemm") else (variant.precision, variant.result)
-    return " to ".join(it.upper() for it in dict.fromkeys(precisions))
+    return " to ".join(precision.upper() for precision in dict.fromkeys(precisions))

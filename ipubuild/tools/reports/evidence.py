@@ -45,7 +45,7 @@ class _UnreadableError(Exception):
 
 
 def logs_beside(package: Path) -> list[Path]:
-    return sorted(package.parent.glob("validation*.json"), key=lambda it: (it.name != "validation.json", it.name))
+    return sorted(package.parent.glob("validation*.json"), key=lambda path: (path.name != "validation.json", path.name))
 
 
 def read_evidence(logs: Iterable[Path], digest: str) -> list[Evidence]:
@@ -56,7 +56,7 @@ def read_evidence(logs: Iterable[Path], digest: str) -> list[Evidence]:
 def evidence_text(evidence: Sequence[Evidence]) -> str:
     if not evidence:
         return "Evidence: no validation log lies beside the package"
-    rows = [(it.file, it.status, it.ran_on, it.measured_cycles or "", it.detail) for it in evidence]
+    rows = [(entry.file, entry.status, entry.ran_on, entry.measured_cycles or "", entry.detail) for entry in evidence]
     return "Evidence\n" + table(("log", "verdict", "backend", "measured cycles", ""), rows)
 
 
@@ -103,12 +103,12 @@ def _findings(log: dict[str, Any]) -> str:
     outputs, broken_rule = _field(log, "outputs", list), _field(log, "broken_rule", str, type(None))
 
     def count(key: str) -> int:
-        return sum(_field(it, key, int) for it in outputs)
+        return sum(_field(output, key, int) for output in outputs)
 
     def figures(key: str) -> list[float]:
-        return [figure for it in outputs if (figure := _field(it, key, float, type(None))) is not None]
+        return [figure for output in outputs if (figure := _field(output, key, float, type(None))) is not None]
 
-    if log["passed"] and (broken_rule or not outputs or not all(_field(it, "passed", bool) for it in outputs)):
+    if log["passed"] and (broken_rule or not outputs or not all(_field(output, "passed", bool) for output in outputs)):
         raise _UnreadableError("its verdict contradicts its findings; validate again")
     if broken_rule:
         return str(broken_rule)

@@ -18,7 +18,9 @@ def explanation(history: History, run: PastRun) -> dict[str, Any]:
         **run_summary(run),
         "causes": list(groups.values()),
         "unchanged_outputs": found.cut_off,
-        "failed": [{field: it[field] for field in ("layer", "label", "error")} for it in run.of_kind("failed")],
+        "failed": [
+            {field: failure[field] for field in ("layer", "label", "error")} for failure in run.of_kind("failed")
+        ],
         "saved_seconds": round(found.saved_seconds, 3),
     }
 
@@ -31,9 +33,9 @@ def explanation_text(found: dict[str, Any]) -> str:
             lines.append(f"  and so {_ran(group['ran_as_a_result'])}")
     reran = {layer for group in found["causes"] for layer in (*group["ran"], *group["ran_as_a_result"])}
     for layer, before in found["unchanged_outputs"].items():
-        outputs = _listed([f"{it}'s" for it in before])
+        outputs = _listed([f"{layer}'s" for layer in before])
         lines.append(f"{layer} was {'partly ' * (layer in reran)}reused because {outputs} output did not change")
-    lines += [f"{it['layer']} failed for {it['label']}: {it['error']}" for it in found["failed"]]
+    lines += [f"{failure['layer']} failed for {failure['label']}: {failure['error']}" for failure in found["failed"]]
     if not (found["ran"] or found["failed"]):
         lines.append("No step ran")
     if found["reused"]:

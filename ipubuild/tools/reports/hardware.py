@@ -30,8 +30,8 @@ class Modelled(NamedTuple):
 def comparison(results: Iterable[tuple[str, Measurement, Modelled]]) -> dict[str, Any]:
     """Each result starts with the measurement's file name."""
     rows = sorted(
-        (_row(*it) for it in results),
-        key=lambda it: (it["model"], it["cycles"] or it["cycles_with_barrier"] or 0, it["file"]),
+        (_row(*result) for result in results),
+        key=lambda row: (row["model"], row["cycles"] or row["cycles_with_barrier"] or 0, row["file"]),
     )
     return {"measurements": rows, "groups": list(_groups(rows))}
 
@@ -54,25 +54,25 @@ def _groups(rows: Sequence[dict[str, Any]]) -> Iterator[dict[str, Any]]:
             key = window, row["model"], row["kernels"] or "", row["origin"] != Origin.CSV
             groups.setdefault(key, []).append(row)
     for (window, model, kernels, by_peer), members in sorted(groups.items()):
-        differences = [it["difference_percent"][window] for it in members]
+        differences = [row["difference_percent"][window] for row in members]
         yield {
             "model": model,
             "kernels": kernels or None,
             "window": window,
             "measured_by_peer": by_peer,
-            "files": [it["file"] for it in members],
+            "files": [row["file"] for row in members],
             "least_percent": min(differences),
             "most_percent": max(differences),
         }
 
 
 def comparison_text(found: dict[str, Any]) -> str:
-    rows = {it["file"]: it for it in found["measurements"]}
-    parts = [_group_text(group, [rows[it] for it in group["files"]]) for group in found["groups"]]
-    if left_out := [it for it in rows.values() if it["reason"]]:
+    rows = {row["file"]: row for row in found["measurements"]}
+    parts = [_group_text(group, [rows[file] for file in group["files"]]) for group in found["groups"]]
+    if left_out := [row for row in rows.values() if row["reason"]]:
         cells = [
-            (it["file"], it["origin"], it["cycles"] or "", it["cycles_with_barrier"] or "", it["reason"])
-            for it in left_out
+            (row["file"], row["origin"], row["cycles"] or "", row["cycles_with_barrier"] or "", row["reason"])
+            for row in left_out
         ]
         parts.append("Not compared\n" + table(("file", "from", "measured", "with barrier", "reason"), cells))
     return "\n\n".join(parts)
@@ -82,10 +82,10 @@ def _group_text(group: dict[str, Any], rows: Sequence[dict[str, Any]]) -> str:
     window, kernels = group["window"], f", kernels={group['kernels']}" if group["kernels"] else ""
     whose = "the peer's hardware cycles" if group["measured_by_peer"] else "imported cycles"
     cells = [
-        (_described(it), it[window], it["modelled_cycles"], f"{it['difference_percent'][window]:+.1f}%".rjust(10))
-        for it in rows
+        (_described(row), row[window], row["modelled_cycles"], f"{row['difference_percent'][window]:+.1f}%".rjust(10))
+        for row in rows
     ]
-    extent = " to ".join(dict.fromkeys(f"{group[it]:+.1f}%" for it in ("least_percent", "most_percent")))
+    extent = " to ".join(dict.fromkeys(f"{group[key]:+.1f}%" for key in ("least_percent", "most_percent")))
     return "\n".join(
         [
             printable(f"{group['model']}{kernels}: {whose}, counted {_WINDOWS[window]}"),

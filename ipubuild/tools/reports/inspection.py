@@ -13,15 +13,15 @@ def inspection(contents: Contents, tile: int | None = None) -> dict[str, Any]:
     names, notes, buffers = contents.names.nodes, contents.notes, contents.buffers
     operators = [
         {
-            "name": names[it.node],
-            "operator": str(contents.graph.nodes[it.node].op),
-            "type": str(contents.graph.nodes[it.node].type),
-            "plan": dict(it.decisions),
-            "layout": it.layout,
-            "buffer": it.buffer,
-            "reuse": it.reuse,
+            "name": names[note.node],
+            "operator": str(contents.graph.nodes[note.node].op),
+            "type": str(contents.graph.nodes[note.node].type),
+            "plan": dict(note.decisions),
+            "layout": note.layout,
+            "buffer": note.buffer,
+            "reuse": note.reuse,
         }
-        for it in notes.operators
+        for note in notes.operators
     ]
     transfers, exchanges = iter(contents.transfers), iter(contents.rows)
     phases = [
@@ -32,14 +32,14 @@ def inspection(contents: Contents, tile: int | None = None) -> dict[str, Any]:
             "transfers": len(next(transfers).words) if code_step.exchanges else 0,
             "tasks": [
                 {
-                    "moment": it.moment,
-                    "operator": names[it.node],
-                    "does": it.what,
-                    "buffers": list(it.buffers),
-                    "frees": sorted({index for index in it.buffers if buffers.last[index] == it.moment}),
+                    "moment": note.moment,
+                    "operator": names[note.node],
+                    "does": note.what,
+                    "buffers": list(note.buffers),
+                    "frees": sorted({index for index in note.buffers if buffers.last[index] == note.moment}),
                 }
-                for it in notes.tasks
-                if it.superstep == number
+                for note in notes.tasks
+                if note.superstep == number
             ],
         }
         for number, (code_step, cycles) in enumerate(zip(contents.calls, contents.cycles.phases, strict=True))
@@ -82,45 +82,48 @@ def _host_steps(graph: Graph, names: Names) -> list[dict[str, Any]]:
 def inspection_text(found: dict[str, Any]) -> str:
     operators, phases, buffers = found["operators"], found["phases"], found["buffers"]
     plans = [
-        (it["name"], it["operator"], " ".join(f"{k}={v}" for k, v in it["plan"].items()))
-        for it in operators
-        if it["plan"]
+        (operator["name"], operator["operator"], " ".join(f"{k}={v}" for k, v in operator["plan"].items()))
+        for operator in operators
+        if operator["plan"]
     ]
-    layouts = [(it["name"], it["type"], it["layout"], it["buffer"], it["reuse"]) for it in operators]
+    layouts = [
+        (operator["name"], operator["type"], operator["layout"], operator["buffer"], operator["reuse"])
+        for operator in operators
+    ]
     timing = [
-        (number, it["iterations"], it["compute_cycles"], it["horizon"] or 0, it["transfers"])
-        for number, it in enumerate(phases)
+        (number, phase["iterations"], phase["compute_cycles"], phase["horizon"] or 0, phase["transfers"])
+        for number, phase in enumerate(phases)
     ]
     tasks = [
         (
             number,
-            it["moment"],
-            it["operator"],
-            it["does"],
-            it["buffers"][0],
-            _list(it["buffers"][1:]),
-            _list(it["frees"]),
+            task["moment"],
+            task["operator"],
+            task["does"],
+            task["buffers"][0],
+            _list(task["buffers"][1:]),
+            _list(task["frees"]),
         )
         for number, phase in enumerate(phases)
-        for it in phase["tasks"]
+        for task in phase["tasks"]
     ]
     memory = [
         (
-            it["buffer"],
-            it["of"],
-            it["role"],
-            it["memory"],
-            "{} to {}".format(*it["moments"]),
-            it["tiles"],
-            it["bytes"],
-            f"{it['address']:#x}" if "address" in it else "",
+            buffer["buffer"],
+            buffer["of"],
+            buffer["role"],
+            buffer["memory"],
+            "{} to {}".format(*buffer["moments"]),
+            buffer["tiles"],
+            buffer["bytes"],
+            f"{buffer['address']:#x}" if "address" in buffer else "",
         )
-        for it in buffers
+        for buffer in buffers
     ]
-    located = any("address" in it for it in buffers)
+    located = any("address" in buffer for buffer in buffers)
     host = [
-        (it["step"], it["name"], it["function"], _list(it["operands"]), it["type"], "yes" * it["to_device"])
-        for it in found["host"]
+        (step["step"], step["name"], step["function"], _list(step["operands"]), step["type"], "yes" * step["to_device"])
+        for step in found["host"]
     ]
     parts = {
         "On the host, before each call": table(("step", "name", "does", "reads", "type", "to device"), host)

@@ -9,12 +9,16 @@ from ipubuild.support.table import table
 
 
 def step_counts(run: Run, layers: Sequence[str]) -> dict[str, dict[str, int]]:
-    return {layer: {"ran": it.ran, "reused": it.reused} for layer, it in _tallies(run, layers)}
+    return {layer: {"ran": tally.ran, "reused": tally.reused} for layer, tally in _tallies(run, layers)}
 
 
 def step_table(run: Run, layers: Sequence[str]) -> str:
     """Seconds are summed over steps, which may have run at the same time."""
-    rows = [(layer, it.ran, it.reused, it.seconds) for layer, it in _tallies(run, layers) if it.ran + it.reused]
+    rows = [
+        (layer, tally.ran, tally.reused, tally.seconds)
+        for layer, tally in _tallies(run, layers)
+        if tally.ran + tally.reused
+    ]
     return table(("layer", "ran", "reused", "seconds"), rows)
 
 

@@ -16,12 +16,12 @@ def difference(history: History, old: PastRun, new: PastRun) -> dict[str, Any]:
     code = changes(_code(history, old, common), _code(history, new, common))
     return {
         "runs": [old.id, new.id],
-        "parameters": [it._asdict() for it in changes(old.parameters or {}, new.parameters or {})],
-        "code": [it._asdict() for it in code],
+        "parameters": [change._asdict() for change in changes(old.parameters or {}, new.parameters or {})],
+        "code": [change._asdict() for change in code],
         "first_differing_layer": differing[0] if differing else None,
         "differing_layers": differing,
         "layers_of_one_run": [layer for layer in before | after if layer not in common],
-        "artifacts": [it.name for it in changes(_artifacts(old), _artifacts(new)) if it.old and it.new],
+        "artifacts": [change.name for change in changes(_artifacts(old), _artifacts(new)) if change.old and change.new],
     }
 
 
@@ -29,7 +29,7 @@ def difference_text(found: dict[str, Any]) -> str:
     lines = ["From {} to {}".format(*found["runs"])]
     for topic in ("parameters", "code"):
         lines.append(f"{topic.capitalize()}:{'' if found[topic] else ' the same'}")
-        lines += [f"  {Change(**it)}" for it in found[topic]]
+        lines += [f"  {Change(**change)}" for change in found[topic]]
     first, *later = found["differing_layers"] or [None]
     lines.append(f"First layer whose output differs: {first or 'none'}")
     rest = {
@@ -51,7 +51,9 @@ def _results(run: PastRun) -> dict[str, set[str]]:
 def _code(history: History, run: PastRun, layers: list[str]) -> Fingerprint:
     records = filter(None, (history.record(event["record"]) for event in run.steps if event["layer"] in layers))
     return {
-        name: it for record in {it.code: it for it in records}.values() for name, it in history.code(record).items()
+        name: digest
+        for record in {record.code: record for record in records}.values()
+        for name, digest in history.code(record).items()
     }
 
 

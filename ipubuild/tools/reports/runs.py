@@ -21,7 +21,11 @@ def run_summary(run: PastRun) -> dict[str, Any]:
 
 
 def runs_text(summaries: Sequence[dict[str, Any]]) -> str:
-    return table(list(summaries[0]), [list(it.values()) for it in summaries]) if summaries else "No run is logged"
+    return (
+        table(list(summaries[0]), [list(summary.values()) for summary in summaries])
+        if summaries
+        else "No run is logged"
+    )
 
 
 def run_details(run: PastRun) -> dict[str, Any]:
@@ -49,10 +53,17 @@ def heading(summary: dict[str, Any]) -> str:
 
 
 def details_text(details: dict[str, Any]) -> str:
-    lines = [heading(details), *(f"{it}: {details[it]}" for it in ("commit", "remote", "cluster") if details[it])]
+    lines = [heading(details), *(f"{key}: {details[key]}" for key in ("commit", "remote", "cluster") if details[key])]
     rows = [
-        (it["layer"], it["label"], it["outcome"], it["start"], it["seconds"] * 1000, it["error"] or it["worker"] or "")
-        for it in details["steps"]
+        (
+            step["layer"],
+            step["label"],
+            step["outcome"],
+            step["start"],
+            step["seconds"] * 1000,
+            step["error"] or step["worker"] or "",
+        )
+        for step in details["steps"]
     ]
     if rows:
         lines += ["", table(("layer", "label", "outcome", "start s", "took ms", ""), rows)]
@@ -63,7 +74,7 @@ def chrome_trace(details: dict[str, Any]) -> dict[str, Any]:
     """For Perfetto or chrome://tracing. Steps that overlap in time get lanes of their own; lane 0 has the rest."""
     busy_until: list[float] = []
     events = [{"ph": "M", "pid": 1, "name": "process_name", "args": {"name": heading(details)}}]
-    for step in sorted(details["steps"], key=lambda it: it["start"]):
+    for step in sorted(details["steps"], key=lambda step: step["start"]):
         shape: dict[str, Any] = {"ph": "i", "s": "t", "tid": 0}
         if step["outcome"] == "ran":
             lane = next((number for number, end in enumerate(busy_until) if end <= step["start"]), len(busy_until))

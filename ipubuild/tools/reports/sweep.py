@@ -48,8 +48,8 @@ class Point:
 
 def ranked(points: Iterable[Point]) -> list[dict[str, Any]]:
     """Fewest cycles first, then least memory. Points that could not be built come last, with no rank."""
-    ordered = sorted(points, key=lambda it: (it.cycles is None, it.cycles or 0, it.peak_tile_bytes or 0))
-    return [{"rank": None if it.cycles is None else rank, **asdict(it)} for rank, it in enumerate(ordered, 1)]
+    ordered = sorted(points, key=lambda point: (point.cycles is None, point.cycles or 0, point.peak_tile_bytes or 0))
+    return [{"rank": None if point.cycles is None else rank, **asdict(point)} for rank, point in enumerate(ordered, 1)]
 
 
 def sweep_csv(rows: Sequence[dict[str, Any]]) -> bytes:
@@ -61,4 +61,4 @@ def sweep_text(rows: Sequence[dict[str, Any]]) -> str:
     shown = [row | {"run": row["run"] and row["run"].split("-")[-1]} for row in rows]
     cells = [(row["rank"], *row["values"].values(), *(row[key] for key in _COLUMNS)) for row in shown]
     header = ("rank", *rows[0]["values"], *_COLUMNS.values())
-    return table(header, [["" if it is None else it for it in row] for row in cells])
+    return table(header, [["" if cell is None else cell for cell in row] for row in cells])

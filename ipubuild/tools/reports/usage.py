@@ -23,15 +23,25 @@ def usage(history: History) -> dict[str, Any]:
         **totals,
         "runs": len(history.ids),
         "pinned": sorted(history.pinned()),
-        "layers": {name: {**it, "hit_rate": it["reused"] / (it["ran"] + it["reused"])} for name, it in layers.items()},
+        "layers": {
+            name: {**counts, "hit_rate": counts["reused"] / (counts["ran"] + counts["reused"])}
+            for name, counts in layers.items()
+        },
         "other": {"objects": len(unclaimed), "bytes": sum(unclaimed.values())},
     }
 
 
 def usage_text(found: dict[str, Any]) -> str:
     rows = [
-        (layer, it["objects"], it["bytes"] / 1e6, it["ran"], it["reused"], round(100 * it["hit_rate"]))
-        for layer, it in found["layers"].items()
+        (
+            layer,
+            counts["objects"],
+            counts["bytes"] / 1e6,
+            counts["ran"],
+            counts["reused"],
+            round(100 * counts["hit_rate"]),
+        )
+        for layer, counts in found["layers"].items()
     ]
     rows.append(("(other)", found["other"]["objects"], found["other"]["bytes"] / 1e6, "", "", ""))
     total = f"{size_text(found['bytes'])} in {counted(found['objects'], 'object')}, {counted(found['runs'], 'run')}"

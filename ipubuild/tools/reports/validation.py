@@ -45,7 +45,7 @@ def validation_log(
         "reference": {"kind": "onnxruntime", "model": contents.source.digest} if contents.source else {"kind": "f32"},
         "inputs": {
             "seed": contents.weights.seed,
-            "supplied": {name: refer(it).digest for name, it in supplied.items()},
+            "supplied": {name: refer(array).digest for name, array in supplied.items()},
         },
         "tolerance": tolerance._asdict(),
         "modelled_cycles": metrics_of(contents)["cycles"]["total"],
@@ -55,7 +55,7 @@ def validation_log(
         "overflows": {names[node]: count for node, count in sorted(findings.overflows.items())},
         "checkpoints": trace,
         "outputs": findings.verdicts,
-        "passed": sound and all(it["passed"] for it in findings.verdicts),
+        "passed": sound and all(verdict["passed"] for verdict in findings.verdicts),
     }
 
 
@@ -107,7 +107,7 @@ def _verdict(log: dict[str, Any]) -> str:
         (absolute, relative) != (None, None)
     )
     element = " and ".join(demands)
-    failure = next((it for it in log["outputs"] if not it["passed"]), None)
+    failure = next((output for output in log["outputs"] if not output["passed"]), None)
     ran = "simulated" if log["backend"] == BACKEND else f"outputs from {log['backend']}"
     ran += " against onnxruntime" * (log["reference"]["kind"] == "onnxruntime")
     if log["passed"]:

@@ -93,5 +93,5 @@ def simulate(
 ) -> Simulation:
     """Some calls in a row. Tensors that are not `supplied` for a call take the package's values."""
     device = Device(host, calls, moves, Tensors(weights, supplied[0]))
-    outputs = tuple(device.call(Tensors(weights, it, call)) for call, it in enumerate(supplied))
+    outputs = tuple(device.call(Tensors(weights, bound, call)) for call, bound in enumerate(supplied))
     return Simulation(outputs, dict(device.clipped), dict(device.overflows))
