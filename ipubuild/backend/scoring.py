@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ipubuild.engine.encoding import refer
 from ipubuild.engine.step import step
 from ipubuild.ir.buffers import row_room
 from ipubuild.ir.calls import Calls
@@ -39,9 +40,8 @@ def score(
         for launches, sends, cadence in program.steps
     ]
     size_bytes = row_bytes(exchanges, program.tile_count)
-    return Score(
-        _cycle_table(timings, target), size_bytes if (row_room(size_bytes) > placement.row_room_bytes).any() else None
-    )
+    table, outgrown = _cycle_table(timings, target), (row_room(size_bytes) > placement.row_room_bytes).any()
+    return Score(table.call, refer(table), size_bytes if outgrown else None)
 
 
 @step(layer="package")

@@ -17,7 +17,7 @@ from ipubuild.driver.packaging import assemble
 from ipubuild.driver.planning import Planning
 from ipubuild.driver.settings.request import Request
 from ipubuild.driver.settings.schema import ModelSettings
-from ipubuild.engine.encoding import Ref, refer
+from ipubuild.engine.encoding import Ref
 from ipubuild.engine.run import Run
 from ipubuild.ir.model import ModelRefs
 from ipubuild.ir.placement import Misfit, Placement
@@ -92,7 +92,7 @@ class Build:
         parts = best.finalist.plans, best.finalist.outline, best.linked.program, best.placement
         described = run.load(run.call(describe, model.graph, self._planning.numbering, *parts, label=name))
         cycles = {
-            "cycles": refer(best.score.table),
+            "cycles": best.score.table,
             "call_cycles": run.call(price_calls, best.linked.program, self.request.target, label=name),
         }
         fields = {**described.fields, **cycles, "transfers": best.phases, "rows": best.rows}

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from ipubuild.engine.encoding import Ref
 from ipubuild.support.arrays import Ints
 from ipubuild.target.precision import Precision
 
@@ -38,10 +39,7 @@ class CycleTable(NamedTuple):
 
 
 class Score(NamedTuple):
-    table: CycleTable
+    cycles: Cycles
+    table: Ref[CycleTable]
     outgrown_row_bytes: Ints | None
     """Each tile's rows, if some tile's do not fit the room that placement left."""
-
-    @property
-    def cycles(self) -> Cycles:
-        return self.table.call
