@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ipubuild.engine.encoding import refer
 from ipubuild.engine.step import step
 from ipubuild.ir.buffers import row_room
 from ipubuild.ir.calls import Calls
-from ipubuild.ir.cycles import Timing, add_up
 from ipubuild.ir.kernels import Variant
 from ipubuild.ir.phase import Phase
 from ipubuild.ir.placement import Placement
@@ -15,6 +15,7 @@ from ipubuild.ir.program import Program
 from ipubuild.ir.rows import ExchangeRows, row_bytes
 from ipubuild.ir.score import CallCycles, CycleTable, PhaseCycles, Score
 from ipubuild.kernels import prices
+from ipubuild.kernels.cycles import Timing, add_up
 from ipubuild.support.arrays import totals
 from ipubuild.target import control
 from ipubuild.target.chip import Target
@@ -39,9 +40,8 @@ def score(
         for launches, sends, cadence in program.steps
     ]
     size_bytes = row_bytes(exchanges, program.tile_count)
-    return Score(
-        _cycle_table(timings, target), size_bytes if (row_room(size_bytes) > placement.row_room_bytes).any() else None
-    )
+    table, outgrown = _cycle_table(timings, target), (row_room(size_bytes) > placement.row_room_bytes).any()
+    return Score(table.call, refer(table), size_bytes if outgrown else None)
 
 
 @step(layer="package")

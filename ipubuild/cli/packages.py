@@ -29,14 +29,14 @@ def run(
     """
     import numpy as np
 
-    from ipubuild.driver.packaging import Checkable, check
+    from ipubuild.driver.playing import moves_to_run
     from ipubuild.driver.settings.project import cache_folder
     from ipubuild.engine.run import Run
     from ipubuild.engine.store.files import write_atomically
     from ipubuild.support.text import printable
     from ipubuild.tools.reports.validation import overflow_warning
     from ipubuild.verify.simulate.device import Device
-    from ipubuild.verify.simulate.front import typed_outputs
+    from ipubuild.verify.simulate.host_nodes import typed_outputs
     from ipubuild.verify.simulate.npz import npz_bytes
     from ipubuild.verify.simulate.tensors import Tensors
     from ipubuild.verify.simulate.trial import trial_of
@@ -46,11 +46,11 @@ def run(
     tensors = Tensors(contents.weights, trial_of(contents, given_in(inputs), 1).supplied[0])
     with Run(cache_folder(cache), "run") as this_run:
         try:
-            moves = tuple(map(this_run.load, check(this_run, Checkable.of(contents), package.stem)))
+            moves = moves_to_run(this_run, contents, package.stem)
         except CheckError as error:
             raise CheckError(f"{package}: {error}; build it again") from None
     device = Device(contents.host, contents.calls, moves, tensors)
-    results = typed_outputs(contents.front, device.call(tensors))
+    results = typed_outputs(contents.source, device.call(tensors))
     write_atomically(outputs, npz_bytes(dict(zip(contents.names.outputs, results, strict=True))))
     if device.overflows:
         print(f"warning: {overflow_warning(device.overflows, contents.names)}", file=sys.stderr)

@@ -4,38 +4,22 @@ import contextlib
 import json
 from pathlib import Path
 
-from ipubuild.driver.settings.schema import ModelSettings, OnnxSettings, VitSettings
 from ipubuild.engine.code import memo
-from ipubuild.frontend.digests import HashedFile, hashed
+from ipubuild.frontend.digests import HashedFile, contents_of, hashed
 from ipubuild.frontend.extra import require_extra
 from ipubuild.support.errors import InputError
-
-
-def local_source(settings: ModelSettings) -> tuple[str, Path] | None:
-    """The setting that names a file or a folder, and its value."""
-    if isinstance(settings, OnnxSettings):
-        return "file", Path(settings.file)
-    if isinstance(settings, VitSettings) and settings.weights and is_local(settings.weights):
-        return "weights", Path(settings.weights)
-    return None
-
-
-def files_of(settings: ModelSettings) -> list[Path]:
-    """The user's own files. Downloads are not among them."""
-    if (source := local_source(settings)) is None:
-        return []
-    key, path = source
-    return [Path(it.path) for it in onnx_files(path)] if key == "file" else checkpoint_files(path)
 
 
 def onnx_files(path: Path) -> tuple[HashedFile, ...]:
     """The model, then its external data. Only a file that is new is parsed to find that."""
     model = hashed(path)
-    if (listed := memo.recall(f"external/{model.digest}")) is None:
+    if (listed := memo.recall(name := f"locations/{model.digest}")) is None:
         require_extra(f"{path}: reading ONNX", "onnx")
         from ipubuild.frontend.onnx.protobuf import external_locations
 
-        memo.remember(f"external/{model.digest}", listed := json.dumps(external_locations(path)).encode())
+        with contents_of([model]) as contents:
+            listed = json.dumps(external_locations(path, contents)).encode()
+        memo.remember(name, listed)
     return model, *(hashed(_external(path, it)) for it in json.loads(listed))
 
 

@@ -2,12 +2,21 @@
 
 from typing import NamedTuple
 
-from ipubuild.ir.cycles import Cycles
+from ipubuild.engine.encoding import Ref
 from ipubuild.support.arrays import Ints
 from ipubuild.target.precision import Precision
 
 CallCycles = tuple[tuple[Ints, ...], ...]
 """By compute phase, batch and kernel call."""
+
+
+class Cycles(NamedTuple):
+    compute: int
+    exchange: int
+
+    @property
+    def total(self) -> int:
+        return self.compute + self.exchange
 
 
 class PhaseCycles(NamedTuple):
@@ -30,10 +39,7 @@ class CycleTable(NamedTuple):
 
 
 class Score(NamedTuple):
-    table: CycleTable
+    cycles: Cycles
+    table: Ref[CycleTable]
     outgrown_row_bytes: Ints | None
     """Each tile's rows, if some tile's do not fit the room that placement left."""
-
-    @property
-    def cycles(self) -> Cycles:
-        return self.table.call

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ipubuild.backend.schedule.claims import BORROW, EARLY_POINTER, PAIRED, SEND, Claims
-from ipubuild.ir.loops import Record, tight, wide
+from ipubuild.engine.jit import Record, tight, wide
 from ipubuild.support.arrays import Array, Ints, boundaries
 from ipubuild.target.fabric import FORMAT_LEAD_EVENTS, WRITE_DRAIN_EVENTS
 
@@ -129,6 +129,9 @@ def _holds_format(before: Record, after: Record) -> bool:
 @tight
 def _gap(before: Record, after: Record) -> int:
     """The events that must lie between two neighbours on a port."""
+    if before.kind >= PAIRED and after.kind >= PAIRED and before.kind != after.kind:
+        # The direction changes, so the other member takes over the mux, but not before the format goes off.
+        return wide(after.select_lead) - FORMAT_LEAD_EVENTS
     if after.kind >= PAIRED:
         return FORMAT_LEAD_EVENTS  # The format goes on only once earlier writes have ended.
     if before.kind >= PAIRED:

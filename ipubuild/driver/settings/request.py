@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from ipubuild.driver.catalog import recipe
 from ipubuild.driver.settings.params import Settings
 from ipubuild.driver.settings.plan_file import read_plan
 from ipubuild.engine.encoding import decode
-from ipubuild.frontend.catalog import recipe
 from ipubuild.ir.graph import Graph, Names, Op
 from ipubuild.planner.domain import IllegalPlanError, Restrictions, SearchDomain
 from ipubuild.planner.notation import parse_forced
@@ -69,8 +69,6 @@ class Request:
         return any(name in decode(it.names.held.data).nodes for it in models if it.names.held)
 
 
-def refusal(error: IllegalPlanError, node: int | None, names: Names, places: dict[int, str]) -> InputError:
+def refusal(error: IllegalPlanError, node: int, names: Names, places: dict[int, str]) -> InputError:
     """Say where the decision was made that a step refused."""
-    if node is None:
-        return error
     return InputError(f"{places[node] + ': ' if node in places else ''}{names.nodes[node]}: {error}")

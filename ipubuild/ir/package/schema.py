@@ -14,26 +14,26 @@ from typing import Any
 
 import numpy as np
 
-from ipubuild.ir import calls, cycles, expression, front, graph, kernels, model, outline, phase, rows, score, views
-from ipubuild.ir.data import Random
+from ipubuild.ir import calls, expression, graph, kernels, model, outline, phase, rows, score, views
+from ipubuild.ir.data import RandomStream
 from ipubuild.ir.layout import order
 from ipubuild.ir.package import contents
 from ipubuild.support.errors import InputError
 
 RECORDS: dict[type, str] = {
     contents.Contents: "names graph tolerance notes probes buffers host calls call_cycles cycles owners transfers rows "
-    "row_start weights front",
+    "row_start weights source",
     # The model.
     graph.Names: "nodes outputs",
     graph.Graph: "nodes outputs loops",
-    graph.Node: "op operands type arguments number",
-    graph.TensorType: "shape precision scale",
+    graph.Node: "op operands type attributes",
+    graph.Attributes: "axis order starts steps epsilon value head_width",
+    graph.TensorType: "shape dtype scale",
     graph.Loop: "first end iterations",
     model.Tolerance: "absolute relative cosine",
     contents.Weights: "seed data",
-    Random: "deviation mean",
-    front.Front: "steps constants feeds output_dtypes source",
-    front.HostStep: "name function operands shape dtype arguments",
+    RandomStream: "deviation mean stream",
+    model.Source: "digest output_types",
     # The plan, for people.
     contents.Notes: "operators tasks",
     contents.OperatorNote: "node decisions layout buffer reuse",
@@ -64,7 +64,7 @@ RECORDS: dict[type, str] = {
     # Modelled cycles.
     score.CycleTable: "call first_call_extra phases loop_overhead peak_multiply_adds",
     score.PhaseCycles: "compute exchange",
-    cycles.Cycles: "compute exchange",
+    score.Cycles: "compute exchange",
 }
 
 
@@ -123,14 +123,17 @@ def from_plain(kind: Any, data: Any, where: str) -> Any:
         if type(data) is str and data in list(origin):
             return kind(data)
     elif type(data) is origin is tuple:
-        return tuple(from_plain(arguments[0], item, f"{where}[{index}]") for index, item in enumerate(data))
+        item_kind, _ = arguments
+        return tuple(from_plain(item_kind, item, f"{where}[{index}]") for index, item in enumerate(data))
     elif type(data) is origin is dict:
+        key_kind, item_kind = arguments
         return {
-            from_plain(arguments[0], key, where): from_plain(arguments[1], item, f"{where}[{key}]")
+            from_plain(key_kind, key, where): from_plain(item_kind, item, f"{where}[{key}]")
             for key, item in data.items()
         }
     elif type(data) is origin is np.ndarray:
-        scalar = typing.get_args(arguments[1])[0]
+        _, dtype = arguments
+        (scalar,) = typing.get_args(dtype)
         if (
             not isinstance(scalar := typing.get_origin(scalar) or scalar, type)
             or scalar is Any

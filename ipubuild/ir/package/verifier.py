@@ -4,20 +4,16 @@ Checksums catch accidents. This catches a package that was written wrongly, befo
 Whether a package also obeys the chip's rules is for `check` to say.
 """
 
-import math
-
 import numpy as np
 
 from ipubuild.ir.calls import Calls
-from ipubuild.ir.data import Random
-from ipubuild.ir.front import CONSTANT, DTYPES, INPUT, Front
-from ipubuild.ir.graph import HOST_OPS, Graph, Op
-from ipubuild.ir.host_functions import FUNCTIONS, INDEXING
+from ipubuild.ir.data import RandomStream
+from ipubuild.ir.graph import Op
 from ipubuild.ir.kernels import KERNELS
 from ipubuild.ir.package.contents import Batch, BufferTable, Contents, Port
 from ipubuild.ir.phase import Phase, validate_phase
 from ipubuild.ir.rows import ExchangeRows
-from ipubuild.ir.rules import MAX_ELEMENTS, MAX_ITERATIONS, RuleError, require_graph, require_view
+from ipubuild.ir.rules import MAX_ITERATIONS, RuleError, require_graph, require_view
 from ipubuild.ir.views import Shape
 from ipubuild.support.arrays import Array, Ints, ragged
 from ipubuild.target import memory
@@ -37,8 +33,6 @@ def verify_contents(contents: Contents, where: str) -> None:
     _require(1 <= tile_count <= MAX_TILES, f"section host has {tile_count} tiles")
     _graph(contents)
     _host(contents)
-    if contents.front:
-        _front(contents.front, contents.graph)
     _buffers(contents.buffers, tile_count, len(contents.graph.nodes))
     for index, code_step in enumerate(contents.calls):
         place = f"section calls, phase {index}"
@@ -112,31 +106,20 @@ def _graph(contents: Contents) -> None:
     counts = len(names.nodes), len(names.outputs)
     _require(counts == (len(graph.nodes), len(graph.outputs)), "section names does not match the graph")
     notes, buffer_count = contents.notes, len(contents.buffers.labels)
-    noted = [it.node for it in notes.operators] + [it.node for it in notes.tasks]
-    known = all(it.buffers and all(0 <= index < buffer_count for index in it.buffers) for it in notes.tasks)
+    noted = [note.node for note in notes.operators] + [note.node for note in notes.tasks]
+    known = all(note.buffers and all(0 <= index < buffer_count for index in note.buffers) for note in notes.tasks)
     _require(known, "section notes does not match the buffers")
     _require(all(0 <= node < len(graph.nodes) for node in noted), "section notes does not match the graph")
+    typed = not contents.source or len(contents.source.output_types) == len(graph.outputs)
+    _require(typed, "section source does not match the graph")
     _require(weights.seed >= 0, "section weights has a negative seed")
     for index, node in enumerate(graph.nodes):
-        if node.op in HOST_OPS:
+        bound_by_caller = node.op == Op.INPUT and not node.on_host and not node.operands
+        if bound_by_caller or node.op in (Op.WEIGHT, Op.CONSTANT):
             data = weights.data.get(index)
-            fits = isinstance(data, Random) or (data is not None and data.shape == node.type.shape)
+            drawn = isinstance(data, RandomStream) and data.stream >= 0 and not node.on_host
+            fits = drawn or (isinstance(data, np.ndarray) and data.shape == node.type.shape)
             _require(fits, f"section weights has no values for {names.nodes[index]}")
-
-
-def _front(front: Front, graph: Graph) -> None:
-    for index, step in enumerate(front.steps):
-        place, value = f"section front, step {index}", front.constants.get(index)
-        _require(step.function in {INPUT, CONSTANT, *FUNCTIONS}, f"{place}: there is no such function")
-        _require(all(0 <= it < index for it in step.operands), f"{place}: an operand is out of order")
-        _require(step.function not in INDEXING or len(step.operands) == 2, f"{place}: it needs two operands")
-        sized = min(step.shape, default=0) >= 0 and math.prod(step.shape) <= MAX_ELEMENTS
-        _require(sized and step.dtype in DTYPES, f"{place}: its type is out of range")
-        _require(step.function != CONSTANT or (value is not None and value.shape == step.shape), f"{place}: no values")
-    fed = [front.steps[it].shape if 0 <= it < len(front.steps) else None for it in front.feeds]
-    agree = fed == [it.type.shape for it in graph.nodes if it.op == Op.INPUT]
-    agree = agree and len(front.output_dtypes) == len(graph.outputs) and set(front.output_dtypes) <= set(DTYPES)
-    _require(agree, "section front does not match the graph")
 
 
 def _host(contents: Contents) -> None:
@@ -171,15 +154,17 @@ def _port(port: Port, shape: tuple[int, ...], tile_count: int, place: str) -> No
         (port.start, port.stop, port.extent),
         (port.block, port.first, port.size, port.tile, port.address, port.stride_bytes),
     )
-    regular = all(it.shape == (*port.start.shape[:1], len(shape)) and _within(it, 0, 2**31) for it in boxes)
-    regular &= all(it.ndim == 1 and it.shape == port.block.shape for it in shards)
+    regular = all(array.shape == (*port.start.shape[:1], len(shape)) and _within(array, 0, 2**31) for array in boxes)
+    regular &= all(array.ndim == 1 and array.shape == port.block.shape for array in shards)
     _require(regular and len(shape), f"{place}: its arrays differ in shape")
     inside = (port.start <= port.stop) & (port.stop <= shape) & (port.stop - port.start <= port.extent)
     sizes = port.extent.astype(float).prod(axis=1)
     _require(inside.all() and (sizes <= tile_count * _SRAM_BYTES).all(), f"{place}: a block lies outside its tensor")
     for axis in range(len(shape)):
         unit = 1
-        digits = sorted((it for it in port.digits if it.axis == axis), key=lambda it: (it.unit, it.radix == 0))
+        digits = sorted(
+            (digit for digit in port.digits if digit.axis == axis), key=lambda digit: (digit.unit, digit.radix == 0)
+        )
         for digit in digits:
             _require(
                 0 < digit.unit == unit < 2**31 and (digit.radix > 0) != (digit is digits[-1]),
@@ -189,7 +174,7 @@ def _port(port: Port, shape: tuple[int, ...], tile_count: int, place: str) -> No
         _require(
             digits and unit == 0 and not (port.extent[:, axis] % digits[-1].unit).any(), f"{place}: bad element order"
         )
-    _require(all(0 <= it.axis < len(shape) for it in port.digits), f"{place}: bad element order")
+    _require(all(0 <= digit.axis < len(shape) for digit in port.digits), f"{place}: bad element order")
     known = _within(port.block, 0, len(sizes) - 1) and _within(port.tile, 0, tile_count - 1)
     known = known and _within(port.first, 0, 2**31) and _within(port.size, 0, _SRAM_BYTES)
     _require(
@@ -203,11 +188,11 @@ def _port(port: Port, shape: tuple[int, ...], tile_count: int, place: str) -> No
 
 def _buffers(table: BufferTable, tile_count: int, node_count: int) -> None:
     count = len(table.labels)
-    regular = all(it.shape == (count,) for it in (table.node, table.interleaved, table.first, table.last))
+    regular = all(array.shape == (count,) for array in (table.node, table.interleaved, table.first, table.last))
     regular &= len(table.roles) == count and table.address.shape == table.size_bytes.shape == (count, tile_count)
     _require(regular, "section buffers: its arrays differ in shape")
     known = _within(table.node, 0, node_count - 1) and all(
-        _within(it, 0, _MAX_MOMENT) for it in (table.first, table.last)
+        _within(array, 0, _MAX_MOMENT) for array in (table.first, table.last)
     )
     _require(known, "section buffers: a node or a moment is out of range")
     held = table.size_bytes != 0
@@ -225,7 +210,7 @@ def _calls(batch: Batch, iterations: int, tile_count: int, place: str) -> None:
         kernel.takes(calls.variant), f"{place}: it has no {calls.variant.precision} to {calls.variant.result} form"
     )
     regular = calls.tile.ndim == 1 and calls.arguments.shape == (count, kernel.argument_count)
-    regular &= all(it.dtype == np.int32 for it in (calls.tile, calls.arguments, calls.operands))
+    regular &= all(array.dtype == np.int32 for array in (calls.tile, calls.arguments, calls.operands))
     _require(regular and _within(calls.tile, 0, tile_count - 1), f"{place}: its tiles or arguments are malformed")
     shapes = calls.arguments[:, : len(kernel.shape_names)]
     _require(_within(shapes, 0, _SRAM_BYTES) and (calls.arguments >= 0).all(), f"{place}: a size is out of range")

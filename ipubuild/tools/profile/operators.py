@@ -40,14 +40,14 @@ class Operator:
 
 def profile_operators(contents: Contents, names: Sequence[str], phases: Sequence[ProfiledPhase]) -> list[Operator]:
     """Those that do anything on the chip, in the graph's order."""
-    plans = {it.node: dict(map(_spelt, it.decisions)) for it in contents.notes.operators}
+    plans = {note.node: dict(map(_spelt, note.decisions)) for note in contents.notes.operators}
     found: dict[int, Operator] = {}
 
     def operator(node: int, runs: int) -> Operator:
         kind, tensor = str(contents.graph.nodes[node].op), str(contents.graph.nodes[node].type)
-        it = found.setdefault(node, Operator(node, names[node], kind, tensor, plans.get(node, {}), runs))
-        it.runs = max(it.runs, runs)
-        return it
+        entry = found.setdefault(node, Operator(node, names[node], kind, tensor, plans.get(node, {}), runs))
+        entry.runs = max(entry.runs, runs)
+        return entry
 
     for phase in phases:
         runs = phase.cadence.per_call
@@ -73,8 +73,10 @@ def _spelt(decision: Decision) -> tuple[str, str]:
 def _matrix_work(contents: Contents) -> dict[int, tuple[int, Precision]]:
     """By node: the multiply-adds of its kernel calls, padding included, and their precision."""
     work: dict[int, tuple[int, Precision]] = {}
-    for batch in (batch for it in contents.calls for batch in it.batches if batch.activity is Activity.MATRIX):
-        before = work[batch.node][0] if batch.node in work else 0
+    for batch in (
+        batch for code_step in contents.calls for batch in code_step.batches if batch.activity is Activity.MATRIX
+    ):
+        before, _ = work.get(batch.node, (0, None))
         padded = int(batch.calls.arguments[:, :3].prod(axis=1, dtype=np.int64).sum())
         work[batch.node] = before + padded, batch.calls.variant.precision
     return work
@@ -83,9 +85,11 @@ def _matrix_work(contents: Contents) -> dict[int, tuple[int, Precision]]:
 def _multiply_adds(graph: Graph, index: int) -> int | None:
     """Those that the operator's meaning asks for, if that is known."""
     node = graph.nodes[index]
-    shapes = [graph.nodes[it].type.shape for it in node.operands]
+    shapes = [graph.nodes[operand].type.shape for operand in node.operands]
     if node.op == Op.GEMM:
-        return math.prod(node.type.shape) * shapes[0][-1]
+        left, _ = shapes
+        return math.prod(node.type.shape) * left[-1]
     if node.op == Op.ATTENTION:
-        return math.prod(node.type.shape[:-1]) * shapes[1][-2] * (shapes[1][-1] + shapes[2][-1])
+        _, key, value, *_ = shapes
+        return math.prod(node.type.shape[:-1]) * key[-2] * (key[-1] + value[-1])
     return None

@@ -32,11 +32,12 @@ def calls_csv(steps: tuple[CodeStep, ...], call_cycles: CallCycles) -> bytes:
 def _shape(variant: Variant, *arguments: int) -> str:
     shape = " ".join(f"{name}={value}" for name, value in zip(variant.kernel.shape_names, arguments, strict=False))
     if variant.name == "attention_merge":
-        return f"{shape} block={('middle', 'last', 'first', 'only')[2 * arguments[2] + arguments[3]]}"
+        *_, first, last = arguments
+        return f"{shape} block={('middle', 'last', 'first', 'only')[2 * first + last]}"
     return shape
 
 
 def _precision(variant: Variant) -> str:
     """A GEMM is known by its operands alone."""
     precisions = (variant.precision,) if variant.name.startswith("gemm") else (variant.precision, variant.result)
-    return " to ".join(it.upper() for it in dict.fromkeys(precisions))
+    return " to ".join(precision.upper() for precision in dict.fromkeys(precisions))

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ipubuild.support.bounded import read_bounded
+from ipubuild.support.errors import InputError
 from ipubuild.support.table import table
 from ipubuild.support.text import printable
 from ipubuild.tools.reports.validation import BACKEND, FORMAT_VERSION
@@ -43,7 +45,7 @@ class _UnreadableError(Exception):
 
 
 def logs_beside(package: Path) -> list[Path]:
-    return sorted(package.parent.glob("validation*.json"), key=lambda it: (it.name != "validation.json", it.name))
+    return sorted(package.parent.glob("validation*.json"), key=lambda path: (path.name != "validation.json", path.name))
 
 
 def read_evidence(logs: Iterable[Path], digest: str) -> list[Evidence]:
@@ -54,7 +56,7 @@ def read_evidence(logs: Iterable[Path], digest: str) -> list[Evidence]:
 def evidence_text(evidence: Sequence[Evidence]) -> str:
     if not evidence:
         return "Evidence: no validation log lies beside the package"
-    rows = [(it.file, it.status, it.ran_on, it.measured_cycles or "", it.detail) for it in evidence]
+    rows = [(entry.file, entry.status, entry.ran_on, entry.measured_cycles or "", entry.detail) for entry in evidence]
     return "Evidence\n" + table(("log", "verdict", "backend", "measured cycles", ""), rows)
 
 
@@ -78,7 +80,9 @@ def _read(path: Path) -> dict[str, Any]:
     try:
         if not path.is_file() or path.stat().st_size > _MAX_BYTES:
             raise _UnreadableError("it is no file, or far too large for a log")
-        log = json.loads(path.read_bytes())
+        log = json.loads(read_bounded(path, _MAX_BYTES, "validate again"))
+    except InputError as error:
+        raise _UnreadableError(str(error).removeprefix(f"{path}: ")) from None
     except OSError as error:
         raise _UnreadableError(error.strerror) from None
     except (ValueError, RecursionError):
@@ -99,12 +103,12 @@ def _findings(log: dict[str, Any]) -> str:
     outputs, broken_rule = _field(log, "outputs", list), _field(log, "broken_rule", str, type(None))
 
     def count(key: str) -> int:
-        return sum(_field(it, key, int) for it in outputs)
+        return sum(_field(output, key, int) for output in outputs)
 
     def figures(key: str) -> list[float]:
-        return [figure for it in outputs if (figure := _field(it, key, float, type(None))) is not None]
+        return [figure for output in outputs if (figure := _field(output, key, float, type(None))) is not None]
 
-    if log["passed"] and (broken_rule or not outputs or not all(_field(it, "passed", bool) for it in outputs)):
+    if log["passed"] and (broken_rule or not outputs or not all(_field(output, "passed", bool) for output in outputs)):
         raise _UnreadableError("its verdict contradicts its findings; validate again")
     if broken_rule:
         return str(broken_rule)

@@ -16,7 +16,7 @@ from ipubuild.support.arrays import Array, Ints
 from ipubuild.support.errors import CheckError
 from ipubuild.target import fabric, topology
 from ipubuild.verify.check.decoder import TILE_SHIFT, Messages, Program, decode, forbid, times
-from ipubuild.verify.check.playback import Arrivals, play
+from ipubuild.verify.check.playback import Arrivals, play, write_lags
 
 
 class _Traffic(NamedTuple):
@@ -29,7 +29,11 @@ class _Traffic(NamedTuple):
     """Tile and address, packed."""
 
 
-def check_rows(phase: Phase, rows: ExchangeRows) -> Moves:
+class HandoverError(CheckError):
+    """A pair's mux changes hands too soon. The rows can still be played, since no two payloads meet."""
+
+
+def check_rows(phase: Phase, rows: ExchangeRows, *, check_handovers: bool = True) -> Moves:
     """The byte moves that `rows` perform. Raises `CheckError` unless they are those of the valid `phase`."""
     program = decode(rows, phase.tile_count)
     messages = program.messages
@@ -37,6 +41,8 @@ def check_rows(phase: Phase, rows: ExchangeRows) -> Moves:
     message_of, arrival_of = _match(phase, messages, arrivals, address)
     _check_directions(messages, arrivals)
     _check_lanes(program)
+    if check_handovers:
+        _check_handovers(arrivals)
     read, write = messages.start[message_of], arrivals.write[arrival_of]
     _check_elements(phase, read, write)
     overlaps = find_overlaps(phase)
@@ -71,31 +77,31 @@ def _match(phase: Phase, messages: Messages, arrivals: Arrivals, address: Ints) 
         owners(phase.destination_first),
         place(phase.destination_tile, phase.destination_address),
     )
-    played = _Traffic(
+    decoded = _Traffic(
         source(messages.start >> TILE_SHIFT, messages.address, messages.items, messages.sctl >> 2),
         arrivals.message,
         place(arrivals.write >> TILE_SHIFT, address),
     )
-    wanted_hash, played_hash = _hashes(wanted), _hashes(played)
+    wanted_hash, decoded_hash = _hashes(wanted), _hashes(decoded)
     # Equal transfers are matched to their messages in order of time.
-    transfers, performers = np.argsort(wanted_hash, kind="stable"), np.argsort(played_hash, kind="stable")
-    if not np.array_equal(wanted_hash[transfers], played_hash[performers]):
-        unwanted = _surplus(played_hash[performers], wanted_hash[transfers])
+    transfers, performers = np.argsort(wanted_hash, kind="stable"), np.argsort(decoded_hash, kind="stable")
+    if not np.array_equal(wanted_hash[transfers], decoded_hash[performers]):
+        unwanted = _surplus(decoded_hash[performers], wanted_hash[transfers])
         forbid(unwanted, messages.start[performers], "the message is none of the phase's transfers")
-        transfer = transfers[_surplus(wanted_hash[transfers], played_hash[performers])].min()
+        transfer = transfers[_surplus(wanted_hash[transfers], decoded_hash[performers])].min()
         raise CheckError(f"tile {phase.source_tile[transfer]}: transfer {transfer} never happens")
     message_of = np.empty(len(transfers), np.int64)
     message_of[transfers] = performers
 
     # Hashes only suggest the match. Compare every field.
     rule = "the message differs from its transfer"
-    forbid(played.source[message_of] != wanted.source, messages.start[message_of], rule)
-    if len(played.owner) != len(wanted.owner):
-        raise CheckError(f"{len(played.owner)} messages arrive at {len(wanted.owner)} destinations")
+    forbid(decoded.source[message_of] != wanted.source, messages.start[message_of], rule)
+    if len(decoded.owner) != len(wanted.owner):
+        raise CheckError(f"{len(decoded.owner)} messages arrive at {len(wanted.owner)} destinations")
     arrival_of = np.empty(len(wanted.owner), np.int64)
     destinations = np.argsort(message_of[wanted.owner] << 11 | phase.destination_tile)
-    arrival_of[destinations] = np.argsort(played.owner << 11 | arrivals.write >> TILE_SHIFT)
-    same = (played.owner[arrival_of] == message_of[wanted.owner]) & (played.target[arrival_of] == wanted.target)
+    arrival_of[destinations] = np.argsort(decoded.owner << 11 | arrivals.write >> TILE_SHIFT)
+    same = (decoded.owner[arrival_of] == message_of[wanted.owner]) & (decoded.target[arrival_of] == wanted.target)
     forbid(~same, arrivals.write[arrival_of], rule)
     return message_of, arrival_of
 
@@ -140,6 +146,15 @@ def _check_lanes(program: Program) -> None:
     order = np.argsort(start, kind="stable")
     start, end = start[order], (start + items)[order]
     forbid(start[1:] < end[:-1], start[1:], "two messages share the transmit lane")
+
+
+def _check_handovers(arrivals: Arrivals) -> None:
+    """When the direction of paired payloads changes, the other member of the pair takes over the mux."""
+    write, items, direction = (field[arrivals.paired] for field in (arrivals.write, arrivals.items, arrivals.direction))
+    select = write - write_lags(write) - 1
+    format_off = write + items - fabric.FORMAT_LEAD_EVENTS
+    too_soon = (direction[1:] != direction[:-1]) & (select[1:] < format_off[:-1])
+    forbid(too_soon, select[1:], "the pair's mux changes hands before the paired format is off", HandoverError)
 
 
 def _check_elements(phase: Phase, read: Ints, write: Ints) -> None:
