@@ -2,7 +2,7 @@
 
 from ipubuild.engine.jit import compiled
 from ipubuild.target.instructions.control import Csr
-from ipubuild.verify.emulate.memory import are_addresses_valid, are_elements_free, load, may_access, store
+from ipubuild.verify.emulate.memory import are_allowed, load, may_access, store
 from ipubuild.verify.emulate.operations import Op
 from ipubuild.verify.emulate.registers import read, read_pair, signed, write, write_m
 from ipubuild.verify.emulate.state import WORD, Context, Instruction, Reason, TileState, fail
@@ -56,7 +56,7 @@ def pace(tile: TileState, context: Context, instruction: Instruction) -> None:
     context.sizes[1] = 4 if operation == Op.LD64A32PACE else 2 if operation == Op.LD64B16PACE else 8
     pair = 1 if only_stores else 2
     _advance(context, values[pair], context.m[values[pair + 1]], values[pair + 2], loads)
-    if not (are_addresses_valid(context) and are_elements_free(context)):
+    if not are_allowed(context):
         return
     stored = read_pair(context, values[pair - 1])
     if loads:
@@ -71,10 +71,10 @@ def pace(tile: TileState, context: Context, instruction: Instruction) -> None:
         store(tile, context, context.addresses[loads], context.sizes[loads], stored)
 
 
-@compiled(allocates=False)
+@compiled(inline=True, allocates=False)
 def _advance(context: Context, pair: int, strides: int, selectors: int, loads: int) -> None:
     """List the addresses that a packed pair holds, and move each on. Loads use P0 and P1, and a store P2."""
-    low, high = context.m[pair], context.m[pair + 1]
+    low, high = context.m[pair & 14], context.m[pair & 14 | 1]
     first, second, third = low & _POINTER, high & _POINTER, low >> 21 | (high >> 21 & 0x3FF) << 11
     context.addresses[0], context.addresses[1] = first, second
     if loads >= 1:

@@ -7,7 +7,18 @@ import numpy as np
 
 from ipubuild.engine.jit import compiled
 from ipubuild.target.instructions.control import Csr
-from ipubuild.verify.emulate.numbers import F16, F32, OVERFLOW, bits_of, checked, narrow, operand, single_of, to_single
+from ipubuild.verify.emulate.numbers import (
+    F16,
+    F32,
+    OVERFLOW,
+    bits_of,
+    checked,
+    f16_operand,
+    narrow,
+    operand,
+    single_of,
+    to_single,
+)
 from ipubuild.verify.emulate.operations import Op
 from ipubuild.verify.emulate.registers import lane, read, read_pair
 from ipubuild.verify.emulate.state import WORD, Context, Instruction
@@ -41,13 +52,19 @@ def read_out(context: Context, chain: int, unit: int, bits: int) -> int:
 
 
 @compiled(allocates=False)
-def shift(context: Context, chain: int, first: int, incoming: int, bits: int) -> None:
-    """Move a chain of eight down two places, and take the two lowest lanes of `incoming` in at its end."""
-    accumulators = context.accumulators
-    for unit in range(SET_UNITS - 2):
-        accumulators[chain, (first & 8) + unit] = accumulators[chain, (first & 8) + unit + 2]
-    for index in range(2):
-        accumulators[chain, (first & 8) + SET_UNITS - 2 + index] = operand(context, lane(incoming, index, bits), bits)
+def shift(context: Context, chain: int, first: int, low: float, high: float) -> None:
+    """Move a chain of eight down two places, and take two values in at its end."""
+    accumulators, chain, first = context.accumulators, chain & 1, first & 8
+    for unit in range(first, first + SET_UNITS - 2):
+        accumulators[chain, unit] = accumulators[chain, unit + 2]
+    accumulators[chain, first + SET_UNITS - 2] = low
+    accumulators[chain, first + SET_UNITS - 1] = high
+
+
+@compiled(allocates=False)
+def shift_in(context: Context, chain: int, first: int, lanes: int, bits: int) -> None:
+    low, high = operand(context, lanes & (1 << bits) - 1, bits), operand(context, lanes >> bits & (1 << bits) - 1, bits)
+    shift(context, chain, first, low, high)
 
 
 @compiled(allocates=False)
@@ -75,8 +92,8 @@ def accumulate(context: Context, instruction: Instruction, b: int) -> None:
 @compiled(allocates=False)
 def _dot(context: Context, left: int, right: int) -> float:
     """Of two pairs of F16."""
-    low = operand(context, left & 0xFFFF, F16) * operand(context, right & 0xFFFF, F16)
-    return low + operand(context, left >> 16 & 0xFFFF, F16) * operand(context, right >> 16 & 0xFFFF, F16)
+    low = f16_operand(context, left) * f16_operand(context, right)
+    return low + f16_operand(context, left >> 16) * f16_operand(context, right >> 16)
 
 
 @compiled(allocates=False)
@@ -86,7 +103,7 @@ def chain(context: Context, instruction: Instruction, b: int, c: int) -> int:
         return _transpose(context, instruction, b, c)
     if operation == Op.GINA:
         result = read_out(context, c & 1, (c & 2) * 4, bits)
-        shift(context, c & 1, (c & 2) * 4, b, bits)
+        shift_in(context, c & 1, (c & 2) * 4, b, bits)
         return result
     result, factors = 0, context.csr[Csr.TAS.value]
     for pair in range(instruction.lanes >> 1):

@@ -1,5 +1,7 @@
 """The cycle loop: whose turn it is, what it fetches, and when it is next due."""
 
+import numpy as np
+
 from ipubuild.engine.jit import compiled
 from ipubuild.target.instructions.control import Csr
 from ipubuild.target.instructions.encodings import BUNDLE_BIT
@@ -21,7 +23,7 @@ def run(tiles: Records, contexts: Records, forms: Records, cache: Records, deadl
             tile.cycle = max(tile.cycle, supervisor.due)
             if supervisor.pc == tile.until:
                 return
-        context = contexts[tile.cycle % WORKERS]
+        context = contexts[np.uint64(tile.cycle) % np.uint64(WORKERS)]
         if not context.is_active:
             context = supervisor
         is_held = context.number == SUPERVISOR and (tile.is_syncing or supervisor.pc == tile.until)
@@ -45,7 +47,8 @@ def _issue(tile: TileState, contexts: Records, context: Context, forms: Records,
         if not _can_fetch(context, context.pc + 4):
             return
         last = cache[_fetch(tile, context.pc + 4, forms, cache)]
-    if not _is_legal(context, first, last, is_bundle):
+    is_usual = is_bundle and first.is_usual_half and last.is_usual_half and last.is_aux > first.is_aux
+    if not is_usual and not _is_legal(context, first, last, is_bundle):
         return
     if context.number == SUPERVISOR and _stalls(tile, context, first):
         return
@@ -57,13 +60,20 @@ def _issue(tile: TileState, contexts: Records, context: Context, forms: Records,
         run_main(tile, contexts, context, first)
     if last.is_aux and last.writes:
         write(context, last.kinds[0], last.values[0], result)
+    # After the accesses, whose faults come first.
+    if first.problem == Reason.DESTINATION_TWICE:
+        fail(context, Reason.DESTINATION_TWICE)
+    elif is_bundle and first.writes & last.writes:
+        fail(context, Reason.SHARED_DESTINATION)
     _retire(tile, context, was_repeating)
 
 
 @compiled(allocates=False)
 def _can_fetch(context: Context, address: int) -> bool:
+    if is_executable(address):
+        return True
     context.detail = address
-    return is_executable(address) or fail(context, Reason.BAD_PC)
+    return fail(context, Reason.BAD_PC)
 
 
 @compiled(inline=True, allocates=False)
@@ -88,10 +98,9 @@ def _is_legal(context: Context, first: Instruction, last: Instruction, is_bundle
         return fail(context, Reason.BAD_BUNDLE)
     if context.csr[Csr.REPEAT_COUNT.value] and not (is_bundle and first.fits_rpt and last.fits_rpt):
         return fail(context, Reason.NOT_IN_RPT)
-    if is_bundle and first.writes & last.writes:
-        return fail(context, Reason.SHARED_DESTINATION)
-    context.reason = first.problem or last.problem
-    return not context.reason
+    if first.problem == Reason.ABSENT_REGISTER or last.problem == Reason.ABSENT_REGISTER:
+        return fail(context, Reason.ABSENT_REGISTER)
+    return True
 
 
 @compiled(allocates=False)

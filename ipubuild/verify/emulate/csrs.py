@@ -38,7 +38,7 @@ _SUPERVISOR_BITS = _by_number(
 def _writable_bits(context: Context, number: int) -> int:
     bits: int = _SUPERVISOR_BITS[number] if context.number == SUPERVISOR else _WORKER_BITS[number]
     if bits < 0:
-        fail(context, Reason.BAD_CSR)
+        fail(context, Reason.UNKNOWN_CSR if context.number == SUPERVISOR else Reason.BAD_CSR)
     return bits
 
 

@@ -6,7 +6,7 @@ import threading
 import numpy as np
 
 from ipubuild.engine.jit import compiled
-from ipubuild.target.instructions.encodings import ENCODINGS, NOT_IN_RPT, Encoding
+from ipubuild.target.instructions.encodings import BUNDLE_BIT, ENCODINGS, NOT_IN_RPT, Encoding
 from ipubuild.target.instructions.operands import Kind, register_count
 from ipubuild.verify.emulate.operations import meaning_of, slots_of
 from ipubuild.verify.emulate.state import INSTRUCTION, Instruction, Reason, Records
@@ -90,6 +90,8 @@ def decode(word: int, forms: Records, cache: Records, entry: int) -> None:
         instruction.values[index] = value & -count if count else value
         if count:
             _note_registers(instruction, form, index)
+    fits_anywhere = instruction.for_workers and instruction.fits_rpt and not instruction.problem
+    instruction.is_usual_half = fits_anywhere and word & BUNDLE_BIT != 0
 
 
 @compiled(allocates=False)

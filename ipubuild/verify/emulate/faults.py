@@ -3,7 +3,7 @@
 from ipubuild.errors import CheckError
 from ipubuild.target.instructions.control import Csr
 from ipubuild.verify.emulate.memory import element_of
-from ipubuild.verify.emulate.state import Context, Reason
+from ipubuild.verify.emulate.state import SUPERVISOR, Context, Reason
 
 _MESSAGES = {
     "INVALID_INSTR": {
@@ -16,7 +16,7 @@ _MESSAGES = {
     },
     "INVALID_OP": {
         Reason.DESTINATION_TWICE: "it writes one register twice",
-        Reason.BAD_CSR: "this context has no such control register",
+        Reason.BAD_CSR: "a worker has no such control register",
         Reason.BAD_WEIGHT: "a weight register is 0 to 63, and even for ld128putcs",
         Reason.BAD_RPT_BODY: "a rpt body starts at a multiple of 8, and ends before 0x80000",
         Reason.BAD_LAUNCH: "the entry and the base must be multiples of 4, and the entry from 0x4c000 to 0x7fffc",
@@ -34,12 +34,13 @@ _MESSAGES = {
     "TRAP": {Reason.TRAP: "the code asked for a debug stop"},
     # A chip would report none of these.
     "RACE": {
-        Reason.TWO_WRITERS: "worker {culprit} also wrote the word at {detail:#x}, with no local sync between",
+        Reason.TWO_WRITERS: "{other} also wrote the word at {detail:#x}, with no local sync between",
         Reason.WEIGHTS_IN_USE: "weights are loaded and a worker uses the AMP, with no local sync between",
     },
     "UNDEFINED": {Reason.ABSENT_REGISTER: "it reads $m14 or one of $a8 to $a13, which do not exist"},
     "UNMODELLED": {
         Reason.NOT_MODELLED: "the emulator does not run this instruction",
+        Reason.UNKNOWN_CSR: "the emulator knows no such control register of the supervisor",
         Reason.BAD_AMP_IMMEDIATE: "the AMP's immediate is none of those that the emulator was given",
         Reason.EXCHANGE: "it needs other tiles, and this one runs alone",
     },
@@ -61,13 +62,17 @@ class Fault(CheckError):
         return f"{self.name} in {self.context} at {self.address:#x}{kernel}, {self.instruction}: {self.problem}"
 
 
+def context_name(number: int) -> str:
+    return "the supervisor" if number == SUPERVISOR else f"worker {number}"
+
+
 def explain(context: Context, reason: Reason, budget: int) -> tuple[str, str]:
     """The fault's name, and what went wrong."""
     name = next(name for name, messages in _MESSAGES.items() if reason in messages)
     trapped = context["raised"] & context["csr"][Csr.FP_CTL]
     facts = {
         "detail": context["detail"],
-        "culprit": context["culprit"],
+        "other": context_name(context["culprit"]),
         "budget": budget,
         "flags": " and ".join(flag for bit, flag in enumerate(_FLAGS) if trapped >> bit & 1),
     }

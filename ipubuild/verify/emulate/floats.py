@@ -15,6 +15,7 @@ from ipubuild.verify.emulate.numbers import (
     INVALID,
     NAN_ON_OVERFLOW,
     checked,
+    f8_operand,
     is_signalling,
     narrow,
     narrow_f8,
@@ -22,7 +23,6 @@ from ipubuild.verify.emulate.numbers import (
     power_of_two,
     scale_of,
     widen,
-    widen_f8,
 )
 from ipubuild.verify.emulate.operations import Op
 from ipubuild.verify.emulate.registers import lane, read_pair, signed
@@ -200,7 +200,7 @@ def cast(context: Context, instruction: Instruction, b: int) -> int:
         if operation == Op.SUFROMUI:
             value = (code + 0.5) * power_of_two(-bits) - 0.5
         else:
-            value = widen_f8(context, code, is_143) * scale if bits == 8 else widen(context, code, bits)
+            value = f8_operand(context, code, is_143) * scale if bits == 8 else widen(context, code, bits)
         code = narrow_f8(context, value * scale, is_143) if result_bits == 8 else narrow(context, value, result_bits)
         result |= code << index * result_bits
     return result * 0x00010001 if lanes * result_bits == 16 else result

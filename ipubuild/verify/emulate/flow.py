@@ -129,6 +129,7 @@ def _launch(tile: TileState, contexts: Records, instruction: Instruction, entry:
 @compiled(allocates=False)
 def _start(tile: TileState, supervisor: Context, worker: Context, entry: int, vertex_base: int) -> None:
     tile.active_workers += 1
+    tile.has_launched = 1
     worker.is_active, worker.pc, worker.due, worker.slow_functions = 1, entry, tile.cycle + 1, 0
     csr, initial = worker.csr, supervisor.csr
     csr[Csr.WSR.value] = worker.number

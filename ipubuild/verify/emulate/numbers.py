@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from ipubuild.engine.jit import compiled
@@ -17,9 +18,20 @@ F16_INFINITY = 0x7C00
 # As numpy's integers, since numba compiles a function anew for each Python integer that it is called with.
 F32: Any = np.int64(32)
 F16: Any = np.int64(16)
-_F16_FRACTION: Any = np.int64(10)
-_F16_BIAS: Any = np.int64(15)
+
+F16_OVERFLOW = 65520.0
 _LEAST_F32 = np.float32(2.0**-126)
+
+_F8_CODES = np.arange(256, dtype=np.uint8)
+_F8_VALUES = np.stack(
+    [_F8_CODES.view(kind).astype(np.float64) for kind in (ml_dtypes.float8_e5m2fnuz, ml_dtypes.float8_e4m3fnuz)]
+)
+"""By format, 1-5-2 and then 1-4-3, and by code."""
+
+# By sign and exponent: the F16 value with no fraction, and what each unit of fraction adds. The top exponent is NaN.
+_F16_STARTS = (np.arange(64, dtype=np.uint16) << 10).view(np.float16).astype(np.float64)
+_F16_STARTS[np.isinf(_F16_STARTS)] = np.nan
+_F16_STEPS = np.copysign(np.maximum(abs(_F16_STARTS), 2.0**-14), _F16_STARTS) / 1024
 
 
 @compiled(allocates=False)
@@ -57,49 +69,54 @@ def is_signalling(code: int, bits: int) -> bool:
 
 
 @compiled(allocates=False)
-def widen(context: Context, code: int, bits: int) -> float:
-    """An F32 or F16 lane, for the few instructions that respect an F16 infinity."""
-    if bits == 32:
-        context.raised |= INVALID * is_signalling(code, bits)
-        return float(np.float64(to_single(np.float64(single_of(code)))))
-    if code & 0x7FFF < F16_INFINITY:
-        magnitude = _magnitude(code & 0x7FFF, _F16_FRACTION, _F16_BIAS)
-    else:
-        context.raised |= INVALID * is_signalling(code, bits)
-        magnitude = math.nan if code & 0x3FF else math.inf
-    return magnitude * (1 - (code >> 14 & 2))
+def f16_operand(context: Context, lanes: int) -> float:
+    """The lowest lane, for arithmetic, which takes an infinity as a signalling NaN."""
+    value: float = _F16_STARTS[lanes >> 10 & 63] + _F16_STEPS[lanes >> 10 & 63] * (lanes & 0x3FF)
+    if lanes & 0x7E00 == F16_INFINITY:
+        context.raised |= INVALID
+    return value
+
+
+@compiled(allocates=False)
+def f8_operand(context: Context, lanes: int, is_143: int) -> float:
+    if lanes & 0xFF == F8_NAN:
+        context.raised |= INVALID
+    return float(_F8_VALUES[is_143 & 1, lanes & 0xFF])
 
 
 @compiled(allocates=False)
 def operand(context: Context, code: int, bits: int) -> float:
-    """An F32 or F16 lane, for arithmetic, which takes an F16 infinity as a signalling NaN."""
+    """An F32 or F16 lane."""
+    if bits == 16:
+        return f16_operand(context, code)
+    context.raised |= INVALID * is_signalling(code, bits)
+    return float(np.float64(to_single(np.float64(single_of(code)))))
+
+
+@compiled(allocates=False)
+def widen(context: Context, code: int, bits: int) -> float:
+    """As `operand`, for the few instructions that respect an F16 infinity."""
     if bits == 16 and code & 0x7FFF == F16_INFINITY:
-        context.raised |= INVALID
-        return math.nan
-    return widen(context, code, bits)
-
-
-@compiled(allocates=False)
-def widen_f8(context: Context, code: int, is_143: int) -> float:
-    if code == F8_NAN:
-        context.raised |= INVALID
-        return math.nan
-    return _magnitude(code & 0x7F, 2 + is_143, 16 >> is_143) * (1 - (code >> 6 & 2))
-
-
-@compiled(allocates=False)
-def _magnitude(code: int, fraction_bits: int, bias: int) -> float:
-    exponent = max(code >> fraction_bits, 1)
-    significand = code - (exponent - 1 << fraction_bits)
-    return float(significand * power_of_two(exponent - bias - fraction_bits))
+        return -math.inf if code & 0x8000 else math.inf
+    return operand(context, code, bits)
 
 
 @compiled(allocates=False)
 def _nearest_code(magnitude: float, fraction_bits: int, bias: int) -> int:
-    """Ties go to even. The code may be past the format's largest."""
-    exponent = max((np.float64(magnitude).view(np.int64) >> 52) - 1023 + bias, 1)
-    significand = int(np.rint(magnitude * power_of_two(bias + fraction_bits - exponent)))
-    return int(significand + (exponent - 1 << fraction_bits))
+    """Ties go to even. The code may be past the format's largest.
+
+    Adding a power of two whose last place is the result's makes the processor round, and leaves the significand in
+    the sum's low bits.
+    """
+    exponent = max(int(np.float64(magnitude).view(np.int64) >> 52) - 1023 + bias, 1)
+    total = np.float64(magnitude + power_of_two(exponent - bias - fraction_bits + 52))
+    return int((total.view(np.int64) & 0xFFFF) + (exponent - 1 << fraction_bits))
+
+
+@compiled(allocates=False)
+def f16_code(value: float) -> int:
+    """Of a number that does not overflow."""
+    return _nearest_code(abs(value), 10, 15) | int(np.float64(value).view(np.int64) >> 48 & 0x8000)
 
 
 @compiled(allocates=False)
@@ -117,13 +134,12 @@ def narrow(context: Context, value: float, bits: int) -> int:
         if math.isinf(single) and not math.isinf(value):
             context.raised |= OVERFLOW
         return F32_NAN if math.isnan(value) else int(bits_of(single))
+    if abs(value) < F16_OVERFLOW:
+        return f16_code(value)
     if not math.isfinite(value):
         context.raised |= INVALID * math.isinf(value)
         return F16_NAN
-    code = _nearest_code(abs(value), _F16_FRACTION, _F16_BIAS)
-    if code >= F16_INFINITY and _overflows_to_nan(context):
-        return F16_NAN
-    return min(code, F16_INFINITY - 1) | int(np.float64(value).view(np.int64) >> 48 & 0x8000)
+    return F16_NAN if _overflows_to_nan(context) else F16_INFINITY - 1 | 0x8000 * (value < 0)
 
 
 @compiled(allocates=False)

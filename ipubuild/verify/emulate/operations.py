@@ -2,7 +2,7 @@
 
 import enum
 import re
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from ipubuild.target.instructions.encodings import EXCHANGE
 
@@ -66,7 +66,7 @@ _AFTER_A_FLOAT_PREFIX = {
 _SHARED = "permute load load_signed load_spread store store_indexed"
 _NAMES = " ".join([*_PLAIN.values(), *_AFTER_A_FLOAT_PREFIX.values(), _SHARED]).upper().split()
 
-Op: Any = enum.IntEnum("Op", list(dict.fromkeys(_NAMES)), module=__name__)  # type: ignore[misc]
+Op = cast(Any, enum.IntEnum)("Op", list(dict.fromkeys(_NAMES)), module=__name__)
 """Every name above, in capitals. `ADD` serves integers and floats alike; the family tells them apart."""
 
 _WORKER_SLOTS = {

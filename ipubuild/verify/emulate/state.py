@@ -48,6 +48,7 @@ class Reason(enum.IntEnum):
     WEIGHTS_IN_USE = enum.auto()
     ABSENT_REGISTER = enum.auto()
     NOT_MODELLED = enum.auto()
+    UNKNOWN_CSR = enum.auto()
     BAD_AMP_IMMEDIATE = enum.auto()
     OUT_OF_CYCLES = enum.auto()
     EXCHANGE = enum.auto()
@@ -81,16 +82,15 @@ TILE = np.dtype(
     [
         *_integers("cycle until active_workers is_syncing"),
         *_integers("epoch"),  # Counts local syncs, and wraps.
-        *_integers("amp_was_used weights_were_changed"),  # Both since the last local sync.
+        *_integers("has_launched amp_was_used weights_were_changed"),  # All since the last local sync.
         ("amp_phases", np.int64, (2, 64)),  # By immediate, for F16 and for F32; -1 where it is not known.
         ("weights", np.int64, 64),
         # The weights as numbers, by k and unit; and by phase and set, the flags that reading them raises.
         *_integers("factor_format"),
         ("factors", np.float64, (32, 16)),
         ("factor_flags", np.int64, (8, 2)),
-        ("dots", np.float64, (2, 16)),  # Scratch: the coarse and the fine part of each unit's sum of products.
         ("memory", np.uint32, MEMORY_WORDS),
-        ("writers", np.uint8, MEMORY_WORDS),  # For each word, 8 * epoch + 1 + the worker that last wrote it.
+        ("writers", np.uint8, MEMORY_WORDS),  # For each word, 8 * epoch + 1 + the context that last wrote it.
     ],
     align=True,
 )
@@ -100,6 +100,7 @@ INSTRUCTION = np.dtype(
         *_integers("word family operation pattern is_stepping"),
         *_integers("bits lanes"),  # Of one lane, and how many. For a load or a store, `bits` is the access's.
         *_integers("slots is_aux for_workers for_supervisor fits_rpt problem"),
+        *_integers("is_usual_half"),  # Of a bundle that a worker may run anywhere, and so needs few checks.
         *_integers("reads writes"),  # One bit for each $m register, then one for each $a register.
         ("kinds", np.int64, 5),
         ("values", np.int64, 5),

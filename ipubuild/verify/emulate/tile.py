@@ -16,7 +16,7 @@ from ipubuild.target.instructions.operands import Kind, Register
 from ipubuild.target.memory import INTERLEAVED_START, SRAM_START
 from ipubuild.verify.emulate import clock
 from ipubuild.verify.emulate.decode import decode_cache, forms
-from ipubuild.verify.emulate.faults import Fault, explain
+from ipubuild.verify.emulate.faults import Fault, context_name, explain
 from ipubuild.verify.emulate.registers import GENERAL_M
 from ipubuild.verify.emulate.state import CONTEXT, MEMORY_END, SUPERVISOR, TILE, WORD, Reason
 
@@ -82,7 +82,8 @@ class Tile:
     def call(self, entry: int, arguments: Mapping[Register, int] | None = None, budget: int = DEFAULT_BUDGET) -> int:
         """Run the supervisor until it returns through $m10, and count the cycles.
 
-        `arguments` go in its $m registers. If $m11 is zero, the stack starts at the end of memory.
+        `arguments` go in its $m registers. If $m11 is zero, the stack starts at the end of memory. Workers that it
+        does not wait for still run to their exits, but their time is not counted.
         """
         registers = self.supervisor["m"]
         for register, value in (arguments or {}).items():
@@ -93,7 +94,7 @@ class Tile:
         start = self.cycle
         if self.run(entry, until=_RETURN_ADDRESS, budget=budget) != _RETURN_ADDRESS:
             raise self._fault(SUPERVISOR, Reason.EXCHANGE, budget)
-        return self.cycle - start
+        return int(self.supervisor["due"]) - start
 
     def run(self, pc: int, *, cycle: int = 0, until: int = -1, budget: int = DEFAULT_BUDGET) -> int:
         """Run the supervisor from `pc`, no sooner than `cycle`, and return the address at which it stops.
@@ -123,7 +124,7 @@ class Tile:
         context = self._contexts[number]
         address = int(context["pc"])
         name, problem = explain(context, reason, budget)
-        who = "the supervisor" if number == SUPERVISOR else f"worker {number}"
+        who = context_name(number)
         return Fault(name, who, address, self._routine_at(address), self._instruction_at(address), problem)
 
     def _routine_at(self, address: int) -> str:
