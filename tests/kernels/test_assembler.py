@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from ipubuild.engine.encoding import decode, encode
-from ipubuild.errors import InputError
 from ipubuild.kernels.assembler import registers as r
 from ipubuild.kernels.assembler.builder import AMP_F16, Assembler
 from ipubuild.kernels.assembler.text import assemble
+from ipubuild.support.errors import InputError
 from ipubuild.target.instructions.control import STAND_IN_AMP_SYMBOLS
 
 

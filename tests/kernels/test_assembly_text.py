@@ -6,8 +6,8 @@ import pytest
 from typer.testing import CliRunner
 
 from ipubuild.cli.main import app
-from ipubuild.errors import InputError
 from ipubuild.kernels.assembler.text import assemble
+from ipubuild.support.errors import InputError
 from ipubuild.target.instructions.disassembler import disassemble, listing
 from ipubuild.target.instructions.encodings import ENCODINGS
 from tests.target.test_instructions import KNOWN_WORDS
