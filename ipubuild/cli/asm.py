@@ -24,7 +24,7 @@ def asm(
     """
     from ipubuild.engine.store.files import write_atomically
     from ipubuild.kernels.assembler.text import assemble
-    from ipubuild.report.text import printable_lines
+    from ipubuild.support.text import printable_lines
 
     refuse_overwriting((source,), (out,))
     assembled = assemble(_read(source), _address(base), str(source))
