@@ -149,7 +149,8 @@ class _Ports(NamedTuple):
         boxes = map(layout.by_block, ("start", "stop", "extent"))
         places = self.address[binding.buffer, tile], self.program.stride_bytes(binding.buffer)[tile]
         arrays = (array.astype(np.int32) for array in (*boxes, block, first, size, tile, *places))
-        return Port(binding.which, binding.view, tensor.precision, tensor.scale, 0, layout.addressing.digits, *arrays)
+        digits = layout.layout.order.digits(len(layout.shape))
+        return Port(binding.which, binding.view, tensor.precision, tensor.scale, 0, digits, *arrays)
 
 
 def _buffer_table(outline: Outline, address: Ints) -> BufferTable:

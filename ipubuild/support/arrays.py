@@ -1,6 +1,6 @@
 """Types and helpers for tables that are kept as one numpy array per field."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,19 +12,26 @@ Bools = NDArray[np.bool_]
 
 def ragged(counts: Ints) -> tuple[Ints, Ints]:
     """Enumerate `counts[i]` items for each `i`: every item's `i`, and its position among that `i`'s items."""
-    owner = np.repeat(np.arange(len(counts)), counts)
-    return owner, np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]
+    owner = np.arange(len(counts)).repeat(counts)
+    return owner, np.arange(len(owner)) - boundaries(counts)[owner]
 
 
 def boundaries(counts: Ints) -> Ints:
     """Where each of several back-to-back groups starts, then where the last one ends."""
-    return np.concatenate(([0], np.cumsum(counts, dtype=np.int64)))
+    edges = np.zeros(len(counts) + 1, np.int64)
+    np.add.accumulate(counts, dtype=np.int64, out=edges[1:])
+    return edges
 
 
 def totals(index: Ints, amounts: Ints | int, size: int) -> Ints:
     """The sum of `amounts` for each value of `index` below `size`."""
-    weights = np.broadcast_to(amounts, index.shape)
+    weights = np.full(index.shape, amounts, np.float64)
     return np.bincount(index, weights, minlength=size).astype(np.int64)
+
+
+def writable(array: Any) -> Array:
+    """A copy if the array is read-only, as stored ones are. numba would compile a function again for those."""
+    return cast(Array, array if array.flags.writeable else array.copy())
 
 
 def ceil_div(value: Any, divisor: Any) -> Any:

@@ -8,7 +8,7 @@ from ipubuild.ir import views
 from ipubuild.ir.layout.layout import Axis, Cut, Layout, Sharing, resolve
 from ipubuild.ir.layout.order import Addressing, Form, Order
 from ipubuild.ir.layout.patches import patches_of
-from ipubuild.ir.layout.traversal import Side, merged, traverse
+from ipubuild.ir.layout.traversal import Side, traverse
 from ipubuild.ir.views import Motion, Move, View
 from ipubuild.target.precision import Precision
 from tests.ir.oracle import index_of
@@ -23,13 +23,13 @@ def random_order(rng, precision):
 
 def side(order, origin, extents=EXTENTS):
     addressing = Addressing.of(order, np.array([extents]))
-    return Side(addressing, np.zeros(1, int), np.array([origin]), tuple(range(len(extents))))
+    return Side(addressing, np.zeros(1, int), np.array([origin]), np.arange(len(extents)))
 
 
 def listed(runs):
-    return [
-        tuple(offset + step) for offset, length in zip(runs.offset, runs.length, strict=True) for step in range(length)
-    ]
+    return sorted(
+        (target + step, source + step) for target, source, length in zip(*runs, strict=True) for step in range(length)
+    )
 
 
 @pytest.mark.parametrize("precision", Precision)
@@ -46,31 +46,27 @@ def test_partial_views_agree_with_the_oracle(precision, seed):
         tuple(index_of(order, EXTENTS, np.add(origin, step)) for order, origin in zip(orders, origins, strict=True))
         for step in itertools.product(*map(range, extent))
     ]
-    sides = list(map(side, orders, origins))
-    traversal = traverse(np.array([extent]), *sides)
-    assert listed(merged(traversal.runs())) == sorted(in_semantic_order)
-
-    # Led by a dense row-major side, the same traversal runs in semantic order.
-    semantic = traverse(np.array([extent]), side(Order(), [0, 0, 0], extent), *sides)
-    assert [it[1:] for it in listed(merged(semantic.runs()))] == in_semantic_order
-
+    traversal = traverse(np.array([extent]), *map(side, orders, origins))
     runs, summary = traversal.runs(), traversal.summary()
+    assert listed(runs) == sorted(in_semantic_order)
     assert (summary.elements, summary.fragments) == (len(in_semantic_order), len(runs.length))
-    assert summary.alignment == np.gcd.reduce([*runs.length, *runs.offset.ravel()])
+    assert summary.alignment == np.gcd.reduce([*runs.length, *runs.target, *runs.source])
 
 
 @pytest.mark.parametrize("form", Form)
 @pytest.mark.parametrize("extents", [EXTENTS, (2, 0, 64)])
 def test_a_whole_allocation_is_one_run_even_when_empty(form, extents):
-    traversal = traverse(np.array([extents]), side(Order(form, 16, (32, 16)), [0, 0, 0], extents))
+    block = side(Order(form, 16, (32, 16)), [0, 0, 0], extents)
+    traversal = traverse(np.array([extents]), block, block)
     assert traversal.runs().length.tolist() == [np.prod(extents)]
     assert traversal.summary().contiguous
 
 
 def test_a_huge_box_takes_a_few_rows():
     extents = (1, 2**20, 2**20)
-    traversal = traverse(np.array([[1, 10**6, 16 * 60_000]]), side(Order(Form.AMP_LEFT, 16), [0, 3, 16], extents))
-    assert len(traversal.box) == 1
+    block = side(Order(Form.AMP_LEFT, 16), [0, 3, 16], extents)
+    traversal = traverse(np.array([[1, 10**6, 16 * 60_000]]), block, block)
+    assert len(traversal.counts) == 1
     assert traversal.summary() == (10**6 * 16 * 60_000, 60_000, 16, False)
 
 
@@ -83,22 +79,22 @@ def test_patches_cover_any_chain_of_views_exactly(seed):
             order = tuple(rng.sample(range(wanted.ndim), wanted.ndim))
             move, wanted = views.transpose(wanted.shape, order), wanted.transpose(order)
         elif motion is Motion.RESHAPE:
-            wanted = wanted.reshape(rng.choice([it for it in range(1, 13) if wanted.size % it == 0]), 1, -1)
+            wanted = wanted.reshape(rng.choice([rows for rows in range(1, 13) if wanted.size % rows == 0]), 1, -1)
             move = views.reshape(wanted.shape)
         elif motion is Motion.BROADCAST:
-            wanted = np.broadcast_to(wanted, (2, *(3 if it == 1 else it for it in wanted.shape)))
+            wanted = np.broadcast_to(wanted, (2, *(3 if length == 1 else length for length in wanted.shape)))
             move = views.broadcast(wanted.shape)
         elif motion is Motion.PAD:
             widths = [(rng.randrange(2), rng.randrange(2)) for _ in wanted.shape]
             wanted = np.pad(wanted, widths, constant_values=-1)  # No patch covers the zeros.
             move = Move(motion, wanted.shape, tuple(before for before, _ in widths))
         else:
-            starts = tuple(rng.randrange(it // 2 + 1) for it in wanted.shape)
-            wanted = wanted[tuple(slice(it, None) for it in starts)]
+            starts = tuple(rng.randrange(length // 2 + 1) for length in wanted.shape)
+            wanted = wanted[tuple(slice(start, None) for start in starts)]
             move = Move(motion, wanted.shape, starts)
         view = view.then(move)
     found, patches = np.full(wanted.shape, -1), patches_of(view)
-    for origin, extent, base_origin in zip(*patches[:3], strict=True):
+    for origin, extent, base_origin in zip(patches.origin, patches.extent, patches.base_origin, strict=True):
         for step in itertools.product(*map(range, extent)):
             stored = base_origin.copy()
             for axis, distance in zip(patches.base_axes, step, strict=True):

@@ -8,11 +8,13 @@ from ipubuild.ir.layout.order import Form, Order
 from ipubuild.ir.layout.spread import spread
 from ipubuild.ir.views import Motion, Move, View
 from ipubuild.planner.convert.copies import calls_before
+from ipubuild.planner.convert.messages import SAFE_ITEMS
 from ipubuild.planner.convert.strategy import Conversion, Route, Strategy, choose, is_alias
 from ipubuild.planner.convert.transfers import plan_transfers
 from ipubuild.target.chip import Target
-from ipubuild.target.fabric import MAX_ITEMS
+from ipubuild.target.fabric import MAX_ITEMS, loopback_collides, pair_collides
 from ipubuild.target.precision import Precision
+from ipubuild.target.topology import MAX_TILES
 
 F16, FP8 = Precision.F16, Precision.FP8
 LEFT, RIGHT = Order(Form.AMP_LEFT, 16), Order(Form.AMP_RIGHT, 16)
@@ -58,6 +60,13 @@ def test_a_loopback_that_no_timing_encodes_is_split():
     ]
 
 
+def test_long_messages_never_collide_and_nor_do_the_halves_of_those_that_do():
+    tile, items = np.arange(MAX_TILES)[:, None], np.arange(MAX_ITEMS + 1)
+    loopbacks = loopback_collides(tile, items)
+    assert not (loopbacks | pair_collides(tile, items))[:, SAFE_ITEMS:].any()
+    assert not (loopbacks & (loopbacks[:, items // 2] | loopbacks[:, items - items // 2])).any()
+
+
 def test_small_pieces_for_many_tiles_go_through_relays():
     source, target = spread((128, 256), Order(), 64), whole((128, 256), LEFT, Cut(64, 1))
     assert choose(Conversion(source, View(source.shape), target, F16), CHIP, pairing=True) == Strategy(
@@ -96,15 +105,16 @@ def test_padding_that_no_transfer_writes_is_cleared():
     written = np.zeros(8 * 32 * 2, bool)
     (fill,) = calls_before(plan, F16, CHIP)
     assert (fill.variant.name, fill.tile.tolist()) == ("zero_fill", [0, 1])
-    for start, size in [*zip(*plan.messages[3:], strict=True), (fill.operands[0, 0], fill.arguments[0, 0])]:
+    landed = zip(plan.messages.target_offset, plan.messages.size_bytes, strict=True)
+    for start, size in [*landed, (fill.operands[0, 0], fill.arguments[0, 0])]:
         written[start : start + size] = True
     assert written.all()
 
 
 def test_pieces_that_stay_on_their_tile_become_one_strided_copy():
-    source, target = (whole((60, 16 * it), Order(), Cut(1), grains=(1, 4)) for it in (2, 1))
+    source, target = (whole((60, width), Order(), Cut(1), grains=(1, 4)) for width in (32, 16))
     plan = plan_transfers(Hop(source, View(source.shape).then(Move(Motion.SLICE, target.shape, (0, 16))), target, F16))
     assert not len(plan.items)
-    assert [(it.variant.name, it.arguments.tolist()) for it in calls_before(plan, F16, CHIP)] == [
+    assert [(calls.variant.name, calls.arguments.tolist()) for calls in calls_before(plan, F16, CHIP)] == [
         ("copy_strided64", [[60, 32, 32, 64]])
     ]

@@ -9,7 +9,7 @@ from ipubuild.ir.graph import Op, TensorType
 from ipubuild.ir.layout.layout import Sharing
 from ipubuild.planner.domain import IllegalPlanError, SearchDomain
 from ipubuild.planner.notation import spell_decisions
-from ipubuild.planner.ops.gemm_bounds import bounds_of
+from ipubuild.planner.ops.gemm_bounds import bounds_of, cells_of
 from ipubuild.planner.ops.gemm_plan import FLAT, GemmPlan, Grid, Memory, Orientation, Owners, problem_of, require_legal
 from ipubuild.planner.search.candidates import candidates
 from ipubuild.planner.signature import Operand, Signature
@@ -59,7 +59,8 @@ def test_the_bound_is_never_above_the_price(seed):
     )
     plan = random_plan(rng, signature, domain)
     (candidate,) = candidates(signature, domain, vars(plan), 0)
-    bounds = bounds_of(plan, np.array([[*plan.grid, plan.batch]]), problem_of(signature, plan.orientation), domain)
+    problem = problem_of(signature, plan.orientation)
+    bounds = bounds_of(plan, cells_of(plan, np.array([[*plan.grid, plan.batch]]), problem, domain), problem, domain)
     assert candidate.plan == plan
     assert 0 < bounds.cost.cycles[0] <= candidate.cost.cycles
 

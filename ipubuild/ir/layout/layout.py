@@ -87,7 +87,7 @@ class ResolvedLayout:
     def partitions(self) -> tuple[Partition, ...]:
         return tuple(map(_partition, self.shape, self.layout.axes))
 
-    @property
+    @cached_property
     def padded_shape(self) -> Shape:
         return tuple(round_up(n, axis.grain) for n, axis in zip(self.shape, self.layout.axes, strict=True))
 
@@ -95,15 +95,17 @@ class ResolvedLayout:
     def is_padded(self) -> bool:
         return self.padded_shape != self.shape
 
-    @property
+    @cached_property
     def grid(self) -> Shape:
         return tuple(len(partition.start) for partition in self.partitions)
 
     def by_block(self, field: str) -> Ints:
         """A field of the partitions, by block and axis."""
-        parts = np.indices(self.grid).reshape(len(self.grid), -1)
-        columns = [getattr(it, field)[part] for it, part in zip(self.partitions, parts, strict=True)]
-        return np.stack(columns, axis=1)
+        grid = self.grid
+        table = np.empty((*grid, len(grid)), np.int64)
+        for axis, partition in enumerate(self.partitions):
+            table[..., axis].swapaxes(axis, -1)[:] = getattr(partition, field)
+        return table.reshape(-1, len(grid))
 
     @cached_property
     def extents(self) -> Ints:

@@ -5,12 +5,13 @@ number that all the axes' digits spell, outermost first.
 """
 
 import enum
+import functools
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from ipubuild.support.arrays import Ints
+from ipubuild.support.arrays import Array, Ints
 
 ROW_GRAIN = 4
 """Row-major rows are padded to this many elements, so that each is whole words for the fabric."""
@@ -22,6 +23,9 @@ class Digit(NamedTuple):
     axis: int
     unit: int = 1
     radix: int = 0
+
+
+_DIGIT = np.dtype([(field, np.int64) for field in Digit._fields])
 
 
 class Form(enum.StrEnum):
@@ -68,35 +72,31 @@ class Order(NamedTuple):
 
 
 class Addressing(NamedTuple):
-    """An order applied to many shards, each with its own padded extents."""
+    """An order applied to many blocks, each with its own padded extents, in a form that compiled code can read."""
 
-    digits: tuple[Digit, ...]
+    digits: Array
+    """Records with the fields of `Digit`."""
+    periods: Ints
+    """By axis: steps of this length always move the index by the same amount."""
+    stretches: Ints
+    """By axis: single steps move the index evenly between multiples of this; 0 means always."""
     extents: Ints
     strides: Ints
-    """Elements, by shard and digit."""
+    """Elements, by block and digit."""
 
     @classmethod
     def of(cls, order: Order, extents: Ints) -> "Addressing":
-        digits = order.digits(extents.shape[1])
+        digits, periods, stretches = _digit_tables(order, extents.shape[1])
         strides = np.ones((len(extents), len(digits)), np.int64)
         for index in range(len(digits) - 1, 0, -1):
-            axis, unit, radix = digits[index]
+            axis, unit, radix = digits.item(index)
             strides[:, index - 1] = strides[:, index] * (radix or extents[:, axis] // unit)
-        return cls(digits, extents, strides)
+        return cls(digits, periods, stretches, extents, strides)
 
-    def offset(self, shard: Ints, axis: int, coordinate: Ints | int) -> Ints:
-        """What a coordinate along one axis adds to an element's index."""
-        total = np.zeros(len(shard), np.int64)
-        for index, digit in enumerate(self.digits):
-            if digit.axis == axis:
-                value = coordinate // digit.unit
-                total += (value % digit.radix if digit.radix else value) * self.strides[shard, index]
-        return total
 
-    def period(self, axis: int) -> int:
-        """Steps of this length along the axis always move the index by the same amount."""
-        return math.lcm(*(digit.unit for digit in self.digits if digit.axis == axis))
-
-    def stretch(self, axis: int) -> int:
-        """Single steps along the axis move the index evenly between multiples of this; 0 means always."""
-        return min((digit.unit for digit in self.digits if digit.axis == axis and digit.unit > 1), default=0)
+@functools.lru_cache(maxsize=256)
+def _digit_tables(order: Order, rank: int) -> tuple[Array, Ints, Ints]:
+    digits = order.digits(rank)
+    units = [[digit.unit for digit in digits if digit.axis == axis and digit.unit > 1] for axis in range(rank)]
+    periods, stretches = [math.lcm(*of_axis) for of_axis in units], [min(of_axis, default=0) for of_axis in units]
+    return np.array(list(digits), _DIGIT), np.array(periods), np.array(stretches)

@@ -20,7 +20,8 @@ class Patches(NamedTuple):
     """The stored axis that moves with each viewed axis. With None, the same elements repeat."""
 
     def take(self, rows: Ints) -> "Patches":
-        origin, extent, base_origin = (it.take(rows, axis=0) for it in self[:3])
+        arrays = self.origin, self.extent, self.base_origin
+        origin, extent, base_origin = (array.take(rows, axis=0) for array in arrays)
         return Patches(origin, extent, base_origin, self.base_axes)
 
     def narrow(self, axis: int, skip: Ints, length: Ints | int) -> None:
@@ -104,11 +105,14 @@ def _position(patches: Patches, shape: Shape, axes: list[int]) -> Ints:
 
 def _regrouped_axes(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]]:
     """The smallest sets of old and new axes that hold the same elements. Axes of length 1 are in none."""
-    remaining = [[axis for axis, length in enumerate(shape) if length > 1] for shape in (old, new)]
+    old_left, new_left = ([axis for axis, length in enumerate(shape) if length > 1] for shape in (old, new))
     groups = []
-    while remaining[0]:
-        old_axes, new_axes = [remaining[0].pop(0)], [remaining[1].pop(0)]
-        while excess := math.prod(old[a] for a in old_axes) - math.prod(new[a] for a in new_axes):
-            (new_axes if excess > 0 else old_axes).append(remaining[excess > 0].pop(0))
+    while old_left:
+        old_axes, new_axes = [old_left.pop(0)], [new_left.pop(0)]
+        while excess := math.prod(old[axis] for axis in old_axes) - math.prod(new[axis] for axis in new_axes):
+            if excess > 0:
+                new_axes.append(new_left.pop(0))
+            else:
+                old_axes.append(old_left.pop(0))
         groups.append((old_axes, new_axes))
     return groups

@@ -50,9 +50,13 @@ def part_counts(grains: list[int], tile_count: int, *, evens: bool = False) -> I
     """
     options = np.ones((1, 0), np.int64)
     for length in grains:
-        counts = np.unique(ceil_div(length, ceil_div(length, np.arange(1, min(length, tile_count) + 1))))
-        if evens:
-            counts = np.union1d(counts, np.minimum(counts + counts % 2, length))
+        counts = _useful_counts(int(length), tile_count, evens)
         row, column = np.nonzero(options.prod(axis=1)[:, None] * counts <= tile_count)
         options = np.column_stack((options[row], counts[column]))
     return options
+
+
+@functools.lru_cache(maxsize=4096)
+def _useful_counts(length: int, tile_count: int, evens: bool) -> Ints:
+    counts = np.unique(ceil_div(length, ceil_div(length, np.arange(1, min(length, tile_count) + 1))))
+    return np.asarray(np.union1d(counts, np.minimum(counts + counts % 2, length)) if evens else counts)

@@ -1,4 +1,4 @@
-"""Traversals: boxes of elements as affine runs and repeats, in one storage or in several at once.
+"""Traversals: boxes of elements as affine runs and repeats, in a target's storage and a source's at once.
 
 A box takes a few rows however large it is. Along each axis, every order repeats with some period, and is
 affine between a few points inside that period; so an axis becomes two dimensions, periods and steps.
@@ -9,27 +9,32 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ipubuild.ir.layout.order import Addressing
-from ipubuild.support.arrays import Bools, Ints, boundaries, ragged
+from ipubuild.engine.jit import compiled
+from ipubuild.ir.layout.order import Addressing, Digit
+from ipubuild.support.arrays import Bools, Ints
+
+BLOCK_BITS = 32
+"""A position is a block's number above an offset in that block, so runs of different blocks never adjoin."""
+FIXED = -1
+"""Stands for a stored axis that moves with no axis of the boxes."""
 
 
 class Side(NamedTuple):
     """Where some boxes lie in one storage."""
 
     addressing: Addressing
-    shard: Ints
+    block: Ints
     origin: Ints
-    """Within the shard, by box and stored axis."""
-    axes: tuple[int | None, ...]
-    """The stored axis that moves with each axis of the boxes. With None, the same elements repeat."""
+    """Within the block, by box and stored axis."""
+    axes: Ints
+    """The axis of the boxes with which each stored axis moves. Along any other, the same elements repeat."""
 
 
 class Runs(NamedTuple):
-    """Stretches of elements that are consecutive on every side."""
+    """Stretches of elements that are consecutive on both sides, and the positions at which they start."""
 
-    box: Ints
-    offset: Ints
-    """By run and side."""
+    target: Ints
+    source: Ints
     length: Ints
 
 
@@ -45,126 +50,211 @@ class Summary(NamedTuple):
     """Whether each box is a single run."""
 
 
-class Traversal(NamedTuple):
-    """Row `r` visits `offset[r] + sum(i[d] * strides[r, d])` for all `i[d]` below `counts[r, d]`.
+class Walk(NamedTuple):
+    """One side of a traversal. Row `r` visits `position[r] + sum(i[d] * strides[r, d])`."""
 
-    Offsets and strides have a last index for the side, so a row pairs equal elements of several storages.
-    """
-
-    box: Ints
-    offset: Ints
-    counts: Ints
+    position: Ints
     strides: Ints
 
+
+class Traversal(NamedTuple):
+    """Row `r` pairs equal elements of the two sides, for all `i[d]` below `counts[r, d]`."""
+
+    box_count: int
+    counts: Ints
+    target: Walk
+    source: Walk
+
     def summary(self) -> Summary:
-        length, counts = self._coalesced()
-        fragments = counts.prod(axis=1)
-        steps = np.concatenate((length, self.offset.ravel(), self.strides[counts > 1].ravel()))
-        count = int(fragments.sum())
-        return Summary(int(fragments @ length), count, int(np.gcd.reduce(steps)), count == len(np.unique(self.box)))
+        length, counts, fragments = self._coalesced()
+        run_count, alignment = int(fragments.sum()), _alignment(self, length, counts)
+        return Summary(int(fragments @ length), run_count, alignment, run_count == self.box_count)
 
     def runs(self) -> Runs:
-        """In no particular order."""
-        length, counts = self._coalesced()
-        row, offset = np.arange(len(length)), self.offset
-        for dimension in np.flatnonzero((counts > 1).any(axis=0)):
-            parent, index = ragged(counts[row, dimension])
-            row = row[parent]
-            offset = offset.take(parent, axis=0) + index[:, None] * self.strides[:, dimension].take(row, axis=0)
-        return Runs(self.box[row], offset, length[row])
+        """Row by row, and within a row in the target's order."""
+        length, counts, fragments = self._coalesced()
+        run_count = fragments.sum()
+        runs = Runs(np.empty(run_count, np.int64), np.empty(run_count, np.int64), length.repeat(fragments))
+        _list_runs(self, counts, runs)
+        return runs
 
-    def _coalesced(self) -> tuple[Ints, Ints]:
-        """Each row's run length, and the counts that remain once contiguous dimensions have joined the run."""
-        length, counts = np.ones(len(self.box), np.int64), self.counts.copy()
-        stride = np.where((self.strides == self.strides[..., :1]).all(axis=2), self.strides[..., 0], -1)
-        while (joins := (counts != 1) & (stride == length[:, None])).any():
-            length *= np.where(joins, counts, 1).prod(axis=1)
-            counts[joins] = 1
-        return length, counts
+    def _coalesced(self) -> tuple[Ints, Ints, Ints]:
+        """By row: the run's length, the counts that remain once contiguous dimensions have joined it, and the runs."""
+        counts = self.counts.copy()
+        length, fragments = np.empty((2, len(counts)), np.int64)
+        _coalesce(self, counts, length, fragments)
+        return length, counts, fragments
 
 
-def merged(runs: Runs) -> Runs:
-    """Runs in the physical order of their first side, with those that adjoin on all sides made one."""
-    order = np.argsort(runs.offset[:, 0], kind="stable")
-    length, adjoins = runs.length[order], np.arange(len(order)) > 0
-    for side in runs.offset.T:
-        offset = side[order]
-        adjoins[1:] &= offset[1:] == offset[:-1] + length[:-1]
-    first = np.flatnonzero(~adjoins)
-    kept = order[first]
-    return Runs(
-        runs.box[kept], runs.offset.take(kept, axis=0), np.diff(boundaries(length)[np.append(first, len(order))])
-    )
+@compiled(allocates=False)
+def _coalesce(traversal: Traversal, counts: Ints, length: Ints, fragments: Ints) -> None:
+    for row in range(len(counts)):
+        length[row], joined = 1, True
+        while joined:
+            fragments[row], joined = 1, False
+            for dimension in range(counts.shape[1]):
+                count, stride = counts[row, dimension], traversal.target.strides[row, dimension]
+                if count != 1 and stride == length[row] and stride == traversal.source.strides[row, dimension]:
+                    length[row] *= count
+                    counts[row, dimension], joined = 1, True
+                fragments[row] *= counts[row, dimension]
 
 
-def traverse(extent: Ints, *sides: Side) -> Traversal:
-    """Walk boxes, given by their extents, through each side in step. A whole shard is always one run."""
-    whole = _whole_shards(extent, sides)
-    box = np.flatnonzero(~whole)
-    strands = [_strands(extent[:, axis] * ~whole, axis, sides) for axis in range(extent.shape[1])]
-    picks: list[Ints] = []
-    for strand in strands:
-        parent, position = ragged(np.diff(strand.first)[box])
-        box = box[parent]
-        picks = [pick[parent] for pick in picks] + [strand.first[box] + position]
-    counts = [it[pick] for s, pick in zip(strands, picks, strict=True) for it in (s.repeats, s.length)]
-    offset = np.zeros((len(box), len(sides)), np.int64)
-    strides = np.zeros((len(box), len(counts), len(sides)), np.int64)
-    for index, side in enumerate(sides):
-        shard, origin = side.shard[box], side.origin[box]
-        for axis, stored in enumerate(side.axes):
-            if stored is not None:
-                origin[:, stored] += strands[axis].skip[picks[axis]]
-                strides[:, 2 * axis, index] = side.addressing.offset(shard, stored, strands[axis].period)
-                strides[:, 2 * axis + 1, index] = side.addressing.offset(shard, stored, 1)
-        for stored, coordinate in enumerate(origin.T):
-            offset[:, index] += side.addressing.offset(shard, stored, coordinate)
-    parts = Traversal(box, offset, np.stack(counts, axis=1), strides)
-    return _with_whole_shards(parts, np.flatnonzero(whole), extent)
+@compiled(allocates=False)
+def _alignment(traversal: Traversal, length: Ints, counts: Ints) -> int:
+    divisor = 0
+    for walk in (traversal.target, traversal.source):
+        for row in range(len(counts)):
+            divisor = math.gcd(math.gcd(divisor, length[row]), walk.position[row] % (1 << BLOCK_BITS))
+            for dimension in range(counts.shape[1]):
+                if counts[row, dimension] > 1:
+                    divisor = math.gcd(divisor, walk.strides[row, dimension])
+    return divisor
+
+
+@compiled(allocates=False)
+def _list_runs(traversal: Traversal, counts: Ints, runs: Runs) -> None:
+    """Each dimension, innermost first, repeats the runs that its row has so far. This uses up `counts`."""
+    target, source, end = traversal.target, traversal.source, 0
+    for row in range(len(counts)):
+        runs.target[end], runs.source[end] = target.position[row], source.position[row]
+        first, end = end, end + 1
+        while True:
+            dimension = _innermost(counts[row], target.strides[row])
+            if dimension < 0:
+                break
+            listed = end - first
+            end = first + listed * counts[row, dimension]
+            for run in range(first + listed, end):
+                runs.target[run] = runs.target[run - listed] + target.strides[row, dimension]
+                runs.source[run] = runs.source[run - listed] + source.strides[row, dimension]
+            counts[row, dimension] = 1
+
+
+@compiled(allocates=False)
+def _innermost(counts: Ints, strides: Ints) -> int:
+    """Of the dimensions that repeat, the one with the least stride, or -1."""
+    found = -1
+    for dimension in range(len(counts)):
+        if counts[dimension] > 1 and (found < 0 or strides[dimension] < strides[found]):
+            found = dimension
+    return found
 
 
 class _Strands(NamedTuple):
-    """The affine pieces of each box along one axis: `length` steps from `skip`, `repeats` periods over."""
+    """Each row's box, and by axis how far into the box the row starts."""
 
-    first: Ints
-    """Where each box's pieces start in the arrays below."""
+    box: Ints
     skip: Ints
-    length: Ints
-    repeats: Ints
-    period: int
+    counts: Ints
 
 
-def _strands(lengths: Ints, axis: int, sides: tuple[Side, ...]) -> _Strands:
-    moving = [(side, stored) for side in sides if (stored := side.axes[axis]) is not None]
-    period = math.lcm(*(side.addressing.period(stored) for side, stored in moving))
-    edges = [np.zeros((len(lengths), 1), np.int64), np.full((len(lengths), 1), period)]
-    for side, stored in moving:
-        if stretch := side.addressing.stretch(stored):
-            edges.append(-side.origin[:, stored, None] % stretch + np.arange(0, period, stretch))
-    periods, rest = np.divmod(lengths, period)
-    # By box, then the whole periods or the rest, then the edges of the pieces.
-    cut = np.minimum(np.sort(np.hstack(edges))[:, None], np.stack((period * (periods > 0), rest), 1)[..., None])
-    length = np.diff(cut)
-    box, in_rest, piece = np.nonzero(length)
-    skip = cut[box, in_rest, piece] + in_rest * period * periods[box]
-    first = boundaries(np.bincount(box, minlength=len(lengths)))
-    return _Strands(first, skip, length[box, in_rest, piece], np.where(in_rest, 1, periods[box]), period)
+def traverse(extent: Ints, target: Side, source: Side) -> Traversal:
+    """Walk boxes, given by their extents, through both sides in step. A whole block is always one run."""
+    box_count, rank = extent.shape
+    periods = np.ones(rank, np.int64)
+    for side in (target, source):
+        for axis, period in zip(side.axes.tolist(), side.addressing.periods.tolist(), strict=True):
+            if axis != FIXED:
+                periods[axis] = math.lcm(periods[axis], period)
+    whole = _whole_blocks(extent, target, source)
+    capacity, row_count = 0, 2 * box_count + 8
+    while capacity < row_count:
+        capacity = row_count
+        box, skip, counts = (np.empty(shape, np.int64) for shape in (capacity, (capacity, rank), (capacity, 2 * rank)))
+        scratch = np.zeros((2, rank), np.int64)
+        row_count = _list_strands(extent, whole, periods, target, source, _Strands(box, skip, counts), *scratch)
+    strands = _Strands(box[:row_count], skip[:row_count], counts[:row_count])
+    walks = [Walk(np.empty(row_count, np.int64), np.zeros((row_count, 2 * rank), np.int64)) for _ in range(2)]
+    for side, walk in zip((target, source), walks, strict=True):
+        _address(strands, whole, periods, side, walk)
+    return Traversal(box_count, strands.counts, *walks)
 
 
-def _whole_shards(extent: Ints, sides: tuple[Side, ...]) -> Bools:
-    """The boxes that fill a shard of the same order on every side."""
-    whole = np.ones(len(extent), bool)
-    for side in sides:
-        alike = side.addressing.digits == sides[0].addressing.digits
-        if not alike or side.axes != tuple(range(extent.shape[1])) or side.origin.shape != extent.shape:
-            return ~np.ones_like(whole)
-        whole &= (side.addressing.extents[side.shard] == extent).all(axis=1)
-    return whole
+def _whole_blocks(extent: Ints, target: Side, source: Side) -> Bools:
+    """The boxes that fill a block of the same order on both sides."""
+    alike = target.addressing.digits.tolist() == source.addressing.digits.tolist()
+    if not alike or not target.axes.tolist() == source.axes.tolist() == list(range(extent.shape[1])):
+        return np.zeros(len(extent), bool)
+    fills_target, fills_source = (side.addressing.extents.take(side.block, 0) == extent for side in (target, source))
+    return np.asarray((fills_target & fills_source).all(axis=1))
 
 
-def _with_whole_shards(parts: Traversal, box: Ints, extent: Ints) -> Traversal:
-    counts = np.ones((len(box), parts.counts.shape[1]), np.int64)
-    counts[:, -1] = extent[box].prod(axis=1)
-    strides = np.ones((len(box), *parts.strides.shape[1:]), np.int64)
-    wholes = Traversal(box, np.zeros_like(strides[:, 0]), counts, strides)
-    return Traversal(*map(np.concatenate, zip(parts, wholes, strict=True)))
+@compiled(allocates=False)
+def _list_strands(
+    extent: Ints, whole: Bools, periods: Ints, target: Side, source: Side, strands: _Strands, skip: Ints, steps: Ints
+) -> int:
+    """Count the rows, and store those that fit. `skip` and `steps` describe the current one, by axis."""
+    row, rank = 0, len(periods)
+    for box in range(len(extent)):
+        more = True
+        while more:
+            for axis in range(rank):
+                steps[axis] = min(extent[box, axis] - skip[axis], periods[axis] - skip[axis] % periods[axis])
+            _stop_at_bends(target, box, skip, steps)
+            _stop_at_bends(source, box, skip, steps)
+            if row < len(strands.box):
+                strands.box[row], size = box, 1
+                for axis in range(rank):
+                    repeats = max(extent[box, axis] // periods[axis], 1) if skip[axis] < periods[axis] else 1
+                    strands.skip[row, axis] = skip[axis]
+                    strands.counts[row, 2 * axis] = 1 if whole[box] else repeats
+                    strands.counts[row, 2 * axis + 1] = 1 if whole[box] else steps[axis]
+                    size *= extent[box, axis]
+                if whole[box]:
+                    strands.counts[row, -1] = size
+            row += 1
+            more = not whole[box] and _advance(extent[box], periods, skip, steps)
+    return row
+
+
+@compiled(allocates=False)
+def _stop_at_bends(side: Side, box: int, skip: Ints, steps: Ints) -> None:
+    """Shorten `steps` to those that move this side's index evenly."""
+    for stored in range(len(side.axes)):
+        axis, stretch = side.axes[stored], side.addressing.stretches[stored]
+        if axis != FIXED and stretch:
+            steps[axis] = min(steps[axis], stretch - (side.origin[box, stored] + skip[axis]) % stretch)
+
+
+@compiled(allocates=False)
+def _advance(extent: Ints, periods: Ints, skip: Ints, steps: Ints) -> bool:
+    """Move `skip` to the box's next row, or back to zero if it has none."""
+    for axis in range(len(extent) - 1, -1, -1):
+        skip[axis] += steps[axis]
+        if skip[axis] == periods[axis]:  # The first period's rows stand for all the whole periods.
+            skip[axis] = extent[axis] - extent[axis] % periods[axis]
+        if skip[axis] < extent[axis]:
+            return True
+        skip[axis] = 0
+    return False
+
+
+@compiled(allocates=False)
+def _address(strands: _Strands, whole: Bools, periods: Ints, side: Side, walk: Walk) -> None:
+    digits = side.addressing.digits
+    for row in range(len(strands.box)):
+        box = strands.box[row]
+        block = side.block[box]
+        walk.position[row] = block << BLOCK_BITS
+        if whole[box]:
+            for dimension in range(walk.strides.shape[1]):
+                walk.strides[row, dimension] = 1
+            continue
+        for index in range(len(digits)):
+            digit, stride = digits[index], side.addressing.strides[block, index]
+            axis, coordinate = side.axes[digit.axis], side.origin[box, digit.axis]
+            if axis != FIXED:
+                coordinate += strands.skip[row, axis]
+                walk.strides[row, 2 * axis] += _value(digit, periods[axis]) * stride
+                walk.strides[row, 2 * axis + 1] += (digit.unit == 1 and digit.radix != 1) * stride
+            walk.position[row] += _value(digit, coordinate) * stride
+
+
+@compiled(allocates=False)
+def _value(digit: Digit, coordinate: int) -> int:
+    """The tests spare most of the divisions, which are slow."""
+    if coordinate < digit.unit:
+        return 0
+    value = coordinate if digit.unit == 1 else coordinate // digit.unit
+    return value % digit.radix if 0 < digit.radix <= value else value

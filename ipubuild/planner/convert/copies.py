@@ -1,62 +1,106 @@
 """Pieces that stay on their tile, as the cheapest copy kernels."""
 
+from typing import NamedTuple
+
 import numpy as np
 
+from ipubuild.engine.jit import compiled
 from ipubuild.ir.calls import Calls, make_calls
 from ipubuild.ir.kernels import Variant
 from ipubuild.ir.transfers import Pieces, TransferPlan
 from ipubuild.kernels import prices
-from ipubuild.support.arrays import Bools, Ints, ragged
+from ipubuild.support.arrays import Bools, Ints, totals, writable
 from ipubuild.target.chip import Target
 from ipubuild.target.precision import Precision
 
 
+class _Progressions(NamedTuple):
+    """Sequences of equal pieces on one tile that lie at constant, forward strides."""
+
+    first_piece: Ints
+    rows: Ints
+    size_bytes: Ints
+    target_stride: Ints
+    source_stride: Ints
+
+
+class _Choices(NamedTuple):
+    """By progression: which kernel copies it, and in how many cycles."""
+
+    wide: Bools
+    """Whether it is all in 8-byte words."""
+    strided: Bools
+    by_workers: Bools
+    cycles: Ints
+
+
 def calls_before(plan: TransferPlan, precision: Precision, target: Target) -> list[Calls]:
     """What runs before the plan's exchange. The operands are the landing buffer, then the source."""
-    return [*plan.fills, *_copy_calls(plan.copies, precision, target)]
+    return [*plan.fills, *(_copy_calls(plan.copies, precision, target) if len(plan.copies.holder) else ())]
+
+
+def copy_cycles(pieces: Pieces, precision: Precision, target: Target) -> Ints:
+    """By tile: what the calls that copy these pieces cost."""
+    progressions = _progressions_of(pieces)
+    cycles = _choose(pieces, progressions, precision, target).cycles
+    return totals(pieces.source_tile[progressions.first_piece], cycles, target.tile_count)
 
 
 def _copy_calls(pieces: Pieces, precision: Precision, target: Target) -> list[Calls]:
-    def price(name: str, *arguments: Ints) -> Ints:
-        return prices.cycles(target, Variant(name, precision, precision), *arguments)
-
-    if not len(pieces.holder):
-        return []
-    opens = _progressions(pieces)
-    first = np.flatnonzero(opens)
-    rows = np.diff(np.append(first, len(opens)))
-    head, second = pieces.take(first), pieces.take(first + (rows > 1))
-    target_stride = np.where(rows > 1, second.target_offset - head.target_offset, head.size_bytes)
-    source_stride = second.source_offset - head.source_offset
-    wide = (head.source_offset | head.target_offset | head.size_bytes | target_stride | source_stride) % 8 == 0
-    shape = rows, head.size_bytes, target_stride, source_stride
-    together = np.where(wide, price("copy_strided64", *shape), price("copy_strided32", *shape))
-    workers, supervisor = price("copy", head.size_bytes), price("copy_supervisor", head.size_bytes)
-    by_workers = wide & (workers < supervisor)
-    strided = together < rows * np.where(by_workers, workers, supervisor)
-
     def calls(name: str, of: Pieces, chosen: Bools, *arguments: Ints) -> Calls:
         operands = of.target_offset[chosen], of.source_offset[chosen]
         variant = Variant(name, precision, precision)
-        return make_calls(variant, of.source_tile[chosen], tuple(it[chosen] for it in arguments), operands)
+        return make_calls(variant, of.source_tile[chosen], tuple(column[chosen] for column in arguments), operands)
 
-    progression, _ = ragged(rows)
+    progressions = _progressions_of(pieces)
+    first_piece, *shape = progressions
+    wide, strided, by_workers, _ = _choose(pieces, progressions, precision, target)
+    head = pieces.take(first_piece)
     batches = [
         calls("copy_strided64", head, strided & wide, *shape),
         calls("copy_strided32", head, strided & ~wide, *shape),
-        calls("copy", pieces, (~strided & by_workers)[progression], pieces.size_bytes),
-        calls("copy_supervisor", pieces, (~strided & ~by_workers)[progression], pieces.size_bytes),
+        calls("copy", pieces, (~strided & by_workers).repeat(progressions.rows), pieces.size_bytes),
+        calls("copy_supervisor", pieces, (~strided & ~by_workers).repeat(progressions.rows), pieces.size_bytes),
     ]
     return [batch for batch in batches if len(batch.tile)]
 
 
-def _progressions(pieces: Pieces) -> Bools:
-    """Mark the first of each sequence of equal pieces on one tile that lie at constant, forward strides."""
-    target_step, source_step = (np.diff(it, prepend=0) for it in (pieces.target_offset, pieces.source_offset))
-    must = (np.diff(pieces.holder, prepend=-1) != 0) | (np.diff(pieces.size_bytes, prepend=0) != 0)
-    must |= source_step < 0
-    turns = (np.diff(target_step, prepend=0) != 0) | (np.diff(source_step, prepend=0) != 0)
-    # The second piece of a sequence sets its strides, so of consecutive turns only every other one opens.
-    index = np.arange(len(must))
-    anchor = np.maximum.accumulate(np.where(must, index, np.where(turns, -1, index - 1)))
-    return np.asarray(must | (turns & ((index - anchor) % 2 == 0)))
+def _choose(pieces: Pieces, progressions: _Progressions, precision: Precision, target: Target) -> _Choices:
+    def price(name: str, *arguments: Ints) -> Ints:
+        return prices.cycles(target, Variant(name, precision, precision), *arguments)
+
+    first, rows, size_bytes, target_stride, source_stride = progressions
+    wide = (
+        pieces.source_offset[first] | pieces.target_offset[first] | size_bytes | target_stride | source_stride
+    ) % 8 == 0
+    shape = rows, size_bytes, target_stride, source_stride
+    together = np.where(wide, price("copy_strided64", *shape), price("copy_strided32", *shape))
+    workers, supervisor = price("copy", size_bytes), price("copy_supervisor", size_bytes)
+    by_workers = wide & (workers < supervisor)
+    apart = rows * np.where(by_workers, workers, supervisor)
+    return _Choices(wide, together < apart, by_workers, np.minimum(together, apart))
+
+
+def _progressions_of(pieces: Pieces) -> _Progressions:
+    table = np.empty((len(_Progressions._fields), len(pieces.holder)), np.int64)
+    count = _list_progressions(Pieces(*map(writable, pieces)), _Progressions(*table))
+    return _Progressions(*table[:, :count])
+
+
+@compiled(allocates=False)
+def _list_progressions(pieces: Pieces, found: _Progressions) -> int:
+    last = -1
+    for piece in range(len(pieces.holder)):
+        size_bytes = pieces.size_bytes[piece]
+        if piece and pieces.holder[piece] == pieces.holder[piece - 1] and size_bytes == found.size_bytes[last]:
+            target_step = pieces.target_offset[piece] - pieces.target_offset[piece - 1]
+            source_step = pieces.source_offset[piece] - pieces.source_offset[piece - 1]
+            in_step = target_step == found.target_stride[last] and source_step == found.source_stride[last]
+            if in_step or (found.rows[last] == 1 and source_step >= 0):  # The second piece sets the strides.
+                found.rows[last] += 1
+                found.target_stride[last], found.source_stride[last] = target_step, source_step
+                continue
+        last += 1
+        found.first_piece[last], found.rows[last], found.size_bytes[last] = piece, 1, size_bytes
+        found.target_stride[last], found.source_stride[last] = size_bytes, 0
+    return last + 1

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ipubuild.ir.layout.traversal import Traversal
-from ipubuild.planner.convert.geometry import SOURCE, TARGET, Geometry
-from ipubuild.support.arrays import Ints, boundaries, round_up, totals
+from ipubuild.engine.jit import compiled
+from ipubuild.ir.layout.traversal import BLOCK_BITS, Traversal, Walk
+from ipubuild.support.arrays import Ints, boundaries
 
 
 class Staging(NamedTuple):
-    geometry: Geometry
+    geometry: Traversal
     """From the source to each target block's staging area."""
     block_sizes: Ints
     """Elements of those areas."""
@@ -20,34 +20,47 @@ class Staging(NamedTuple):
     """Where each block's rows of the table start."""
 
 
-def stage(geometry: Geometry, blocks: int, word: int) -> Staging:
+def stage(geometry: Traversal, blocks: int, word: int) -> Staging:
     """Pack each row of the traversal densely in the source's order, widened to words of `word` elements."""
-    walk = geometry.traversal
-    order = np.lexsort((walk.offset[:, SOURCE], geometry.source_block[walk.box], geometry.target_block[walk.box]))
-    box, offset = walk.box[order], walk.offset[order]
+    order = np.lexsort((geometry.source.position, geometry.target.position >> BLOCK_BITS))
+    block, target_offset = np.divmod(geometry.target.position[order], 1 << BLOCK_BITS)
+    source_position = geometry.source.position[order]
     # One more dimension stands for the contiguous run of rows that have none.
-    counts = np.pad(walk.counts[order], ((0, 0), (0, 1)), constant_values=1)
-    strides = np.pad(walk.strides[order], ((0, 0), (0, 1), (0, 0)), constant_values=1)
-    source_strides = strides[..., SOURCE]
+    tables = np.ones((3, len(order), geometry.counts.shape[1] + 1), np.int64)
+    counts, target_strides, source_strides = tables
+    for table, rows in zip(tables, (geometry.counts, geometry.target.strides, geometry.source.strides), strict=True):
+        table[:, :-1] = rows.take(order, axis=0)
     fetched = np.where(source_strides > 0, counts, 1)  # A broadcast is fetched once.
-    rows, run = np.arange(len(box)), np.where(source_strides == 1, fetched, 0).argmax(axis=1)
-    skew = offset[:, SOURCE] % word
-    fetched[rows, run] = round_up(skew + fetched[rows, run], word)
+    skew, packed = source_position % word, np.zeros_like(counts)
+    _pack(source_strides, skew, word, fetched, packed)
 
-    inner_first = np.argsort(source_strides, axis=1, kind="stable")
-    sorted_counts = np.take_along_axis(fetched, inner_first, axis=1)
-    packed = np.empty_like(counts)
-    np.put_along_axis(packed, inner_first, sorted_counts.cumprod(axis=1) // sorted_counts, axis=1)
-    packed *= source_strides > 0
+    block_rows, ends = block.searchsorted(np.arange(blocks + 1)), boundaries(fetched.prod(axis=1))
+    block_starts = ends[block_rows]
+    start = ends[:-1] - block_starts[block]
+    walks = Walk((block << BLOCK_BITS) + start, packed), Walk(source_position - skew, source_strides)
+    repeating = np.flatnonzero((counts > 1).any(axis=0))
+    table = np.empty((len(order), 2 + 3 * len(repeating)), np.int32)
+    table[:, 0], table[:, 1] = target_offset, start + skew
+    for column, values in enumerate((counts, target_strides, packed), 2):
+        table[:, column::3] = values.take(repeating, axis=1)
+    landing = Traversal(geometry.box_count, fetched, *walks)
+    return Staging(landing, block_starts[1:] - block_starts[:-1], table, block_rows)
 
-    block, size = geometry.target_block[box], fetched.prod(axis=1)
-    block_rows, start = boundaries(np.bincount(block, minlength=blocks)), boundaries(size)
-    start = start[:-1] - start[block_rows[block]]
-    landing = Traversal(
-        box, np.stack((start, offset[:, SOURCE] - skew), 1), fetched, np.stack((packed, source_strides), 2)
-    )
-    dimensions = np.stack((counts, strides[..., TARGET], packed), axis=2)[:, (counts > 1).any(axis=0)]
-    table = np.column_stack((offset[:, TARGET], start + skew, dimensions.reshape(len(box), -1)))
-    return Staging(
-        geometry._replace(traversal=landing), totals(block, size, blocks), table.astype(np.int32), block_rows
-    )
+
+@compiled(allocates=False)
+def _pack(strides: Ints, skew: Ints, word: int, fetched: Ints, packed: Ints) -> None:
+    """Widen each row's longest contiguous dimension to whole words, then give `packed` the strides of a dense copy."""
+    dimensions = range(strides.shape[1])
+    for row in range(len(strides)):
+        run = longest = 0
+        for dimension in dimensions:
+            if strides[row, dimension] == 1 and fetched[row, dimension] > longest:
+                run, longest = dimension, fetched[row, dimension]
+        fetched[row, run] = -(-(skew[row] + longest) // word) * word
+        for dimension in dimensions:
+            stride = strides[row, dimension]
+            if stride:
+                packed[row, dimension] = 1
+                for other in dimensions:
+                    if strides[row, other] < stride or (strides[row, other] == stride and other < dimension):
+                        packed[row, dimension] *= fetched[row, other]

@@ -17,9 +17,10 @@ from ipubuild.ir.layout.traversal import Summary
 from ipubuild.ir.views import View
 from ipubuild.kernels import prices
 from ipubuild.planner.convert.geometry import geometry_of
-from ipubuild.planner.convert.pieces import holders_of, pieces_of, positioned_runs
+from ipubuild.planner.convert.messages import whole_pairs
+from ipubuild.planner.convert.pieces import holders_of
 from ipubuild.planner.convert.traffic import predicted_horizon, traffic_of
-from ipubuild.planner.convert.transfers import row_major, whole_pairs
+from ipubuild.planner.convert.transfers import delivery_of, row_major
 from ipubuild.planner.cost import CONVERSION_BYTE_PRICE, Cost
 from ipubuild.support.arrays import Ints
 from ipubuild.target.chip import Target
@@ -87,7 +88,7 @@ def is_alias(conversion: Conversion) -> bool:
         return False
     if not runs_suit_the_fabric(conversion):
         return False
-    pieces = pieces_of(conversion.hop(), positioned_runs(geometry_of(source, view, target, conversion.zero_padded)))
+    pieces = delivery_of(conversion.hop()).pieces
     stays = pieces.source_tile == holders_of(target).tiles[pieces.holder, 0]
     complete = pieces.size_bytes.sum() == target.tile_sizes.sum() * conversion.precision.size_bytes
     return bool(complete and stays.all() and np.array_equal(pieces.source_offset, pieces.target_offset))
@@ -128,6 +129,8 @@ def choose(conversion: Conversion, chip: Target, *, pairing: bool, materialize: 
     routes = [Route.MATERIALIZED] if materialize else _promising_routes(conversion, chip)
     widths = (False, True) if pairing and whole_pairs(holders_of(conversion.target).tiles).any() else (False,)
     options = [Strategy(route, paired) for route in routes for paired in widths]
+    if len(options) == 1:
+        return options.pop()
     costs = {option: _cost(hops, chip) for option in options if (hops := hops_of(conversion, option, chip))}
     return min(costs, key=lambda option: costs[option].weighed(CONVERSION_BYTE_PRICE))
 
@@ -174,8 +177,7 @@ def _can_pack(conversion: Conversion, chip: Target) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def _summary(conversion: Conversion) -> Summary:
-    geometry = geometry_of(conversion.source, conversion.view, conversion.target, conversion.zero_padded)
-    return geometry.traversal.summary()
+    return geometry_of(conversion.source, conversion.view, conversion.target, conversion.zero_padded).summary()
 
 
 def _whole_words(conversion: Conversion) -> bool:

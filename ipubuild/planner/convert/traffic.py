@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ipubuild.ir.calls import Calls
+from ipubuild.engine.jit import compiled
 from ipubuild.ir.hop import WORD_BYTES, Hop
 from ipubuild.ir.transfers import TransferPlan
 from ipubuild.kernels.prices import tile_cycles
-from ipubuild.planner.convert.copies import calls_before
+from ipubuild.planner.convert.copies import copy_cycles
 from ipubuild.planner.convert.transfers import plan_transfers
-from ipubuild.support.arrays import Ints, totals
+from ipubuild.support.arrays import Bools, Ints, writable
 from ipubuild.target.chip import Target
 from ipubuild.target.precision import Precision
 
@@ -52,41 +52,61 @@ def traffic_of(hop: Hop, target: Target) -> Traffic:
 
 
 def summarize(plan: TransferPlan, precision: Precision, target: Target) -> Traffic:
-    source, tile_count = plan.messages.source_tile, target.tile_count
-    events = plan.items + (MULTICAST_GAP_EVENTS if plan.receivers.shape[1] > 1 else UNICAST_GAP_EVENTS)
-
-    def cycles(batches: Iterable[Calls]) -> Ints:
-        return sum((tile_cycles(target, calls) for calls in batches), np.zeros(tile_count, np.int64))
-
-    # A paired message borrows the lane of its sender's partner.
-    sent = totals(source, events, tile_count) + totals(source[plan.paired] ^ 1, events[plan.paired], tile_count)
-    before, staging = calls_before(plan, precision, target), np.zeros(tile_count, np.int64)
+    load = _load_of(plan, target.tile_count)
+    before, after, staging = np.zeros((3, target.tile_count), np.int32)
+    if len(plan.copies.holder):
+        before += copy_cycles(plan.copies, precision, target)
+    for calls in plan.fills:
+        before += tile_cycles(target, calls)
+    for calls in plan.after:
+        after += tile_cycles(target, calls)
     for calls in plan.after[:1]:
-        np.maximum.at(staging, calls.tile, calls.operands[:, 1] + calls.operand_bytes[:, 1])
-    arrays = (
-        np.bincount(source, minlength=tile_count),
-        sent,
-        _received(plan, events, tile_count),
-        estimated_row_bytes(plan, tile_count),
-        cycles(before),
-        cycles(plan.after),
-        staging,
-    )
-    return Traffic(len(source), bool(before), *(array.astype(np.int32) for array in arrays))
+        np.maximum.at(staging, calls.tile, calls.operands[:, 1] + calls.operand_bytes[:, 1].astype(np.int32))
+    return Traffic(len(plan.paired), bool(plan.fills or len(plan.copies.holder)), *load, before, after, staging)
 
 
 def estimated_row_bytes(plan: TransferPlan, tile_count: int) -> Ints:
     """By tile: the exchange code that the plan's messages take."""
-    long_bytes = WORD_BYTES * (plan.items > LONG_MESSAGE_ITEMS)
-    receiving = np.where(plan.paired, PAIRED_RECEIVE_ROW_BYTES, RECEIVE_ROW_BYTES + long_bytes)
-    sending = totals(plan.messages.source_tile, SEND_ROW_BYTES + long_bytes, tile_count)
-    return sending + _received(plan, receiving, tile_count)
+    return _load_of(plan, tile_count).row_bytes.astype(np.int64)
 
 
-def _received(plan: TransferPlan, amounts: Ints, tile_count: int) -> Ints:
-    by_tile = np.zeros(tile_count, np.int64)
-    by_tile[plan.receivers] = totals(plan.messages.holder, amounts, len(plan.receivers))[:, None]
-    return by_tile
+class _Load(NamedTuple):
+    """What a plan's messages ask of each tile."""
+
+    sent_messages: Ints
+    send_events: Ints
+    receive_events: Ints
+    row_bytes: Ints
+
+
+def _load_of(plan: TransferPlan, tile_count: int) -> _Load:
+    load = _Load(*np.zeros((len(_Load._fields), tile_count), np.int32))
+    messages = plan.messages
+    _add_up(
+        load, *map(writable, (messages.source_tile, messages.holder, messages.size_bytes, plan.paired, plan.receivers))
+    )
+    return load
+
+
+@compiled(allocates=False)
+def _add_up(load: _Load, source_tile: Ints, holder: Ints, size_bytes: Ints, paired: Bools, receivers: Ints) -> None:
+    gap_events = MULTICAST_GAP_EVENTS if receivers.shape[1] > 1 else UNICAST_GAP_EVENTS
+    holder_events = holder_row_bytes = 0
+    for message in range(len(paired)):
+        items = size_bytes[message] // (2 * WORD_BYTES) if paired[message] else size_bytes[message] // WORD_BYTES
+        tile, events, long_bytes = source_tile[message], items + gap_events, WORD_BYTES * (items > LONG_MESSAGE_ITEMS)
+        load.sent_messages[tile] += 1
+        load.send_events[tile] += events
+        load.row_bytes[tile] += SEND_ROW_BYTES + long_bytes
+        if paired[message]:  # It borrows the lane of its sender's partner.
+            load.send_events[tile ^ 1] += events
+        holder_events += events
+        holder_row_bytes += PAIRED_RECEIVE_ROW_BYTES if paired[message] else RECEIVE_ROW_BYTES + long_bytes
+        if message + 1 == len(paired) or holder[message + 1] != holder[message]:
+            for receiver in receivers[holder[message]]:
+                load.receive_events[receiver] += holder_events
+                load.row_bytes[receiver] += holder_row_bytes
+            holder_events = holder_row_bytes = 0
 
 
 def predicted_horizon(traffics: Iterable[Traffic]) -> int:

@@ -1,8 +1,8 @@
 """The `transfers` layer: from a hop to its messages, local copies and fills."""
 
 import dataclasses
-
-import numpy as np
+import functools
+from typing import NamedTuple
 
 from ipubuild.engine.step import step
 from ipubuild.ir.calls import Calls, make_calls
@@ -10,13 +10,12 @@ from ipubuild.ir.hop import WORD_BYTES, Hop, Landing
 from ipubuild.ir.kernels import Variant
 from ipubuild.ir.layout.layout import ResolvedLayout, resolve
 from ipubuild.ir.layout.order import Order
-from ipubuild.ir.layout.traversal import Runs
 from ipubuild.ir.transfers import Pieces, TransferPlan
 from ipubuild.planner.convert.geometry import geometry_of
-from ipubuild.planner.convert.pieces import gaps_of, holders_of, pieces_of, positioned_runs
+from ipubuild.planner.convert.messages import messages_of
+from ipubuild.planner.convert.pieces import gaps_of, holders_of, partial_pieces, pieces_of
 from ipubuild.planner.convert.staging import Staging, stage
-from ipubuild.support.arrays import Bools, Ints, ceil_div, ragged
-from ipubuild.target.fabric import MAX_ITEMS, loopback_collides, pair_collides
+from ipubuild.support.arrays import ragged
 
 
 @step(layer="transfers")
@@ -25,33 +24,39 @@ def plan_transfers(hop: Hop) -> TransferPlan:
     if hop.landing is Landing.ROW_MAJOR:
         landing = dataclasses.replace(hop, target=row_major(hop.target), landing=Landing.IN_PLACE)
         return dataclasses.replace(plan_transfers(landing), after=(_packing(hop),))
+    pieces, fills, after = delivery_of(
+        dataclasses.replace(hop, paired=False, partials=None) if hop.paired or hop.partials else hop
+    )
+    messages, paired, copies = messages_of(hop, partial_pieces(hop, hop.partials, pieces) if hop.partials else pieces)
+    return TransferPlan(messages, paired, holders_of(hop.target).tiles, fills, copies, after)
+
+
+class Delivery(NamedTuple):
+    """What is the same for a hop whether or not it is paired, and whichever partial sums it takes."""
+
+    pieces: Pieces
+    fills: tuple[Calls, ...]
+    after: tuple[Calls, ...]
+
+
+@functools.lru_cache(maxsize=4)
+def delivery_of(hop: Hop) -> Delivery:
     geometry = geometry_of(hop.source, hop.view, hop.target, hop.zero_padded)
     if hop.staged:
         staging = stage(geometry, len(hop.target.members), WORD_BYTES // hop.precision.size_bytes)
-        runs = positioned_runs(staging.geometry)
-        fills, after = [], _rearrangement(hop, staging)
-    else:
-        runs = positioned_runs(geometry)
-        fills, after = _fills(hop, runs) if hop.clears else [], []
-    pieces, receivers = pieces_of(hop, runs), holders_of(hop.target).tiles
-    local = (receivers.shape[1] == 1) & (receivers[pieces.holder, 0] == pieces.source_tile)
-    compact = Pieces(*(column.astype(np.int32) for column in pieces))
-    messages, paired = _messages(hop, compact.take(np.flatnonzero(~local)) if local.any() else compact, receivers)
-    messages, copies = (
-        Pieces(*(np.asarray(column, np.int32) for column in messages)),
-        compact.take(np.flatnonzero(local)),
-    )
-    return TransferPlan(messages, paired, receivers.astype(np.int32), tuple(fills), copies, tuple(after))
+        return Delivery(pieces_of(hop, staging.geometry), (), _rearrangement(hop, staging))
+    pieces = pieces_of(hop, geometry)
+    return Delivery(pieces, _fills(hop, pieces) if hop.clears else (), ())
 
 
-def _fills(hop: Hop, runs: Runs) -> list[Calls]:
-    offset, length = gaps_of(hop.target, runs)
-    if not length.any():
-        return []
-    tiles, size = holders_of(hop.target).tiles, hop.precision.size_bytes
-    holder, member = ragged((length > 0) * tiles.shape[1])
-    variant = Variant("zero_fill", hop.precision, hop.precision)
-    return [make_calls(variant, tiles[holder, member], (length[holder] * size,), (offset[holder] * size,))]
+def _fills(hop: Hop, pieces: Pieces) -> tuple[Calls, ...]:
+    offset, size_bytes = gaps_of(hop, pieces)
+    if not size_bytes.any():
+        return ()
+    tiles = holders_of(hop.target).tiles
+    (holders,) = size_bytes.nonzero()
+    holder, variant = holders.repeat(tiles.shape[1]), Variant("zero_fill", hop.precision, hop.precision)
+    return (make_calls(variant, tiles[holders].ravel(), (size_bytes[holder],), (offset[holder],)),)
 
 
 def row_major(resolved: ResolvedLayout) -> ResolvedLayout:
@@ -67,56 +72,15 @@ def _packing(hop: Hop) -> Calls:
     return make_calls(variant, tile[shard], (rows, width), (offset, offset))
 
 
-def _rearrangement(hop: Hop, staging: Staging) -> list[Calls]:
+def _rearrangement(hop: Hop, staging: Staging) -> tuple[Calls, ...]:
     """Blocks in which nothing lands lie wholly in a pad, and are only filled."""
     lands = staging.block_sizes[hop.target.shards.block] > 0
-    tile, block, _, size = (it[lands] for it in hop.target.shards)
+    tile, block, _, size = (column[lands] for column in hop.target.shards)
     arguments = size, staging.block_sizes[block], staging.block_rows[block], staging.block_rows[block + 1]
     variant = Variant("rearrange" if hop.clears else "insert", hop.precision, hop.precision)
     calls = [make_calls(variant, tile, arguments, (0, 0), staging.table)]
     if hop.clears and not lands.all():
-        tile, _, _, size = (it[~lands] for it in hop.target.shards)
+        tile, _, _, size = (column[~lands] for column in hop.target.shards)
         fill = Variant("zero_fill", hop.precision, hop.precision)
         calls.append(make_calls(fill, tile, (size * hop.precision.size_bytes,), (0,)))
-    return calls
-
-
-def _messages(hop: Hop, pieces: Pieces, receivers: Ints) -> tuple[Pieces, Bools]:
-    """Pair the pieces that can be, and cut those that are too long or that no timing could encode."""
-    paired = np.zeros(len(pieces.holder), bool)
-    if hop.paired:
-        aligned = (pieces.source_offset | pieces.target_offset | pieces.size_bytes) % 8 == 0
-        has_partner = pieces.source_tile ^ 1 < hop.source.layout.tile_count
-        paired = aligned & has_partner & whole_pairs(receivers)[pieces.holder]
-    pieces, paired = _divided(pieces, paired, ceil_div(pieces.items(paired), MAX_ITEMS))
-    if paired.any():
-        cases, case = np.unique(pieces.holder * (MAX_ITEMS + 1) + pieces.items(paired), return_inverse=True)
-        holder, items = np.divmod(cases, MAX_ITEMS + 1)
-        paired &= np.count_nonzero(pair_collides(receivers[holder], items[:, None]), axis=1)[case] == 0
-    while True:
-        collides = pieces.loop_back(receivers)
-        own = np.flatnonzero(collides)
-        collides[own] = loopback_collides(pieces.source_tile[own], pieces.take(own).items(paired[own]), paired[own])
-        if not collides.any():
-            return pieces, paired
-        pieces, paired = _divided(pieces, paired & ~collides, 1 + (collides & ~paired))
-
-
-def whole_pairs(receivers: Ints) -> Bools:
-    """The holders whose tiles are whole pairs of partners."""
-    if receivers.shape[1] % 2:
-        return np.zeros(len(receivers), bool)
-    return np.asarray((receivers[:, ::2] ^ 1 == receivers[:, 1::2]).all(axis=1))
-
-
-def _divided(pieces: Pieces, paired: Bools, parts: Ints) -> tuple[Pieces, Bools]:
-    """Cut each piece into nearly equal parts, of whole items."""
-    if (parts == 1).all():
-        return pieces, paired
-    row, index = ragged(parts)
-    items, item_bytes = pieces.items(paired)[row], WORD_BYTES << paired[row]
-    start, stop = (items * (index + i) // parts[row] * item_bytes for i in (0, 1))
-    of = pieces.take(row)
-    return Pieces(of.source_tile, of.source_offset + start, of.holder, of.target_offset + start, stop - start), paired[
-        row
-    ]
+    return tuple(calls)

@@ -4,15 +4,17 @@ import dataclasses
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ipubuild.engine.jit import compiled
 from ipubuild.ir.graph import Op
 from ipubuild.ir.layout.layout import Sharing
 from ipubuild.ir.layout.spread import part_counts
 from ipubuild.planner.domain import IllegalPlanError, Pins, SearchDomain
-from ipubuild.planner.ops.gemm_bounds import Bounds, bounds_of
+from ipubuild.planner.ops.gemm_bounds import Bounds, bounds_of, cells_of
 from ipubuild.planner.ops.gemm_plan import (
     FLAT,
     ONE_TILE,
@@ -26,7 +28,7 @@ from ipubuild.planner.ops.gemm_plan import (
     require_legal,
 )
 from ipubuild.planner.signature import Signature
-from ipubuild.support.arrays import Ints, ceil_div
+from ipubuild.support.arrays import Bools, Ints, ceil_div
 
 GRIDS_PER_CLASS = 6
 """Grids priced for each orientation and each way of keeping weights."""
@@ -46,13 +48,15 @@ MAX_MESSAGES_PER_OWNER = 48
 class _Candidate(NamedTuple):
     excess_bytes: int
     cycles: int
-    plan: GemmPlan
+    template: GemmPlan
+    grid: list[int]
+    """With the batch last."""
 
 
 def gemm_plans(signature: Signature, domain: SearchDomain, pins: Pins, budget_bytes: int) -> list[GemmPlan]:
     """Promising plans that keep the pinned fields, and fit `budget_bytes` a tile if any can."""
     classes: dict[Any, list[_Candidate]] = defaultdict(list)
-    refusal, stepped = None, any(it.stepped for it in signature.operands)
+    refusal, stepped = None, any(operand.stepped for operand in signature.operands)
     for orientation in _choices(pins, "orientation", *Orientation):
         problem = problem_of(signature, orientation)
         try:
@@ -60,20 +64,22 @@ def gemm_plans(signature: Signature, domain: SearchDomain, pins: Pins, budget_by
         except IllegalPlanError as error:
             refusal = refusal or error
             continue
-        contending = np.zeros(len(grids), bool)
-        for template in _templates(problem, {**pins, "orientation": orientation}, stepped):
+        templates = list(_templates(problem, {**pins, "orientation": orientation}, stepped))
+        cells, contending = cells_of(templates[0], grids, problem, domain), np.zeros(len(grids), bool)
+        for rounds, alike in itertools.groupby(templates, key=lambda template: template.rounds):
             # More rounds only slow a grid down, so they are tried on those that are fast with the fewest.
-            fewest = template.rounds == pins.get("rounds", 1)
-            tried = grids if fewest else grids[contending]
-            bounds = bounds_of(template, tried, problem, domain)
-            if fewest and bounds.legal.any():
-                contending |= bounds.cost.cycles <= CONTENDING_SPREAD * bounds.cost.cycles[bounds.legal].min()
-            classes[orientation, template.weights] += _best(template, tried, bounds, budget_bytes)
-    ranked = [sorted(found, key=lambda it: it[:2]) for found in classes.values() if found]
+            fewest = rounds == pins.get("rounds", 1)
+            tried = cells if fewest else cells.take(np.flatnonzero(contending))
+            for template in alike:
+                bounds = bounds_of(template, tried, problem, domain)
+                if fewest and bounds.legal.any():
+                    contending |= bounds.cost.cycles <= CONTENDING_SPREAD * bounds.cost.cycles[bounds.legal].min()
+                classes[orientation, template.weights] += _best(template, tried.grids, bounds, budget_bytes)
+    ranked = [sorted(found, key=attrgetter("excess_bytes", "cycles")) for found in classes.values() if found]
     if not ranked:
         raise refusal or IllegalPlanError("no grid suits the other decisions; leave more of them to the search")
     least_excess = min(found[0].excess_bytes for found in ranked)
-    plans = [it for found in ranked for it in _shortlist(found, least_excess, signature, domain, pins)]
+    plans = [plan for found in ranked for plan in _shortlist(found, least_excess, signature, domain, pins)]
     return list(dict.fromkeys(plans))
 
 
@@ -102,7 +108,7 @@ def _grids(problem: Problem, domain: SearchDomain, pins: Pins) -> Ints:
 def _templates(problem: Problem, pins: Pins, stepped: bool) -> Iterator[GemmPlan]:
     """Plans without their grid: each combination of the decisions that the bound can tell apart."""
     origins = {problem.left.origin, problem.right.origin}
-    for rounds in _choices(pins, "rounds", *(it for it in ROUNDS if it <= problem.grains.contraction)):
+    for rounds in _choices(pins, "rounds", *(count for count in ROUNDS if count <= problem.grains.contraction)):
         # Copies save the one exchange of a single round. With more, or in a Repeat, they take too much memory.
         ways = (Sharing.COPIES, Sharing.SLICES) if rounds == 1 and not stepped else (Sharing.SLICES,)
         free = {
@@ -116,24 +122,44 @@ def _templates(problem: Problem, pins: Pins, stepped: bool) -> Iterator[GemmPlan
 
 
 def _best(template: GemmPlan, grids: Ints, bounds: Bounds, budget_bytes: int) -> list[_Candidate]:
-    excess, legal = np.maximum(bounds.cost.total_bytes - budget_bytes, 0), np.flatnonzero(bounds.legal)
-    order = legal[np.lexsort((grids[legal].prod(axis=1), bounds.cost.cycles[legal], excess[legal]))]
-    return [
-        _Candidate(excess_bytes, cycles, dataclasses.replace(template, grid=Grid(m, n, k), batch=batch))
-        for excess_bytes, cycles, m, n, k, batch in np.column_stack((excess, bounds.cost.cycles, grids))[
-            order[:GRIDS_PER_CLASS]
-        ].tolist()
-    ]
+    """The legal grids with the least excess, then the fewest cycles, then the fewest tiles."""
+    excess, cycles = np.maximum(bounds.cost.total_bytes - budget_bytes, 0), bounds.cost.cycles
+    best = np.empty(GRIDS_PER_CLASS + 1, np.int64)
+    best = best[: _rank(excess, cycles, grids, bounds.legal, best)]
+    rows = zip(excess[best].tolist(), cycles[best].tolist(), grids[best].tolist(), strict=True)
+    return [_Candidate(excess_bytes, cycles, template, grid) for excess_bytes, cycles, grid in rows]
+
+
+@compiled(allocates=False)
+def _rank(excess: Ints, cycles: Ints, grids: Ints, legal: Bools, best: Ints) -> int:
+    """An insertion sort that keeps only the first few, in `best`, and says how many. Its last entry is spare."""
+
+    def key(row: int) -> tuple[int, int, int]:
+        tile_count = 1
+        for parts in grids[row]:
+            tile_count *= parts
+        return excess[row], cycles[row], tile_count
+
+    count = 0
+    for row in range(len(legal)):
+        if legal[row]:
+            place = count
+            while place and key(row) < key(best[place - 1]):
+                best[place] = best[place - 1]
+                place -= 1
+            best[place], count = row, min(count + 1, len(best) - 1)
+    return count
 
 
 def _shortlist(
     ranked: list[_Candidate], least_excess: int, signature: Signature, domain: SearchDomain, pins: Pins
 ) -> Iterator[GemmPlan]:
-    by_grid: dict[tuple[Grid, int], GemmPlan] = {}
-    for excess_bytes, cycles, plan in ranked:
+    by_grid: dict[tuple[int, ...], GemmPlan] = {}
+    for excess_bytes, cycles, template, grid in ranked:
         if excess_bytes == least_excess and cycles <= BOUND_SPREAD * ranked[0].cycles:
-            by_grid.setdefault((plan.grid, plan.batch), plan)
-    for rank, plan in enumerate(list(by_grid.values())[:GRIDS_PER_CLASS]):
+            by_grid.setdefault(tuple(grid), template)
+    for rank, ((*parts, batch), template) in enumerate(itertools.islice(by_grid.items(), GRIDS_PER_CLASS)):
+        plan = dataclasses.replace(template, grid=Grid(*parts), batch=batch)
         yield plan
         if rank < GRIDS_WITH_VARIATIONS and plan.rounds == 1:
             problem = problem_of(signature, plan.orientation)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ipubuild.engine.jit import compiled
 from ipubuild.ir.graph import Op
 from ipubuild.ir.layout.layout import SLICE_GRAIN, Sharing
 from ipubuild.kernels import prices
@@ -15,6 +16,8 @@ from ipubuild.support.arrays import Bools, Ints, ceil_div
 from ipubuild.target.control import PHASE_OVERHEAD
 
 _LEFT_MESSAGES = 8
+_AXES = "mnk"
+_CONTRACTION = _AXES.index("k")
 
 
 class Bounds(NamedTuple):
@@ -25,49 +28,111 @@ class Bounds(NamedTuple):
     legal: Bools
 
 
-def bounds_of(plan: GemmPlan, grids: Ints, problem: Problem, domain: SearchDomain) -> Bounds:
-    """Bound `plan` with each row of `grids` (rows, columns, contraction, batch) in place of its own grid."""
+class Cells(NamedTuple):
+    """By grid: what the tile with the largest block does, however a plan's other decisions fall."""
+
+    grids: Ints
+    """Rows of (rows, columns, contraction, batch)."""
+    most_rounds: Ints
+    cycles: Ints
+    """Of multiplying and summing, without the launches."""
+    launch_cycles: Ints
+    """For each round."""
+    panels: Ints
+    left_panel_bytes: Ints
+    right_panel_bytes: Ints
+    column_groups: Ints
+    result_bytes: Ints
+    slice_bytes: Ints
+
+    def take(self, rows: Ints) -> "Cells":
+        return Cells(*(column.take(rows, axis=0) for column in self))
+
+
+def cells_of(plan: GemmPlan, grids: Ints, problem: Problem, domain: SearchDomain) -> Cells:
+    """Of `plan`, only the kernel matters."""
     m, n, k, b = grids.T
-    most, size = problem.grains, problem.precision.size_bytes
+    most, grain = problem.grains, problem.precision.contraction_grain
     matrices, rows = ceil_div(problem.matrices, b), ceil_div(most.rows, m)
-    columns, panels = ceil_div(most.columns, n) * COLUMN_GRAIN, ceil_div(most.contraction, k)
-    depth = panels * problem.precision.contraction_grain
+    column_groups, panels = ceil_div(most.columns, n), ceil_div(most.contraction, k)
+    columns, variant = column_groups * COLUMN_GRAIN, plan.variant(problem)
     # A kernel's price is a launch and a part that grows with the depth, however the rounds divide that.
-    variant, grain = plan.variant(problem), problem.precision.contraction_grain
     one, two = (prices.cycles(domain.target, variant, rows, count * grain, columns, False) for count in (1, 2))
-    cycles = matrices * (panels * (two - one) + plan.rounds * (2 * one - two))
-    legal = most.contraction // k >= plan.rounds
-
-    stored, fetched, resident, exchanges = (np.zeros_like(m) for _ in range(4))
-    parts = dict(zip("mnk", (m, n, k), strict=True))
-    for factor, axis, width in ((problem.left, "n", rows), (problem.right, "m", columns)):
-        block_bytes, sharing, group = (matrices * width * depth * size, plan.sharing(factor.origin), parts[axis])
-        whole = (sharing is Sharing.COPIES) | (group == 1)
-        moves = ~whole | (plan.rounds > 1) | (factor.origin == Op.ARGUMENT)
-        # Partners are neighbours in number, so only the fastest axis that is really cut can pair.
-        fastest = np.prod([np.ones_like(m), *(parts[it] for it in plan.numbering.partition(axis)[0])], axis=0) == 1
-        cycles += moves * block_bytes // np.where(domain.pairing & fastest & (group % 2 == 0), 8, 4)
-        exchanges |= moves & (group > 1)
-        fetched += moves * ceil_div(panels, plan.rounds) * block_bytes // panels
-        home_bytes = block_bytes // (group if sharing is Sharing.SLICES else 1)
-        stored += home_bytes
-        if factor.origin == Op.WEIGHT:
-            resident += home_bytes
-            legal &= domain.allows_copies(group) | (sharing is not Sharing.COPIES)
-    cycles += exchanges * plan.rounds * PHASE_OVERHEAD
-
-    size = problem.variant.result.size_bytes
-    block_bytes = matrices * rows * columns * size
-    slice_bytes = ceil_div(block_bytes // size // SLICE_GRAIN, k) * SLICE_GRAIN * size
-    summing = (
-        PHASE_OVERHEAD
-        + (k - 1) * slice_bytes // 4
-        + prices.cycles(domain.target, problem.summing, slice_bytes // size, k)
+    results, size = matrices * rows * columns, problem.variant.result.size_bytes
+    summed = ceil_div(results // SLICE_GRAIN, k) * SLICE_GRAIN
+    summing = PHASE_OVERHEAD + (k - 1) * summed * size // 4 + prices.cycles(domain.target, problem.summing, summed, k)
+    line_bytes = matrices * grain * problem.precision.size_bytes
+    return Cells(
+        np.ascontiguousarray(grids),
+        most.contraction // k,
+        matrices * panels * (two - one) + (k > 1) * summing,
+        matrices * (2 * one - two),
+        panels,
+        rows * line_bytes,
+        columns * line_bytes,
+        column_groups,
+        results * size,
+        summed * size,
     )
-    cycles += (k > 1) * summing
-    sum_bytes = (k > 1) * (np.minimum(plan.stage or k, k - 1) + 1) * slice_bytes
-    # A round takes one message or so for each panel of columns, and the rows for those take memory too.
-    row_bytes = plan.rounds * (columns // COLUMN_GRAIN + _LEFT_MESSAGES) * RECEIVE_ROW_BYTES
-    return Bounds(
-        Cost(cycles, np.maximum(stored + fetched, resident + sum_bytes), block_bytes, row_bytes, resident), legal
-    )
+
+
+class _Supply(NamedTuple):
+    """How the tiles get one factor."""
+
+    panel_bytes: Ints
+    """By grid."""
+    axis: int
+    """Of the grid. The tiles along it need the same block."""
+    faster_axes: int
+    """A bit for each axis of the grid along which tile numbers run faster."""
+    copied: bool
+    is_argument: bool
+    is_weight: bool
+
+
+def bounds_of(plan: GemmPlan, cells: Cells, problem: Problem, domain: SearchDomain) -> Bounds:
+    """Bound `plan` with each of the cells' grids in place of its own."""
+    legal, supplies = cells.most_rounds >= plan.rounds, []
+    for factor, axis, panel_bytes in (
+        (problem.left, "n", cells.left_panel_bytes),
+        (problem.right, "m", cells.right_panel_bytes),
+    ):
+        faster, _, _ = plan.numbering.partition(axis)
+        faster_axes = sum(1 << _AXES.index(name) for name in faster)
+        copied, is_weight = plan.sharing(factor.origin) is Sharing.COPIES, factor.origin == Op.WEIGHT
+        supplies.append(
+            _Supply(panel_bytes, _AXES.index(axis), faster_axes, copied, factor.origin == Op.ARGUMENT, is_weight)
+        )
+        if copied and is_weight:
+            legal &= domain.allows_copies(cells.grids[:, _AXES.index(axis)])
+    cost = Cost(*np.empty((len(Cost._fields), len(legal)), np.int64))
+    _bound(cells, tuple(supplies), plan.rounds, plan.stage, domain.pairing, cost)
+    return Bounds(cost, legal)
+
+
+@compiled(allocates=False)
+def _bound(cells: Cells, supplies: tuple[_Supply, ...], rounds: int, stage: int, pairing: bool, cost: Cost) -> None:
+    for grid in range(len(cells.grids)):
+        cycles = cells.cycles[grid] + rounds * cells.launch_cycles[grid]
+        panels, stored, fetched, resident, exchanges = cells.panels[grid], 0, 0, 0, False
+        for supply in supplies:
+            block_bytes, group = panels * supply.panel_bytes[grid], cells.grids[grid, supply.axis]
+            whole = supply.copied or group == 1
+            if not whole or rounds > 1 or supply.is_argument:
+                # Partners are neighbours in number, so only the fastest axis that is really cut can pair.
+                pairs = pairing and group % 2 == 0
+                for axis in range(_CONTRACTION + 1):
+                    pairs &= not supply.faster_axes >> axis & 1 or cells.grids[grid, axis] == 1
+                cycles += block_bytes // 8 if pairs else block_bytes // 4
+                exchanges |= group > 1
+                fetched += -(-panels // rounds) * supply.panel_bytes[grid]
+            home_bytes = block_bytes if whole else block_bytes // group
+            stored += home_bytes
+            resident += home_bytes * supply.is_weight
+        partials = cells.grids[grid, _CONTRACTION]
+        sum_bytes = (partials > 1) * (min(stage or partials, partials - 1) + 1) * cells.slice_bytes[grid]
+        cost.cycles[grid] = cycles + exchanges * rounds * PHASE_OVERHEAD
+        cost.standard_bytes[grid] = max(stored + fetched, resident + sum_bytes)
+        cost.interleaved_bytes[grid], cost.resident_bytes[grid] = cells.result_bytes[grid], resident
+        # A round takes one message or so for each panel of columns, and the rows for those take memory too.
+        cost.row_bytes[grid] = rounds * (cells.column_groups[grid] + _LEFT_MESSAGES) * RECEIVE_ROW_BYTES
