@@ -48,13 +48,10 @@ class Described(NamedTuple):
     """For `check`."""
 
 
-class Assembled(NamedTuple):
-    file: Ref[bytes]
-    digest: str
-    """Of the file."""
-    sections: dict[str, Any]
-    """References to the fields of `Contents`, but for the two that hold trained values."""
-    metrics: dict[str, Any]
+@step(layer="package")
+def find_row_start(placement: Placement) -> Ints:
+    """By tile. It is a step of its own, so that exchanges can be checked before the rest is described."""
+    return (memory.CODE_START - placement.row_room_bytes).astype(np.int32)
 
 
 @step(layer="package")
@@ -78,7 +75,7 @@ def describe(
         "owners": tuple(
             tuple(Owner(send.node, len(send.plan.paired)) for send in sends) for _, sends, _ in program.steps if sends
         ),
-        "row_start": (memory.CODE_START - placement.row_room_bytes).astype(np.int32),
+        "row_start": find_row_start(placement),
     }
     return Described({name: refer(value) for name, value in fields.items()}, refer(without_owners(buffers, calls)))
 

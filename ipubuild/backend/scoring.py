@@ -15,8 +15,7 @@ from ipubuild.ir.program import Program
 from ipubuild.ir.rows import ExchangeRows, row_bytes
 from ipubuild.ir.score import CallCycles, CycleTable, PhaseCycles, Score
 from ipubuild.kernels import prices
-from ipubuild.kernels.cycles import Timing, add_up
-from ipubuild.support.arrays import totals
+from ipubuild.kernels.cycles import Timing, add_up, address_update_cycles
 from ipubuild.target import control
 from ipubuild.target.chip import Target
 from ipubuild.target.precision import Precision
@@ -56,16 +55,10 @@ def slowest_tile(batches: Sequence[Calls], target: Target) -> int:
 
 
 def update_cycles(phase: Phase, rows: ExchangeRows) -> int:
-    """What the slowest tile spends on addresses before an exchange in a Repeat.
-
-    A tile whose sends all move by one stride sets its outgoing base register instead of patching them.
-    """
     if phase.stride_bytes is None:
         return 0
-    tile, stride = phase.source_tile[rows.relocations.transfer], phase.stride_bytes[rows.relocations.transfer]
-    mixed = totals(tile, stride != stride[np.searchsorted(tile, tile)], phase.tile_count) > 0
-    patched = totals(tile, stride != 0, phase.tile_count)
-    return int(np.where(mixed, control.PATCH_PER_WORD * patched, control.BASE_UPDATE * (patched > 0)).max())
+    transfer = rows.relocations.transfer
+    return address_update_cycles(phase.source_tile[transfer], phase.stride_bytes[transfer], phase.tile_count)
 
 
 def _cycle_table(timings: list[Timing], target: Target) -> CycleTable:

@@ -3,6 +3,7 @@
 import json
 import shlex
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -24,9 +25,11 @@ from ipubuild.cli.options import (
 from ipubuild.driver.layers import Layer
 
 if TYPE_CHECKING:
-    from ipubuild.driver.pipeline import Build, Candidate
-    from ipubuild.driver.settings.params import Settings
+    from ipubuild.driver.outcome import Outcome
+    from ipubuild.driver.settings.request import Request
     from ipubuild.engine.run import Run
+
+_NO_FIGURES = {"digest": None, "cycles": None, "peak_tile_bytes": None}
 
 
 def build(
@@ -61,6 +64,7 @@ def build(
     from ipubuild.cli.site import site_of
     from ipubuild.driver.artifacts import write_package
     from ipubuild.driver.settings import project
+    from ipubuild.driver.settings.request import Request
     from ipubuild.support.errors import InputError
     from ipubuild.tools.reports.progress import progress, step_counts
 
@@ -74,28 +78,36 @@ def build(
         site.run(f"build {model}", settings.resolved() | _plan_parameter(plan)) as run,
     ):
         with progress(run, layers) as done:
-            state = start_build(run, model, settings, plan)
-            for layer in state.layers():
-                if check:
-                    _audit(state, layer)
-                done(layer)
-                if snapshot and layer in (Layer.PHASES, Layer.SCORE):
-                    _capture(state, state.winner if layer == Layer.SCORE else state.candidates[0], snapshot)
-                if layer == last:
-                    break
-        path = state.package and write_package(run, state.package, out or project.artifacts_folder(model), model)
-    summary = {**_summary(state), "package": path and str(path), "run": run.id, "steps": step_counts(run, layers)}
+            outcome = _build(run, Request.of(model, settings, plan), last, done, snapshot, check=check)
+        package = outcome.package
+        path = package and write_package(run, package, out or project.artifacts_folder(model), model)
+    figures = {"digest": package.digest, **package.metrics} if package else _NO_FIGURES
+    summary: dict[str, Any] = {**figures, "finalists": [standing.json for standing in outcome.finalists]}
+    summary |= {"package": path and str(path), "run": run.id, "steps": step_counts(run, layers)}
     summary["seconds"] = round(time.perf_counter() - started, 3)
-    print(json.dumps(summary) if as_json else _text(state, summary, last))
+    print(json.dumps(summary) if as_json else _text(run, summary, last, settings.model(model).kind))
 
 
-def start_build(run: "Run", model: str, settings: "Settings", plan: Path | None = None) -> "Build":
+def _build(
+    run: "Run", request: "Request", last: Layer, done: Callable[[str], None], snapshot: Path | None, *, check: bool
+) -> "Outcome":
     from ipubuild.driver import pipeline
-    from ipubuild.driver.settings.request import Request
 
-    chosen = settings.model(model)
-    request = Request(model, chosen.tiles, chosen.seed, settings, plan)
-    return pipeline.Build(run, pipeline.model_of(run, model, chosen), request)
+    if check:
+        from ipubuild.driver import audit
+
+        run.observer = audit.audit_step
+
+    def watch(outcome: "Outcome") -> None:
+        if check:
+            audit.audit_scores(outcome)
+        done(outcome.layer)
+        if snapshot and outcome.layer in (Layer.PHASES, Layer.SCORE):
+            from ipubuild.tools.schedule.snapshot import snapshot_json, write_json
+
+            write_json(snapshot, snapshot_json([run.load(phase) for phase in outcome.phases], request.tiles))
+
+    return pipeline.build(run, request, until=last, watch=watch)
 
 
 def _plan_parameter(plan: Path | None) -> dict[str, str]:
@@ -105,34 +117,13 @@ def _plan_parameter(plan: Path | None) -> dict[str, str]:
     return {"--plan": f"{plan} ({digest(plan.read_bytes())[:8]})"} if plan and plan.is_file() else {}
 
 
-def _audit(state: "Build", layer: str) -> None:
-    from ipubuild.driver.audit import audit
-
-    audit(state, layer)
-
-
-def _capture(state: "Build", candidate: "Candidate", path: Path) -> None:
-    from ipubuild.tools.schedule.snapshot import snapshot_json, write_json
-
-    write_json(path, snapshot_json([state.run.load(it) for it in candidate.phases], state.request.tiles))
-
-
-def _summary(state: "Build") -> dict[str, Any]:
-    finalists = [
-        {"estimate": it.finalist.estimate, "cycles": it.score and it.score.cycles.total}
-        for it in (*state.scored, *state.candidates)
-    ]
-    if state.package is None:
-        return {"digest": None, "cycles": None, "peak_tile_bytes": None, "finalists": finalists}
-    return {"digest": state.package.digest, **state.package.metrics, "finalists": finalists}
-
-
-def _text(state: "Build", summary: dict[str, Any], last: str) -> str:
+def _text(run: "Run", summary: dict[str, Any], last: str, kind: str) -> str:
     from ipubuild.tools.reports.inspection import figures_text
     from ipubuild.tools.reports.progress import step_table
 
-    outcome = f"{figures_text(summary)}\nWrote {summary['package']}" if state.package else f"Stopped after {last}"
-    text = f"{step_table(state.run, list(Layer))}\n\n{outcome} in {summary['seconds']:.2f} s"
-    if state.package and state.request.settings.model(state.request.name).kind == "onnx":
-        text += f"\nCompare it with onnxruntime: ipubuild validate {shlex.quote(summary['package'])}"
+    path = summary["package"]
+    outcome = f"{figures_text(summary)}\nWrote {path}" if path else f"Stopped after {last}"
+    text = f"{step_table(run, list(Layer))}\n\n{outcome} in {summary['seconds']:.2f} s"
+    if path and kind == "onnx":
+        text += f"\nCompare it with onnxruntime: ipubuild validate {shlex.quote(path)}"
     return text

@@ -9,12 +9,13 @@ import json
 from collections import defaultdict
 from pathlib import Path
 
-from ipubuild.cli.build import start_build
 from ipubuild.driver import checking, packaging, pipeline, planning
 from ipubuild.driver.artifacts import json_bytes, write_artifact, write_package
 from ipubuild.driver.layers import Layer
+from ipubuild.driver.outcome import Outcome
 from ipubuild.driver.settings import project
 from ipubuild.driver.settings.params import Settings
+from ipubuild.driver.settings.request import Request
 from ipubuild.engine.encoding import digest
 from ipubuild.engine.history.log import read_events
 from ipubuild.engine.run import Run
@@ -31,26 +32,26 @@ _LATER_SECTIONS = ("schedule", "validate")
 
 
 def build_stage(stage: str, name: str, settings: Settings) -> None:
-    folder, unchecked = project.artifacts_folder(name), _PREVIOUS_STAGE.get(stage)
+    folder, unchecked = project.artifacts_folder(name), [_PREVIOUS_STAGE[stage]] if stage in _PREVIOUS_STAGE else []
     with (
         Run(project.cache_folder(None), f"build {name}", settings.resolved(), project.default_jobs()) as run,
         progress(run, _LAYERS) as done,
     ):
-        state = start_build(run, name, settings)
-        for layer in state.layers():
-            done(layer)
-            if unchecked and layer == _LAST_LAYER[unchecked]:
-                _require_summary(folder / f"{unchecked}.json", _summary(run, name, settings), f"{unchecked}@{name}")
-                unchecked = None
-            if layer == _LAST_LAYER[stage]:
-                break
-        if state.package:
-            path = write_package(run, state.package, folder, name)
+
+        def watch(outcome: Outcome) -> None:
+            done(outcome.layer)
+            if unchecked and outcome.layer == _LAST_LAYER[unchecked[0]]:
+                earlier = unchecked.pop()
+                _require_summary(folder / f"{earlier}.json", _summary(run, name, settings), f"{earlier}@{name}")
+
+        package = pipeline.build(run, Request.of(name, settings), until=_LAST_LAYER[stage], watch=watch).package
+        if package:
+            path = write_package(run, package, folder, name)
         else:
             write_artifact(run, folder / f"{stage}.json", json_bytes(_summary(run, name, settings)))
     print(step_table(run, _LAYERS))
-    if state.package:
-        print(f"\n{figures_text(state.package.metrics)}\nWrote {path}")
+    if package:
+        print(f"\n{figures_text(package.metrics)}\nWrote {path}")
 
 
 def unused_modules(stage: str) -> set[str]:

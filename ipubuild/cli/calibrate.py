@@ -55,7 +55,7 @@ def calibrate(
 
 def _measure(name: str, settings: "Settings", inputs: list[Path] | None, cache: Path | None) -> dict[str, "Range"]:
     """By GEMM, over all samples."""
-    from ipubuild.driver import pipeline
+    from ipubuild.driver.catalog import model_of
     from ipubuild.driver.settings.project import cache_folder
     from ipubuild.engine.encoding import refer
     from ipubuild.engine.run import Run
@@ -66,7 +66,7 @@ def _measure(name: str, settings: "Settings", inputs: list[Path] | None, cache: 
     # In F16, so that no present scale clips the values that are measured.
     chosen = settings.model(name).model_copy(update={"precision": "f16", "precisions": {}})
     with Run(cache_folder(cache), f"calibrate {name}", settings.resolved()) as run:
-        refs = pipeline.model_of(run, name, chosen)
+        refs = model_of(run, name, chosen)
         weights = Weights(chosen.seed, {node: run.load(it) for node, it in refs.data})
         model = Uncompiled(run.load(refs.graph), run.load(refs.names), weights, run.load(refs.source))
         samples = (trial_of(model, given_in(path), 1).supplied[0] for path in inputs or (None,))

@@ -159,7 +159,9 @@ def _tuning(assignments: list[str]) -> list["Override"]:
 
 
 def _build(site: "Site", measurement: "Measurement", overrides: list["Override"]) -> "Modelled":
-    from ipubuild.cli.build import start_build
+    from ipubuild.driver import pipeline
+    from ipubuild.driver.catalog import model_of
+    from ipubuild.driver.settings.request import Request
     from ipubuild.engine.store.objects import Store
     from ipubuild.ir.graph import Op
     from ipubuild.tools.hardware.forcing import forced_settings
@@ -169,13 +171,16 @@ def _build(site: "Site", measurement: "Measurement", overrides: list["Override"]
     try:
         settings = forced_settings(measurement).overridden(overrides)
         with site.run(f"hardware report {measurement.model}", settings.resolved()) as run:
-            state = start_build(run, measurement.model, settings)
-            list(state.layers())
+            model = model_of(run, measurement.model, settings.model(measurement.model))
+            package = pipeline.build(run, Request.of(measurement.model, settings), model).package
+            graph, names = run.load(model.graph), run.load(model.names)
     except InputError as error:
         return Modelled(reason=str(error))
-    assert state.package
+    assert package
     gridded = (
-        name for name, it in zip(state.names.nodes, state.graph.nodes, strict=True) if it.op in (Op.GEMM, Op.ATTENTION)
+        names.nodes[index]
+        for index in graph.needed_for(graph.outputs)
+        if graph.nodes[index].op in (Op.GEMM, Op.ATTENTION)
     )
     searched = tuple(name for name in gridded if name not in settings.params.diagnostics.gemm)
-    return Modelled(state.package.metrics["cycles"]["total"], state.package.digest, searched)
+    return Modelled(package.metrics["cycles"]["total"], package.digest, searched)

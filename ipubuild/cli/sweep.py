@@ -142,7 +142,8 @@ def _name_at_a_valid_point(choose: _Choose, combinations: list[dict[str, str]]) 
 
 
 def _build(site: "Site", choose: _Choose, values: dict[str, str]) -> "Point":
-    from ipubuild.cli.build import start_build
+    from ipubuild.driver import pipeline
+    from ipubuild.driver.settings.request import Request
     from ipubuild.engine.remote.worker import ClusterError
     from ipubuild.tools.reports.sweep import Outcome, Point
 
@@ -150,16 +151,15 @@ def _build(site: "Site", choose: _Choose, values: dict[str, str]) -> "Point":
     try:
         model, settings = choose(values)
         with site.run(" ".join(["sweep", model, *_spelt(values)]), settings.resolved()) as run:
-            state = start_build(run, model, settings)
-            list(state.layers())
-        assert state.package
-        cycles = state.package.metrics["cycles"]
+            package = pipeline.build(run, Request.of(model, settings)).package
+        assert package
+        cycles = package.metrics["cycles"]
         point.cycles, point.compute_cycles, point.exchange_cycles = (
             cycles["total"],
             cycles["compute"],
             cycles["exchange"],
         )
-        point.peak_tile_bytes, point.digest = state.package.metrics["peak_tile_bytes"], state.package.digest
+        point.peak_tile_bytes, point.digest = package.metrics["peak_tile_bytes"], package.digest
     except (ClusterError, OSError, SyntaxError):
         raise
     except InputError as error:

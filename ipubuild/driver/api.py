@@ -59,11 +59,9 @@ def compile(
     loaded = load_settings(None, overrides_from(settings or {}))
     request = Request("the model", int(tiles), int(seed), loaded, Path(plan) if plan else None)
     with Run(project.cache_folder(cache), "compile", loaded.resolved(), project.default_jobs()) as run:
-        build = pipeline.Build(run, model.refs(), request)
-        for _ in build.layers():
-            pass
-        assert build.package
-        return Package(run.load(build.package.file), "the package", cache)
+        package = pipeline.build(run, request, model.refs()).package
+        assert package
+        return Package(run.load(package.file), "the package", cache)
 
 
 def load(path: PathLike, *, cache: PathLike | None = None) -> "Package":

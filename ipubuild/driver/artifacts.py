@@ -5,8 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from ipubuild.backend.packing import Assembled
-from ipubuild.driver.settings.plan_file import plan_text
+from ipubuild.driver.outcome import Assembled
 from ipubuild.engine.encoding import refer
 from ipubuild.engine.run import Run
 from ipubuild.engine.store.files import write_atomically
@@ -27,15 +26,14 @@ def write_artifact(run: Run, path: Path, data: bytes) -> None:
 
 
 def write_package(run: Run, package: Assembled, folder: Path, name: str) -> Path:
-    """The package, its metrics and its plan file. All three are made before any is written."""
-    plan = plan_text(*(run.load(package.sections[section]) for section in ("graph", "names", "notes")))
+    """The package, its metrics and its plan file."""
     path = folder / f"{name}{SUFFIX}"
     # A package can be so large that loading it only to find it unchanged would slow a cached build.
     if not (_holds(path, package.digest) and run.store.has(package.file.digest)):
         write_atomically(path, run.load(package.file))
     run.record("artifact", path=str(path), object=run.store.put(package.file)[0])
     write_artifact(run, folder / "metrics.json", json_bytes(package.metrics))
-    write_artifact(run, folder / "plan.yaml", plan.encode())
+    write_artifact(run, folder / "plan.yaml", package.plan.encode())
     return path
 
 

@@ -1,39 +1,63 @@
-"""Each layer's own checker, for `build --check` and the tests. They judge results, whether new or reused."""
+"""Each layer's own checker, for `build --check` and the tests. They judge results, whether new or reused.
+
+A checker is given the run, a step's result, and then the step's arguments.
+"""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from ipubuild.driver.pipeline import Build, Candidate
+from ipubuild.backend.codegen.addressing import address_phases
+from ipubuild.backend.codegen.encoder import encode
+from ipubuild.backend.packing import concatenate
+from ipubuild.backend.place.placement import place
+from ipubuild.backend.schedule.scheduler import schedule
+from ipubuild.driver.outcome import Outcome
+from ipubuild.engine.action import Call
+from ipubuild.engine.encoding import Ref
+from ipubuild.engine.run import Run
+from ipubuild.engine.step import Step
+from ipubuild.ir.calls import Calls
 from ipubuild.ir.hop import Hop
+from ipubuild.ir.model import ModelRefs
 from ipubuild.ir.outline import moments
 from ipubuild.ir.package.container import unpack
-from ipubuild.ir.phase import element_mask, validate_phase
+from ipubuild.ir.phase import Phase, element_mask, validate_phase
+from ipubuild.ir.placement import Misfit, Placement
+from ipubuild.ir.program import Demands
+from ipubuild.ir.rows import ExchangeRows
 from ipubuild.ir.rules import RuleError, require_graph
+from ipubuild.ir.schedule import Problem, Schedule
 from ipubuild.ir.transfers import TransferPlan
+from ipubuild.planner.convert.transfers import plan_transfers
+from ipubuild.planner.lower.expand import expand
+from ipubuild.planner.lower.link import Linked, link
+from ipubuild.planner.search.programs import Shortlist, search
 from ipubuild.support.errors import CheckError, InputError
 from ipubuild.target import memory
 from ipubuild.verify.check.memory import check_overlaps
 from ipubuild.verify.check.rows import check_rows
 
 
-def audit(build: Build, layer: str) -> None:
-    """Raise `CheckError` if what `layer` has just produced breaks that layer's contract."""
-    if layer == "graph":
+def audit_step(run: Run, call: Call, result: Ref[Any]) -> None:
+    """Raise `CheckError` if a step's result breaks its layer's contract."""
+    if checker := _graph if call.step.layer == "graph" else CHECKERS.get(call.step):
+        arguments, _ = call.gather(run.load)
         try:
-            require_graph(build.graph)
-        except RuleError as error:
-            raise CheckError(f"graph: {error}") from None
-    if layer == "package" and build.package:
-        try:
-            unpack(build.run.load(build.package.file), "package")
-        except InputError as error:
-            raise CheckError(str(error)) from None
-    for candidate in (build.scored if layer == "score" else build.candidates) if layer in _CHECKERS else ():
-        try:
-            _CHECKERS[layer](build, candidate)
-        except (CheckError, InputError) as error:
-            raise CheckError(f"{layer}, finalist {candidate.label}: {error}") from None
+            checker(run, run.load(result), *arguments.values())
+        except (CheckError, InputError, RuleError) as error:
+            raise CheckError(f"{call.step.layer}, {call.label}: {error}") from None
+
+
+def audit_scores(outcome: Outcome) -> None:
+    """The checker of `score`, which sets it against what earlier layers said."""
+    for number, standing in enumerate(outcome.finalists):
+        if standing.score:
+            place = f"score, finalist {number}"
+            agree = standing.score.compute == standing.compute_cycles
+            _require(agree, f"{place}: its kernels do not cost what the search was told")
+            _require((standing.bound or 0) <= standing.score.total, f"{place}: it takes less than its lower bound")
 
 
 def _require(condition: object, fault: str) -> None:
@@ -41,31 +65,30 @@ def _require(condition: object, fault: str) -> None:
         raise CheckError(fault)
 
 
-def _plan(build: Build, it: Candidate) -> None:
-    outline = build.run.load(it.finalist.outline)
-    written = {binding.buffer for binding in outline.writes}
-    constant = {index for index in written if outline.buffers[index].role.persistent}
-    for moment, tasks in enumerate(moments(outline.supersteps)):
-        for task in tasks:
-            live = all(outline.buffers[index].first <= moment <= outline.buffers[index].last for index in task.buffers)
-            _require(live, f"moment {moment} uses a buffer outside its lifetime")
-            _require(constant.isdisjoint(task.written), f"moment {moment} writes a weight")
-            written.update(task.written)
-            _require(written.issuperset(task.buffers), f"moment {moment} reads a buffer that nothing wrote")
+def _graph(run: Run, model: ModelRefs, *_: object) -> None:
+    require_graph(run.load(model.graph))
 
 
-def _expand(build: Build, it: Candidate) -> None:
-    for calls in (calls for ref in it.expansions for calls in build.run.load(ref)):
+def _plan(run: Run, shortlist: Shortlist, *_: object) -> None:
+    for outline in (run.load(finalist.outline) for finalist in shortlist.finalists):
+        buffers, written = outline.buffers, {binding.buffer for binding in outline.writes}
+        constant = {index for index in written if buffers[index].role.persistent}
+        for moment, tasks in enumerate(moments(outline.supersteps)):
+            for task in tasks:
+                live = all(buffers[index].first <= moment <= buffers[index].last for index in task.buffers)
+                _require(live, f"moment {moment} uses a buffer outside its lifetime")
+                _require(constant.isdisjoint(task.written), f"moment {moment} writes a weight")
+                written.update(task.written)
+                _require(written.issuperset(task.buffers), f"moment {moment} reads a buffer that nothing wrote")
+
+
+def _expand(run: Run, batches: tuple[Calls, ...], *_: object) -> None:
+    for calls in batches:
         legal = np.all(calls.variant.kernel.legal(calls.variant, *calls.arguments.T))
         _require(legal and calls.variant.kernel.takes(calls.variant), f"{calls.variant.name} cannot take its arguments")
 
 
-def _transfers(build: Build, it: Candidate) -> None:
-    for hop, plan in zip(it.finalist.hops, it.transfers, strict=True):
-        _messages_land_apart(build.run.load(hop), build.run.load(plan))
-
-
-def _messages_land_apart(hop: Hop, plan: TransferPlan) -> None:
+def _transfers(run: Run, plan: TransferPlan, hop: Hop) -> None:
     source_tile, source_offset, holder, target_offset, size_bytes = plan.messages
     held_bytes = hop.source.tile_sizes[source_tile] * hop.precision.size_bytes
     _require((source_offset + size_bytes <= held_bytes).all(), "a message reads past its shard")
@@ -74,18 +97,20 @@ def _messages_land_apart(hop: Hop, plan: TransferPlan) -> None:
     _require(apart.all(), "two messages write the same bytes")
 
 
-def _link(build: Build, it: Candidate) -> None:
-    buffers = build.run.load(it.linked.demands).buffers
-    for program_step in build.run.load(it.linked.program).steps:
-        for calls, used, *_ in program_step.launches:
+def _link(run: Run, linked: Linked, *_: object) -> None:
+    buffers = run.load(linked.demands).buffers
+    for program_step in run.load(linked.program).steps:
+        for calls, used in ((launch.calls, launch.buffers) for launch in program_step.launches):
             room = np.stack([buffers[index].size_bytes[calls.tile] for index in used], axis=1)
             _require((calls.operands + calls.operand_bytes <= room).all(), f"{calls.variant.name} overruns a buffer")
 
 
-def _place(build: Build, it: Candidate) -> None:
-    demands, address = build.run.load(it.linked.demands), build.run.load(it.placement).address.astype(np.int64)
+def _place(run: Run, placement: Ref[Placement] | Misfit, demands: Demands, *_: object) -> None:
+    if not isinstance(placement, Ref):
+        return
+    address = run.load(placement).address.astype(np.int64)
     sizes, first, last = (
-        np.array([getattr(b, name) for b in demands.buffers]) for name in ("size_bytes", "first", "last")
+        np.array([getattr(buffer, name) for buffer in demands.buffers]) for name in ("size_bytes", "first", "last")
     )
     check_overlaps(address, sizes, first, last)
     for index, buffer in enumerate(demands.buffers):
@@ -97,35 +122,34 @@ def _place(build: Build, it: Candidate) -> None:
         _require(not (required and (masks[0] & masks[1]).any()), f"buffers {one} and {other} share an element")
 
 
-def _phases(build: Build, it: Candidate) -> None:
-    for index, phase in enumerate(it.phases):
-        validate_phase(build.run.load(phase), f"exchange {index}")
+def _phases(run: Run, phases: tuple[Ref[Phase], ...], *_: object) -> None:
+    for index, phase in enumerate(phases):
+        validate_phase(run.load(phase), f"exchange {index}")
 
 
-def _schedule(build: Build, it: Candidate) -> None:
-    for phase, schedule in zip(it.phases, it.schedules, strict=True):
-        start = build.run.load(schedule).start_event
-        _require(start.shape == build.run.load(phase).words.shape and (start >= 0).all(), "a transfer has no start")
+def _schedule(run: Run, found: Schedule, problem: Problem, *_: object) -> None:
+    start = found.start_event
+    _require(start.shape == problem.items.shape and (start >= 0).all(), "a transfer has no start")
 
 
-def _encode(build: Build, it: Candidate) -> None:
-    for phase, rows in zip(it.phases, it.rows, strict=True):
-        check_rows(build.run.load(phase), build.run.load(rows))
+def _encode(run: Run, rows: ExchangeRows, phase: Phase, found: Schedule) -> None:
+    check_rows(phase, rows)
+    _require(found.horizon <= rows.horizon, "the schedule's horizon, which serves as a lower bound, is too long")
 
 
-def _score(build: Build, it: Candidate) -> None:
-    agree = it.score and it.score.cycles.compute == it.finalist.compute_cycles
-    _require(agree, "its kernels do not cost what the search was told")
+def _package(run: Run, assembled: tuple[Ref[bytes], str], *_: object) -> None:
+    file, _digest = assembled
+    unpack(run.load(file), "the file")
 
 
-_CHECKERS: dict[str, Callable[[Build, Candidate], None]] = {
-    "plan": _plan,
-    "expand": _expand,
-    "transfers": _transfers,
-    "link": _link,
-    "place": _place,
-    "phases": _phases,
-    "schedule": _schedule,
-    "encode": _encode,
-    "score": _score,
+CHECKERS: dict[Step[..., Any], Callable[..., None]] = {
+    search: _plan,
+    expand: _expand,
+    plan_transfers: _transfers,
+    link: _link,
+    place: _place,
+    address_phases: _phases,
+    schedule: _schedule,
+    encode: _encode,
+    concatenate: _package,
 }

@@ -4,15 +4,25 @@ from pathlib import Path
 from typing import Any
 
 from ipubuild.driver.settings.schema import CHECKPOINT_SIZES, ModelSettings, OnnxSettings, VitSettings
+from ipubuild.engine.run import Run
 from ipubuild.engine.step import Step
 from ipubuild.frontend.passes.quantization import Numerics
 from ipubuild.frontend.zoo.attention import attention
 from ipubuild.frontend.zoo.mlp import mlp
 from ipubuild.frontend.zoo.vit import vit
 from ipubuild.ir.model import ModelRefs
+from ipubuild.support.errors import InputError
 
 Recipe = tuple[Step[..., ModelRefs], list[Any]]
 _BUILT_IN: dict[str, Step[..., ModelRefs]] = {"mlp": mlp, "attention": attention, "vit": vit, "vit-small": vit}
+
+
+def model_of(run: Run, name: str, settings: ModelSettings) -> ModelRefs:
+    try:
+        step, arguments = recipe(settings)
+        return run.load(run.call(step, *arguments, label=name))
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
 
 
 def recipe(settings: ModelSettings) -> Recipe:

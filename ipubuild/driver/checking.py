@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ipubuild.engine.encoding import Ref, refer
-from ipubuild.engine.run import Run
+from ipubuild.engine.run import Run, by_ref
 from ipubuild.ir.moves import DecodedTransfers
 from ipubuild.ir.package.contents import BufferTable, CodeStep, Contents, without_owners
 from ipubuild.ir.phase import Phase
@@ -34,14 +34,39 @@ def check(
     run: Run, package: Checkable, label: str, *, check_handovers: bool = True
 ) -> tuple[Ref[DecodedTransfers], ...]:
     """Check a package, and find the byte moves that each exchange's rows perform."""
-    reserved = run.call(reserved_elements, package.row_start, package.rows, label=f"{label}/room")
-    run.call(check_memory, package.memory, reserved, label=f"{label}/memory")
+    reserved = check_room_and_memory(run, package, label)
 
     def decode(index: int) -> Ref[DecodedTransfers]:
         phase, rows = package.transfers[index], package.rows[index]
-        try:
-            return run.call(check_exchange, phase, rows, reserved, check_handovers, label=f"{label}/{index}")
-        except CheckError as error:
-            raise type(error)(f"exchange {index}, {error}") from None
+        return check_one_exchange(run, index, phase, rows, reserved, label, check_handovers=check_handovers)
 
     return tuple(run.map(decode, range(len(package.rows))))
+
+
+def check_room_and_memory(run: Run, package: Checkable, label: str) -> Ref[Ints]:
+    """All but the exchanges. Returns the memory that is reserved for code and rows."""
+    reserved = run.cached(reserved_elements, f"{label}/room")(by_ref(package.row_start), by_ref(package.rows))
+    run.cached(check_memory, f"{label}/memory")(by_ref(package.memory), by_ref(reserved))
+    return reserved
+
+
+def reserved_memory(run: Run, row_start: Ref[Ints], label: str) -> Ref[Ints]:
+    """The same memory, before any row is known."""
+    return run.cached(reserved_elements, f"{label}/reserved")(by_ref(row_start), ())
+
+
+def check_one_exchange(
+    run: Run,
+    index: int,
+    phase: Ref[Phase],
+    rows: Ref[ExchangeRows],
+    reserved: Ref[Ints],
+    label: str,
+    *,
+    check_handovers: bool = True,
+) -> Ref[DecodedTransfers]:
+    call = run.cached(check_exchange, f"{label}/{index}")
+    try:
+        return call(by_ref(phase), by_ref(rows), by_ref(reserved), check_handovers)
+    except CheckError as error:
+        raise type(error)(f"exchange {index}, {error}") from None

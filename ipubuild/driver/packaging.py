@@ -1,21 +1,44 @@
 """The wiring of the `package` layer. It works section by section, so an edit redoes only its own."""
 
-from collections.abc import Mapping
 from typing import Any
 
-from ipubuild.backend.packing import Assembled, concatenate, encode_section, measure
-from ipubuild.engine.run import Run
+from ipubuild.backend.packing import concatenate, describe, encode_section, measure
+from ipubuild.backend.scoring import price_calls
+from ipubuild.driver.checking import Checkable
+from ipubuild.driver.outcome import Assembled
+from ipubuild.driver.records import Scored
+from ipubuild.driver.settings.plan_file import plan_text
+from ipubuild.driver.settings.request import Request
+from ipubuild.engine.run import Run, by_ref
+from ipubuild.ir.graph import Numbering
 from ipubuild.ir.model import ModelRefs
 from ipubuild.ir.package.container import by_section
 
 
-def assemble(run: Run, model: ModelRefs, seed: int, compiled: Mapping[str, Any], label: str) -> Assembled:
-    """`compiled` has references to the fields of `Contents` that are not the model's."""
-    fields = {"names": model.names, "graph": model.graph, "tolerance": model.tolerance, **compiled}
+def assemble(
+    run: Run, request: Request, model: ModelRefs, numbering: Numbering, winner: Scored
+) -> tuple[Assembled, Checkable]:
+    name, placed, finalist = request.name, winner.placed, winner.placed.linked.finalist
+    program, placement = by_ref(placed.linked.program), by_ref(placed.placement)
+    graph, plans, outline = by_ref(model.graph), by_ref(finalist.plans), by_ref(finalist.outline)
+    described = run.load(run.cached(describe, name)(graph, numbering, plans, outline, program, placement))
+    fields: dict[str, Any] = {
+        **described.fields,
+        "names": model.names,
+        "graph": model.graph,
+        "tolerance": model.tolerance,
+        "cycles": winner.score.table,
+        "call_cycles": run.cached(price_calls, name)(program, request.target),
+        "transfers": placed.phases,
+        "rows": winner.rows,
+    }
     parts = by_section(fields)
-    sections = run.map(lambda name: (name, run.call(encode_section, parts[name], label=f"{label}/{name}")), parts)
+    sections = run.map(lambda part: (part, run.cached(encode_section, f"{name}/{part}")(parts[part])), parts)
     file, digest = run.load(
-        run.call(concatenate, tuple(sections), seed, model.data, model.source, label=f"{label}/file")
+        run.call(concatenate, tuple(sections), request.seed, model.data, model.source, label=f"{name}/file")
     )
-    measured = (fields[name] for name in ("host", "buffers", "cycles", "transfers", "rows"))
-    return Assembled(file, digest, fields, run.load(run.call(measure, *measured, label=f"{label}/metrics")))
+    measured = (fields[field] for field in ("host", "buffers", "cycles", "transfers", "rows"))
+    metrics = run.load(run.cached(measure, f"{name}/metrics")(*measured))
+    plan = plan_text(run.load(model.graph), run.load(model.names), run.load(fields["notes"]))
+    checkable = Checkable(described.memory, fields["row_start"], placed.phases, winner.rows)
+    return Assembled(file, digest, metrics, plan), checkable

@@ -1,155 +1,248 @@
-"""The layers, wired together. Nothing here is cached or computes: it passes references from step to step."""
+"""The layers, wired together. Nothing here is cached or computes: it passes references from step to step.
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from typing import Any
+The finalist that is expected to win goes through all layers. Another goes on only while its lower bound could beat
+the best score. What is called depends on results alone, never on which thread finishes first.
+"""
 
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+from ipubuild.backend.bounding import bound_exchanges
 from ipubuild.backend.codegen.addressing import address_phases
 from ipubuild.backend.codegen.encoder import encode
-from ipubuild.backend.packing import Assembled, describe
+from ipubuild.backend.packing import find_row_start
 from ipubuild.backend.place.placement import place
 from ipubuild.backend.schedule.problem import pose
 from ipubuild.backend.schedule.scheduler import schedule
-from ipubuild.backend.scoring import price_calls, score
-from ipubuild.driver.catalog import recipe
-from ipubuild.driver.checking import Checkable, check
+from ipubuild.backend.scoring import score
+from ipubuild.driver import checking
+from ipubuild.driver.catalog import model_of
+from ipubuild.driver.contest import Contest
+from ipubuild.driver.layers import Layer
+from ipubuild.driver.outcome import Outcome, Standing
 from ipubuild.driver.packaging import assemble
 from ipubuild.driver.planning import Planning
+from ipubuild.driver.records import Exchange, Linked, Placed, Scored
 from ipubuild.driver.settings.request import Request
-from ipubuild.driver.settings.schema import ModelSettings
 from ipubuild.engine.encoding import Ref
-from ipubuild.engine.run import Run
+from ipubuild.engine.run import Run, by_ref
+from ipubuild.engine.step import Step
+from ipubuild.ir.calls import Calls
 from ipubuild.ir.model import ModelRefs
-from ipubuild.ir.placement import Misfit, Placement
-from ipubuild.ir.score import Score
+from ipubuild.ir.phase import Phase
+from ipubuild.ir.placement import Placement
+from ipubuild.ir.rows import ExchangeRows
+from ipubuild.ir.schedule import Problem, Schedule
+from ipubuild.ir.transfers import TransferPlan
 from ipubuild.planner.convert.transfers import plan_transfers
 from ipubuild.planner.lower.expand import expand
-from ipubuild.planner.lower.link import Linked, link
+from ipubuild.planner.lower.link import link
 from ipubuild.planner.search.programs import Finalist
-from ipubuild.support.errors import InputError
+from ipubuild.support.arrays import Ints
 
-Refs = tuple[Ref[Any], ...]
+T = TypeVar("T")
+R = TypeVar("R")
 
-
-def model_of(run: Run, name: str, settings: ModelSettings) -> ModelRefs:
-    try:
-        step, arguments = recipe(settings)
-        return run.load(run.call(step, *arguments, label=name))
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
+_FIRST_WAVE = 2
+"""How many of a rival's exchanges are scheduled before its bound is looked at again. Each wave is twice the last."""
 
 
-@dataclass
-class Candidate:
-    """A finalist on its way through the layers, each of which sets its field."""
-
-    finalist: Finalist
-    label: str
-    expansions: Refs = ()
-    transfers: Refs = ()
-    linked: Linked = field(init=False)
-    placement: Ref[Placement] = field(init=False)
-    phases: Refs = ()
-    problems: Refs = ()
-    schedules: Refs = ()
-    rows: Refs = ()
-    score: Score | None = None
+@dataclass(frozen=True)
+class _Build:
+    run: Run
+    request: Request
+    planning: Planning
+    until: Layer
 
 
-class Build:
-    """One model's build. Iterating over `layers()` performs it, and stopping early stops it there."""
+class _Entry(NamedTuple):
+    """A finalist to place. It has `row_bytes` if its rows have outgrown their room."""
 
-    def __init__(self, run: Run, model: ModelRefs, request: Request) -> None:
-        self.run, self.model, self.request = run, model, request
-        self._planning = Planning(run, model, request)
-        self.graph, self.names = self._planning.graph, self._planning.names
-        self.candidates: list[Candidate] = []
-        self.scored: list[Candidate] = []
-        self.package: Assembled | None = None
+    linked: Linked
+    row_bytes: Ints | None = None
 
-    @property
-    def winner(self) -> Candidate:
-        return min(self.scored, key=lambda it: it.score.cycles.total if it.score else 0)
 
-    def layers(self) -> Iterator[str]:
-        """Yields each layer's name when it is done. Layers come again if no finalist can be placed."""
-        run, model, name = self.run, self.model, self.request.name
-        yield "graph"
-        for finalists in self._planning.shortlists():
-            self.candidates = [Candidate(it, f"{name}/{number}") for number, it in enumerate(finalists)]
-            yield "plan"
-            self._for_each("expansions", expand, lambda it: zip(it.finalist.works))
-            yield "expand"
-            self._for_each("transfers", plan_transfers, lambda it: zip(it.finalist.hops))
-            yield "transfers"
-            run.map(self._link, self.candidates)
-            yield "link"
-            yield from self._place_and_schedule()
-            if self.scored:
-                break
-        best = self.winner
-        assert best.score
-        parts = best.finalist.plans, best.finalist.outline, best.linked.program, best.placement
-        described = run.load(run.call(describe, model.graph, self._planning.numbering, *parts, label=name))
-        cycles = {
-            "cycles": best.score.table,
-            "call_cycles": run.call(price_calls, best.linked.program, self.request.target, label=name),
-        }
-        fields = {**described.fields, **cycles, "transfers": best.phases, "rows": best.rows}
-        self.package = assemble(run, model, self.request.seed, fields, name)
-        yield "package"
-        check(run, Checkable(described.memory, described.fields["row_start"], best.phases, best.rows), name)
-        yield "check"
+def build(
+    run: Run,
+    request: Request,
+    model: ModelRefs | None = None,
+    until: Layer = Layer.CHECK,
+    watch: Callable[[Outcome], None] = lambda _: None,
+) -> Outcome:
+    """Build a model, by default the one that the request names. `watch` is called when a layer is done.
 
-    def _place_and_schedule(self) -> Iterator[str]:
-        run, effort = self.run, self.request.settings.params.schedule.effort
-        while self.candidates:
-            outcomes = run.map(self._place, self.candidates)
-            self._planning.misfit = next(filter(None, outcomes), self._planning.misfit)
-            self.candidates = [it for it, misfit in zip(self.candidates, outcomes, strict=True) if not misfit]
-            if not self.candidates:
-                return
-            yield "place"
-            run.map(self._address, self.candidates)
-            self._for_each("problems", pose, lambda it: zip(it.phases))
-            yield "phases"
-            self._for_each("schedules", schedule, lambda it: ((problem, effort) for problem in it.problems))
-            yield "schedule"
-            self._for_each("rows", encode, lambda it: zip(it.phases, it.schedules, strict=True))
-            yield "encode"
-            # Rows that outgrow their room send a finalist round again: the one way back to placement.
-            fits = run.map(self._score, self.candidates)
-            self.scored += [it for it, fit in zip(self.candidates, fits, strict=True) if fit]
-            self.candidates = [it for it, fit in zip(self.candidates, fits, strict=True) if not fit]
-        yield "score"
+    A layer comes again for a finalist that is placed later. No package is handed out unchecked.
+    """
+    until = Layer.CHECK if until is Layer.PACKAGE else until
+    model = model or model_of(run, request.name, request.settings.model(request.name))
+    for outcome in _layers(_Build(run, request, Planning(run, model, request), until), model):
+        watch(outcome)
+        if outcome.layer == until:
+            break
+    return outcome
 
-    def _link(self, it: Candidate) -> None:
-        it.linked = self.run.load(
-            self.run.call(link, it.finalist.outline, it.expansions, it.transfers, self.request.target, label=it.label)
-        )
 
-    def _place(self, it: Candidate) -> Misfit | None:
-        row_bytes = it.score.outgrown_row_bytes if it.score else None
-        outcome = self.run.load(self.run.call(place, it.linked.demands, row_bytes, label=it.label))
-        if not isinstance(outcome, Ref):
-            return outcome
-        it.placement = outcome
+def _layers(build: _Build, model: ModelRefs) -> Iterator[Outcome]:
+    run, request = build.run, build.request
+    yield Outcome(Layer.GRAPH)
+    for finalists in build.planning.shortlists():  # It raises an error when it has no more.
+        standings = tuple(Standing(finalist.estimate, finalist.compute_cycles) for finalist in finalists)
+        labels = [f"{request.name}/{number}" for number in range(len(finalists))]
+        yield Outcome(Layer.PLAN, standings)
+        expansions = _for_each_part(run, expand, labels, [finalist.works for finalist in finalists])
+        yield Outcome(Layer.EXPAND, standings)
+        transfers = _for_each_part(run, plan_transfers, labels, [finalist.hops for finalist in finalists])
+        yield Outcome(Layer.TRANSFERS, standings)
+        parts = zip(range(len(finalists)), labels, finalists, expansions, transfers, strict=True)
+        linked = run.map(lambda arguments: _link(build, *arguments), parts)
+        contest = Contest(linked)
+        yield _outcome(Layer.LINK, contest)
+        yield from _hold_contest(build, contest, linked)
+        if winner := contest.best:
+            break
+    assert winner
+    done = _outcome(Layer.SCORE, contest, winner.placed)
+    yield done
+    package, checkable = assemble(run, request, model, build.planning.numbering, winner)
+    yield done._replace(layer=Layer.PACKAGE, package=package)
+    checking.check_room_and_memory(run, checkable, request.name)
+    yield done._replace(layer=Layer.CHECK, package=package)
+
+
+def _hold_contest(build: _Build, contest: Contest, finalists: Sequence[Linked]) -> Iterator[Outcome]:
+    """The layers from `place` to `score`. Rows that outgrow their room are the one way back to placement."""
+    waiting = [_Entry(linked) for linked in finalists]
+    while waiting := [entry for entry in waiting if contest.can_win(entry.linked)]:
+        # The score to beat will be close to the best estimate, so those with a bound below that are placed together.
+        expected = min(waiting, key=lambda entry: entry.linked.finalist.estimate).linked
+        limit = max(expected.finalist.estimate, contest.bound(expected))
+        batch = [entry for entry in waiting if contest.bound(entry.linked) <= limit]
+        waiting = [entry for entry in waiting if contest.bound(entry.linked) > limit]
+        batch.sort(key=lambda entry: (entry.linked is not expected, contest.bound(entry.linked)))
+        if not (placements := _place(build, contest, batch)):
+            continue
+        yield _outcome(Layer.PLACE, contest)
+        contenders = _address(build.run, placements)
+        yield _outcome(Layer.PHASES, contest, contenders[0])
+        for placed in contenders:
+            if _may_win(build, contest, placed) and (scored := _finish(build, contest, placed)):
+                if scored.score.outgrown_row_bytes is None:
+                    contest.enter(scored, build.run.load(scored.score.table))
+                else:
+                    waiting.append(_Entry(placed.linked, scored.score.outgrown_row_bytes))
+        yield _outcome(Layer.SCHEDULE, contest, contenders[0])
+        yield _outcome(Layer.ENCODE, contest, contenders[0])
+
+
+def _link(
+    build: _Build,
+    number: int,
+    label: str,
+    finalist: Finalist,
+    expansions: tuple[Ref[tuple[Calls, ...]], ...],
+    transfers: tuple[Ref[TransferPlan], ...],
+) -> Linked:
+    run, target = build.run, build.request.target
+    linked = run.load(run.cached(link, label)(by_ref(finalist.outline), by_ref(expansions), by_ref(transfers), target))
+    bounds = run.load(run.cached(bound_exchanges, f"{label}/bounds")(by_ref(linked.program)))
+    return Linked(number, label, finalist, linked.program, linked.demands, bounds)
+
+
+def _place(build: _Build, contest: Contest, entries: Sequence[_Entry]) -> list[tuple[Linked, Ref[Placement]]]:
+    """Those that can be placed. The others leave the contest."""
+    run, placements, failures = build.run, [], []
+    results = run.map(
+        lambda entry: run.load(run.cached(place, entry.linked.label)(by_ref(entry.linked.demands), entry.row_bytes)),
+        entries,
+    )
+    for entry, result in zip(entries, results, strict=True):
+        if isinstance(result, Ref):
+            placements.append((entry.linked, result))
+        else:
+            failures.append(result)
+            del contest.standings[entry.linked.number]
+    build.planning.misfit = next(iter(failures), build.planning.misfit)
+    return placements
+
+
+def _address(run: Run, placements: Sequence[tuple[Linked, Ref[Placement]]]) -> list[Placed]:
+    def phases_of(linked: Linked, placement: Ref[Placement]) -> tuple[Ref[Phase], ...]:
+        return run.load(run.cached(address_phases, linked.label)(by_ref(linked.program), by_ref(placement)))
+
+    phases = run.map(lambda arguments: phases_of(*arguments), placements)
+    problems = _for_each_part(run, pose, [linked.label for linked, _ in placements], phases)
+    placed = []
+    for (linked, placement), own_phases, own_problems in zip(placements, phases, problems, strict=True):
+        labels = [f"{linked.label}/{index}" for index in range(len(own_phases))]
+        exchanges = map(Exchange, labels, own_phases, own_problems, linked.bounds.exchanges)
+        placed.append(Placed(linked, placement, tuple(exchanges)))
+    return placed
+
+
+def _may_win(build: _Build, contest: Contest, placed: Placed) -> bool:
+    """Schedule a rival's exchanges, a wave at a time, for as long as its bound could beat the best score."""
+    run, wave_size = build.run, _FIRST_WAVE
+    contest.tighten(placed)
+    while contest.best and contest.can_win(placed.linked) and (wave := contest.unscheduled(placed)[:wave_size]):
+        horizons = run.map(lambda exchange: run.load(_schedule(build, exchange)).horizon, wave)
+        contest.horizons.update(zip((exchange.problem for exchange in wave), horizons, strict=True))
+        contest.tighten(placed)
+        wave_size *= 2
+    return contest.can_win(placed.linked)
+
+
+def _finish(build: _Build, contest: Contest, placed: Placed) -> Scored | None:
+    """Take each exchange through `schedule`, `encode` and `check` without waiting for the others, largest first."""
+    run, label, reserved = build.run, placed.linked.label, None
+    if build.until is Layer.CHECK:
+        row_start = run.cached(find_row_start, f"{label}/row start")(by_ref(placed.placement))
+        reserved = checking.reserved_memory(run, row_start, label)
+    rows: dict[int, Ref[ExchangeRows]] = {}
+
+    def finish_alike(indices: list[int]) -> int:
+        for index in indices:
+            exchange = placed.exchanges[index]
+            starts = _schedule(build, exchange)
+            if build.until is not Layer.SCHEDULE:
+                rows[index] = run.cached(encode, exchange.label)(by_ref(exchange.phase), by_ref(starts))
+            if reserved:
+                checking.check_one_exchange(run, index, exchange.phase, rows[index], reserved, build.request.name)
+        return run.load(starts).horizon
+
+    # Exchanges with one problem share a thread, since another thread could only wait for their schedule.
+    alike: dict[Ref[Problem], list[int]] = defaultdict(list)
+    for index in sorted(range(len(placed.exchanges)), key=lambda index: -placed.exchanges[index].bound.destinations):
+        alike[placed.exchanges[index].problem].append(index)
+    contest.horizons.update(zip(alike, run.map(finish_alike, alike.values()), strict=True))
+    if build.until in (Layer.SCHEDULE, Layer.ENCODE):
         return None
+    in_order = tuple(rows[index] for index in sorted(rows))
+    program, placement, phases = by_ref(placed.linked.program), by_ref(placed.placement), by_ref(placed.phases)
+    cycles = run.cached(score, label)(program, placement, phases, by_ref(in_order), build.request.target)
+    return Scored(placed, in_order, run.load(cycles))
 
-    def _address(self, it: Candidate) -> None:
-        it.phases = self.run.load(self.run.call(address_phases, it.linked.program, it.placement, label=it.label))
 
-    def _score(self, it: Candidate) -> bool:
-        it.score = self.run.load(
-            self.run.call(
-                score, it.linked.program, it.placement, it.phases, it.rows, self.request.target, label=it.label
-            )
-        )
-        return it.score.outgrown_row_bytes is None
+def _schedule(build: _Build, exchange: Exchange) -> Ref[Schedule]:
+    effort = build.request.settings.params.schedule.effort
+    return build.run.cached(schedule, exchange.label)(by_ref(exchange.problem), effort)
 
-    def _for_each(self, result: str, step: Any, arguments: Callable[[Candidate], Iterator[tuple[Any, ...]]]) -> None:
-        """Call a step for each part of each candidate, on all threads, and set the candidates' field."""
-        calls = [(it, number, values) for it in self.candidates for number, values in enumerate(arguments(it))]
-        refs = self.run.map(lambda call: self.run.call(step, *call[2], label=f"{call[0].label}/{call[1]}"), calls)
-        for it in self.candidates:
-            setattr(it, result, tuple(ref for call, ref in zip(calls, refs, strict=True) if call[0] is it))
+
+def _for_each_part(
+    run: Run, step: Step[[T], R], labels: Sequence[str], parts: Sequence[Sequence[Ref[T]]]
+) -> list[tuple[Ref[R], ...]]:
+    """Call a step for each part of each finalist, on all threads."""
+
+    def call(label: str, part: Ref[T]) -> Ref[R]:
+        return run.cached(step, label)(by_ref(part))
+
+    calls = [
+        (f"{label}/{index}", part) for label, own in zip(labels, parts, strict=True) for index, part in enumerate(own)
+    ]
+    results = iter(run.map(lambda arguments: call(*arguments), calls))
+    return [tuple(next(results) for _ in own) for own in parts]
+
+
+def _outcome(layer: Layer, contest: Contest, leader: Placed | None = None) -> Outcome:
+    return Outcome(layer, tuple(contest.standings.values()), leader.phases if leader else ())

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
 from types import EllipsisType, TracebackType
-from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar, cast, overload
 
 from ipubuild.engine import nested
 from ipubuild.engine.action import Call, Inputs, Record
@@ -26,6 +26,7 @@ from ipubuild.support.errors import CheckError
 if TYPE_CHECKING:
     from ipubuild.engine.remote.cluster import Cluster
 
+P = ParamSpec("P")
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -62,6 +63,8 @@ class Run:
         """`command` and `parameters` are for the log. The default `remote` is the one in IPUBUILD_REMOTE."""
         self.store = Store(Path(cache).absolute())
         self.tallies: dict[str, Tally] = defaultdict(Tally)
+        self.observer: Callable[[Run, Call, Ref[Any]], None] | None = None
+        """Is shown each call with its result, whether that is new or reused."""
         self._jobs = jobs
         self._remote = Remote.chosen() if isinstance(remote, EllipsisType) else remote
         self._cluster = cluster
@@ -96,13 +99,24 @@ class Run:
         """
         bound = step.signature.bind(*arguments, **named)
         bound.apply_defaults()
-        return self._result(Call.of(step, bound.arguments, label))
+        result = self._result(call := Call.of(step, bound.arguments, label))
+        if self.observer:
+            self.observer(self, call, result)
+        return result
 
     def _result(self, call: Call) -> Ref[Any]:
         with _key_lock(call.key):
             result = self._reuse(call) or self._execute(call)
         self._makers.setdefault(result, (call, result))
         return Ref(result)
+
+    def cached(self, step: Step[P, R], label: str = "") -> Callable[P, Ref[R]]:
+        """`call` in a form whose arguments a type checker checks. Pass references through `by_ref`."""
+
+        def call(*arguments: P.args, **named: P.kwargs) -> Ref[R]:
+            return self.call(step, *arguments, label=label, **named)
+
+        return call
 
     def load(self, ref: Ref[T]) -> T:
         """The value. If its object is missing or damaged, the step that made it runs again."""
@@ -244,6 +258,15 @@ class Run:
                 f"{call.step.name} gave another result for the same arguments; its earlier result is "
                 "revoked. Make the step deterministic, and build again"
             )
+
+
+@overload
+def by_ref(value: Ref[T]) -> T: ...
+@overload
+def by_ref(value: tuple[Ref[T], ...]) -> tuple[T, ...]: ...
+def by_ref(value: Any) -> Any:
+    """A reference, or a tuple of them, with the type that it has when it reaches a step. Nothing is loaded."""
+    return value
 
 
 def in_parallel(function: Callable[[T], R], items: Iterable[T], threads: int) -> list[R]:

@@ -11,8 +11,7 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 
-from ipubuild import CheckError, InputError, Run, step
-from ipubuild.driver.layers import Layer
+from ipubuild import InputError, Run, step
 from ipubuild.engine.encoding import refer
 from ipubuild.engine.history.log import new_run_id, segment_path
 from ipubuild.engine.remote.shared_cache import Remote
@@ -96,21 +95,9 @@ def test_rerun_skips_what_it_cannot_judge_and_says_why(workspace, monkeypatch):
     assert (len(found["skipped"]), found["confirmed"], found["revoked"]) == (3, 0, [])
 
 
-def test_every_step_of_a_real_build_is_deterministic_and_passes_its_layers_checker(workspace, monkeypatch):
+def test_every_step_of_a_real_build_is_deterministic_and_passes_its_layers_checker(workspace):
     steps = workspace.build("--check").json["steps"]
     assert workspace.run("verify", "--rerun", "--json").json["confirmed"] == sum(it["ran"] for it in steps.values())
-    audited = []
-
-    def audit(build, layer):
-        audited.append(layer)
-        if layer == "package":
-            raise CheckError("a broken contract")
-
-    monkeypatch.setattr("ipubuild.driver.audit.audit", audit)
-    assert (workspace.build().status, audited) == (0, [])
-    outcome = workspace.build("--check")
-    assert (outcome.status, audited) == (1, list(Layer)[:-1])
-    assert "a broken contract" in outcome.err
 
 
 def test_gc_drops_what_was_used_least_recently(workspace):

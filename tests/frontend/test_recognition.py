@@ -9,7 +9,7 @@ import onnxruntime
 import pytest
 from onnx import helper
 
-from ipubuild.driver import pipeline
+from ipubuild.driver.catalog import model_of
 from ipubuild.driver.settings.choice import choose_model
 from ipubuild.engine.run import Run
 from ipubuild.ir.package.contents import Weights
@@ -24,7 +24,7 @@ def imported(inputs=None, *settings, tolerance=0.01):
     shapes = [f"{name}={'x'.join(map(str, it.shape))}" for name, it in (inputs or {}).items()]
     name, loaded = choose_model("model.onnx", None, [f"models.model.{it}" for it in settings], shapes)
     with Run("cache", "test") as run:
-        refs = pipeline.model_of(run, name, loaded.model(name))
+        refs = model_of(run, name, loaded.model(name))
         weights = Weights(0, {node: run.load(it) for node, it in refs.data})
         model = Uncompiled(run.load(refs.graph), run.load(refs.names), weights, run.load(refs.source))
     (named,), (supplied,) = trial_of(model, inputs and Given(inputs, "test"), 1)

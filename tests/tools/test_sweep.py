@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from ipubuild.cli import build, sweep
+from ipubuild.driver import pipeline, sweep
 from ipubuild.support.errors import CheckError
 from tests.engine import toy
 
@@ -77,14 +77,14 @@ def test_a_mistake_that_all_points_share_is_refused(workspace, arguments, remedy
     ("fault", "outcome"), [(CheckError("tile 3 is wrong"), "MISCOMPILED"), (KeyError(), "CRASHED")]
 )
 def test_a_fault_of_the_compiler_at_one_point_fails_the_sweep(workspace, monkeypatch, fault, outcome):
-    start_build = build.start_build
+    build = pipeline.build
 
-    def faulty(run, model, settings):
-        if settings.model(model).seed == 1:
+    def faulty(run, request):
+        if request.seed == 1:
             raise fault
-        return start_build(run, model, settings)
+        return build(run, request)
 
-    monkeypatch.setattr(build, "start_build", faulty)
+    monkeypatch.setattr(pipeline, "build", faulty)
     swept = workspace.run("sweep", "mlp", "--set", "models.mlp.seed=0,1,-1", "--csv", "out.csv")
     assert (swept.status, outcome in swept.out, "at fault in 1 of 3 points" in swept.err) == (1, True, True)
     rows = csv.DictReader(Path("out.csv").read_text().splitlines())

@@ -25,6 +25,11 @@ class Request:
     finalists: int | None = None
     """In place of `search.finalists`. 0 means every program that the search priced."""
 
+    @classmethod
+    def of(cls, name: str, settings: Settings, plan_file: Path | None = None) -> "Request":
+        """For a model of the parameters."""
+        return cls(name, settings.model(name).tiles, settings.model(name).seed, settings, plan_file)
+
     @property
     def target(self) -> Target:
         return Target(self.tiles, self.settings.params.target.prices)

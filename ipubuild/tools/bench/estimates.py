@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from ipubuild.driver import pipeline
+from ipubuild.driver.catalog import model_of
+from ipubuild.driver.layers import Layer
 from ipubuild.driver.settings.params import overrides_from
 from ipubuild.driver.settings.request import Request
 from ipubuild.engine.run import Run
@@ -25,7 +27,7 @@ _ATTEMPTS_PER_PLAN = 10
 
 
 def compare_estimates(run: Run, request: Request, count: int) -> Iterator[dict[str, Any]]:
-    model = pipeline.model_of(run, request.name, request.settings.model(request.name))
+    model = model_of(run, request.name, request.settings.model(request.name))
     names, rng, done = run.load(model.names).nodes, random.Random(0), 0
     operators = sites(run.load(model.graph), request.target)
     gemms = {names[node]: site.signature for node, site in operators.items() if site.signature.op == Op.GEMM}
@@ -33,18 +35,17 @@ def compare_estimates(run: Run, request: Request, count: int) -> Iterator[dict[s
         forced = {name: _random_plan(rng, signature, request.tiles) for name, signature in gemms.items()}
         domain = {"search.weight_copies": rng.choice([1, 1, None]), "search.pairing": rng.random() < 0.5}
         settings = request.settings.overridden(overrides_from({"diagnostics.gemm": forced, **domain}))
-        build = pipeline.Build(run, model, dataclasses.replace(request, settings=settings, finalists=1))
+        varied = dataclasses.replace(request, settings=settings, finalists=1)
         try:
-            next(layer for layer in build.layers() if layer == "score" and build.scored)
+            (finalist,) = pipeline.build(run, varied, model, until=Layer.SCORE).finalists
         except InputError:  # It does not fit.
             continue
-        finalist, score = build.winner.finalist, build.winner.score
-        assert score
+        assert finalist.score
         yield {
             **forced,
             "estimate": finalist.estimate,
-            "scheduled": score.cycles.total,
-            "kernel cycles": "equal" if finalist.compute_cycles == score.cycles.compute else "DIFFER",
+            "scheduled": finalist.score.total,
+            "kernel cycles": "equal" if finalist.compute_cycles == finalist.score.compute else "DIFFER",
         }
         if (done := done + 1) == count:
             return

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ipubuild.driver import pipeline
+from ipubuild.driver.catalog import model_of
+from ipubuild.driver.planning import Planning
 from ipubuild.driver.settings.request import Request
 from ipubuild.engine.run import Run
 from ipubuild.ir.kernels import KernelFamily
@@ -23,11 +24,10 @@ from ipubuild.target.chip import Target
 
 def time_expansions(run: Run, request: Request, limit: int) -> Iterator[dict[str, Any]]:
     """The best `limit` programs that the search priced; 0 means all."""
-    model = pipeline.model_of(run, request.name, request.settings.model(request.name))
-    build = pipeline.Build(run, model, dataclasses.replace(request, finalists=limit))
-    next(layer for layer in build.layers() if layer == "plan")
-    for number, candidate in enumerate(build.candidates):
-        yield {"finalist": number, **_time_one(run, candidate.finalist, request.target)}
+    model = model_of(run, request.name, request.settings.model(request.name))
+    finalists = next(Planning(run, model, dataclasses.replace(request, finalists=limit)).shortlists())
+    for number, finalist in enumerate(finalists):
+        yield {"finalist": number, **_time_one(run, finalist, request.target)}
 
 
 def _time_one(run: Run, finalist: Finalist, target: Target) -> dict[str, Any]:
