@@ -73,15 +73,15 @@ class Traversal(NamedTuple):
     def runs(self) -> Runs:
         """Row by row, and within a row in the target's order."""
         length, counts, fragments = self._coalesced()
-        run_count = fragments.sum()
-        runs = Runs(np.empty(run_count, np.int64), np.empty(run_count, np.int64), length.repeat(fragments))
+        length = length.repeat(fragments)
+        runs = Runs(np.empty_like(length), np.empty_like(length), length)
         _list_runs(self, counts, runs)
         return runs
 
     def _coalesced(self) -> tuple[Ints, Ints, Ints]:
         """By row: the run's length, the counts that remain once contiguous dimensions have joined it, and the runs."""
         counts = self.counts.copy()
-        length, fragments = np.empty((2, len(counts)), np.int64)
+        length, fragments = np.empty(len(counts), np.int64), np.empty(len(counts), np.int64)
         _coalesce(self, counts, length, fragments)
         return length, counts, fragments
 
@@ -152,11 +152,12 @@ class _Strands(NamedTuple):
 def traverse(extent: Ints, target: Side, source: Side) -> Traversal:
     """Walk boxes, given by their extents, through both sides in step. A whole block is always one run."""
     box_count, rank = extent.shape
-    periods = np.ones(rank, np.int64)
+    multiples = [1] * rank
     for side in (target, source):
         for axis, period in zip(side.axes.tolist(), side.addressing.periods.tolist(), strict=True):
             if axis != FIXED:
-                periods[axis] = math.lcm(periods[axis], period)
+                multiples[axis] = math.lcm(multiples[axis], period)
+    periods = np.array(multiples)
     whole = _whole_blocks(extent, target, source)
     capacity, row_count = 0, 2 * box_count + 8
     while capacity < row_count:
@@ -173,7 +174,7 @@ def traverse(extent: Ints, target: Side, source: Side) -> Traversal:
 
 def _whole_blocks(extent: Ints, target: Side, source: Side) -> Bools:
     """The boxes that fill a block of the same order on both sides."""
-    alike = target.addressing.digits.tolist() == source.addressing.digits.tolist()
+    alike = target.addressing.digits.tobytes() == source.addressing.digits.tobytes()
     if not alike or not target.axes.tolist() == source.axes.tolist() == list(range(extent.shape[1])):
         return np.zeros(len(extent), bool)
     fills_target, fills_source = (side.addressing.extents.take(side.block, 0) == extent for side in (target, source))

@@ -22,6 +22,8 @@ class _Progressions(NamedTuple):
     size_bytes: Ints
     target_stride: Ints
     source_stride: Ints
+    address_bits: Ints
+    """Every offset and size of its pieces, joined by a bitwise or."""
 
 
 class _Choices(NamedTuple):
@@ -42,7 +44,7 @@ def calls_before(plan: TransferPlan, precision: Precision, target: Target) -> li
 def copy_cycles(pieces: Pieces, precision: Precision, target: Target) -> Ints:
     """By tile: what the calls that copy these pieces cost."""
     progressions = _progressions_of(pieces)
-    cycles = _choose(pieces, progressions, precision, target).cycles
+    cycles = _choose(progressions, precision, target).cycles
     return totals(pieces.source_tile[progressions.first_piece], cycles, target.tile_count)
 
 
@@ -53,8 +55,8 @@ def _copy_calls(pieces: Pieces, precision: Precision, target: Target) -> list[Ca
         return make_calls(variant, of.source_tile[chosen], tuple(column[chosen] for column in arguments), operands)
 
     progressions = _progressions_of(pieces)
-    first_piece, *shape = progressions
-    wide, strided, by_workers, _ = _choose(pieces, progressions, precision, target)
+    first_piece, *shape, _ = progressions
+    wide, strided, by_workers, _ = _choose(progressions, precision, target)
     head = pieces.take(first_piece)
     batches = [
         calls("copy_strided64", head, strided & wide, *shape),
@@ -65,15 +67,12 @@ def _copy_calls(pieces: Pieces, precision: Precision, target: Target) -> list[Ca
     return [batch for batch in batches if len(batch.tile)]
 
 
-def _choose(pieces: Pieces, progressions: _Progressions, precision: Precision, target: Target) -> _Choices:
+def _choose(progressions: _Progressions, precision: Precision, target: Target) -> _Choices:
     def price(name: str, *arguments: Ints) -> Ints:
         return prices.cycles(target, Variant(name, precision, precision), *arguments)
 
-    first, rows, size_bytes, target_stride, source_stride = progressions
-    wide = (
-        pieces.source_offset[first] | pieces.target_offset[first] | size_bytes | target_stride | source_stride
-    ) % 8 == 0
-    shape = rows, size_bytes, target_stride, source_stride
+    _, rows, size_bytes, target_stride, source_stride, address_bits = progressions
+    wide, shape = address_bits % 8 == 0, (rows, size_bytes, target_stride, source_stride)
     together = np.where(wide, price("copy_strided64", *shape), price("copy_strided32", *shape))
     workers, supervisor = price("copy", size_bytes), price("copy_supervisor", size_bytes)
     by_workers = wide & (workers < supervisor)
@@ -92,15 +91,17 @@ def _list_progressions(pieces: Pieces, found: _Progressions) -> int:
     last = -1
     for piece in range(len(pieces.holder)):
         size_bytes = pieces.size_bytes[piece]
+        address_bits = pieces.source_offset[piece] | pieces.target_offset[piece] | size_bytes
         if piece and pieces.holder[piece] == pieces.holder[piece - 1] and size_bytes == found.size_bytes[last]:
             target_step = pieces.target_offset[piece] - pieces.target_offset[piece - 1]
             source_step = pieces.source_offset[piece] - pieces.source_offset[piece - 1]
             in_step = target_step == found.target_stride[last] and source_step == found.source_stride[last]
             if in_step or (found.rows[last] == 1 and source_step >= 0):  # The second piece sets the strides.
                 found.rows[last] += 1
+                found.address_bits[last] |= address_bits
                 found.target_stride[last], found.source_stride[last] = target_step, source_step
                 continue
         last += 1
         found.first_piece[last], found.rows[last], found.size_bytes[last] = piece, 1, size_bytes
-        found.target_stride[last], found.source_stride[last] = size_bytes, 0
+        found.target_stride[last], found.source_stride[last], found.address_bits[last] = size_bytes, 0, address_bits
     return last + 1

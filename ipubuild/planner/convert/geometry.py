@@ -32,18 +32,18 @@ def geometry_of(source: ResolvedLayout, view: View, target: ResolvedLayout, zero
             )
             extent[:, axis] += padding * ((end == target.shape[axis]) & (stored_end == source.shape[stored]))
     block = np.zeros(len(extent), np.int64)
-    to = Side(target.addressing, block, patches.origin.copy(), np.arange(len(target.shape)))
-    of = Side(source.addressing, block, patches.base_origin.copy(), source_axes)
-    extent, to, of = _cut_into_blocks(extent, to, of, target)
-    extent, of, to = _cut_into_blocks(extent, of, to, source)
-    return traverse(extent, to, of)
+    receiving = Side(target.addressing, block, patches.origin.copy(), np.arange(len(target.shape)))
+    sending = Side(source.addressing, block, patches.base_origin.copy(), source_axes)
+    extent, receiving, sending = _cut_into_blocks(extent, receiving, sending, target)
+    extent, sending, receiving = _cut_into_blocks(extent, sending, receiving, source)
+    return traverse(extent, receiving, sending)
 
 
 def _cut_into_blocks(extent: Ints, side: Side, other: Side, resolved: ResolvedLayout) -> tuple[Ints, Side, Side]:
     """Cut boxes into what each block of `resolved` holds. The origins of its `side` then count from the block's."""
     for stored, (partition, length) in enumerate(zip(resolved.partitions, resolved.padded_shape, strict=True)):
         if partition.extent[:1].tolist() != [length]:
-            first_part, counts = np.empty((2, len(extent)), np.int64)
+            first_part, counts = np.empty_like(side.block), np.empty_like(side.block)
             _find_parts(extent, side, stored, partition, first_part, counts)
             extent, side, other = extent.repeat(counts, 0), _repeated(side, counts), _repeated(other, counts)
             _narrow(extent, side, other, stored, partition, first_part, counts)

@@ -7,6 +7,7 @@ import numpy as np
 
 from ipubuild.engine.jit import compiled
 from ipubuild.ir.hop import WORD_BYTES, Hop
+from ipubuild.ir.layout.layout import ResolvedLayout
 from ipubuild.ir.transfers import Pieces
 from ipubuild.planner.convert.pieces import empty_pieces, holders_of
 from ipubuild.support.arrays import Bools, Ints
@@ -21,7 +22,7 @@ class _Rules(NamedTuple):
     """What decides how a hop's pieces travel."""
 
     holder_of: Ints
-    """By tile: the holder whose messages it receives, or -1."""
+    """By sender: the holder whose messages it receives, or -1."""
     unicast: bool
     may_pair: Bools
     """By holder and 64-bit items. It is empty if the hop is not paired."""
@@ -31,13 +32,7 @@ class _Rules(NamedTuple):
 
 def messages_of(hop: Hop, pieces: Pieces) -> tuple[Pieces, Bools, Pieces]:
     """The messages, which of them are paired, and the pieces that stay on their tile."""
-    receivers = holders_of(hop.target).tiles
-    holder_of = np.full(hop.source.layout.tile_count, -1, np.int32)
-    holder_of[receivers] = np.arange(len(receivers))[:, None]
-    may_pair = np.empty((0, 0), bool)
-    if hop.paired:
-        may_pair = whole_pairs(receivers)[:, None] & ~_pair_collisions()[receivers].any(axis=1)
-    rules = _Rules(holder_of, receivers.shape[1] == 1, may_pair, _loopback_collisions())
+    rules = _rules_of(hop.target, hop.paired, hop.source.layout.tile_count)
     paired, parts = np.empty(len(pieces.holder), bool), np.empty(len(pieces.holder), np.int16)
     message_count, copy_count = _decide(pieces, rules, paired, parts)
     if not copy_count and message_count == len(parts):
@@ -46,6 +41,17 @@ def messages_of(hop: Hop, pieces: Pieces) -> tuple[Pieces, Bools, Pieces]:
     message_paired = np.empty(message_count, bool)
     _divide(pieces, paired, parts, messages, message_paired, copies)
     return messages, message_paired, copies
+
+
+@functools.lru_cache(maxsize=64)
+def _rules_of(target: ResolvedLayout, paired: bool, sender_count: int) -> _Rules:
+    receivers = holders_of(target).tiles
+    holder_of = np.full(MAX_TILES, -1, np.int32)
+    holder_of[receivers] = np.arange(len(receivers))[:, None]
+    may_pair = np.empty((0, 0), bool)
+    if paired:
+        may_pair = whole_pairs(receivers)[:, None] & ~_pair_collisions()[receivers].any(axis=1)
+    return _Rules(holder_of[:sender_count], receivers.shape[1] == 1, may_pair, _loopback_collisions())
 
 
 def whole_pairs(receivers: Ints) -> Bools:

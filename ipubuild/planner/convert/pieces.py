@@ -56,7 +56,7 @@ def _list_pieces(runs: Runs, order: Ints, receivers: Holders, senders: Holders, 
     for run in order:
         target, source, left = runs.target[run], runs.source[run], runs.length[run]
         while left:
-            holder, sender = _holder(receivers, target, holder), _holder(senders, source, sender)
+            holder, sender = _holder(receivers.position, target, holder), _holder(senders.position, source, sender)
             target_offset, source_offset = target - receivers.position[holder], source - senders.position[sender]
             length = min(left, receivers.position[holder + 1] - target, senders.position[sender + 1] - source)
             adjoins = target == target_end and source == source_end and target_offset > 0 and source_offset > 0
@@ -75,11 +75,9 @@ def _list_pieces(runs: Runs, order: Ints, receivers: Holders, senders: Holders, 
     return count
 
 
-@compiled(allocates=False)
-def _holder(holders: Holders, position: int, guess: int) -> int:
-    if holders.position[guess] <= position < holders.position[guess + 1]:
-        return guess
-    return count_at_most(holders.position, position) - 1
+@compiled(inline=True, allocates=False)
+def _holder(starts: Ints, position: int, guess: int) -> int:
+    return guess if starts[guess] <= position < starts[guess + 1] else count_at_most(starts, position) - 1
 
 
 def partial_pieces(hop: Hop, partials: Partials, pieces: Pieces) -> Pieces:
