@@ -48,13 +48,10 @@ class Described(NamedTuple):
     """For `check`."""
 
 
-class Assembled(NamedTuple):
-    file: Ref[bytes]
-    digest: str
-    """Of the file."""
-    sections: dict[str, Any]
-    """References to the fields of `Contents`, but for the two that hold trained values."""
-    metrics: dict[str, Any]
+@step(layer="package")
+def find_row_start(placement: Placement) -> Ints:
+    """By tile. It is a step of its own, so that exchanges can be checked before the rest is described."""
+    return (memory.CODE_START - placement.row_room_bytes).astype(np.int32)
 
 
 @step(layer="package")
@@ -78,7 +75,7 @@ def describe(
         "owners": tuple(
             tuple(Owner(send.node, len(send.plan.paired)) for send in sends) for _, sends, _ in program.steps if sends
         ),
-        "row_start": (memory.CODE_START - placement.row_room_bytes).astype(np.int32),
+        "row_start": find_row_start(placement),
     }
     return Described({name: refer(value) for name, value in fields.items()}, refer(without_owners(buffers, calls)))
 
@@ -149,7 +146,8 @@ class _Ports(NamedTuple):
         boxes = map(layout.by_block, ("start", "stop", "extent"))
         places = self.address[binding.buffer, tile], self.program.stride_bytes(binding.buffer)[tile]
         arrays = (array.astype(np.int32) for array in (*boxes, block, first, size, tile, *places))
-        return Port(binding.which, binding.view, tensor.precision, tensor.scale, 0, layout.addressing.digits, *arrays)
+        digits = layout.layout.order.digits(len(layout.shape))
+        return Port(binding.which, binding.view, tensor.precision, tensor.scale, 0, digits, *arrays)
 
 
 def _buffer_table(outline: Outline, address: Ints) -> BufferTable:
