@@ -76,6 +76,7 @@ def describe(
             tuple(Owner(send.node, len(send.plan.paired)) for send in sends) for _, sends, _ in program.steps if sends
         ),
         "row_start": find_row_start(placement),
+        "code": None,
     }
     return Described({name: refer(value) for name, value in fields.items()}, refer(without_owners(buffers, calls)))
 

@@ -11,8 +11,21 @@ STANDARD_ELEMENT_BYTES = 0x4000
 INTERLEAVED_ELEMENT_BYTES = 0x8000
 INTERLEAVED_BYTES = SRAM_END - INTERLEAVED_START
 
+ENTRY = 0x4C010
+"""Where the loader starts a tile. The first element holds code from here on."""
+HOST_WINDOW = 0x50000
+"""Host transfers pass through the element that starts here."""
+SCRATCH = 0x54000
+"""The kernels' scratch has an element to itself."""
+
+COMPLETION, FIRST_SAMPLE, LAST_SAMPLE = 0x58000, 0x58004, 0x58008
+"""The words that a loader may read, at the peer's addresses."""
+ITERATIONS_LEFT, CALLS_DONE, TILE_NUMBER = 0x5800C, 0x58010, 0x58014
+"""The control program's own words."""
+STACKS = 0x580E0
+"""The supervisor's stack grows down from here, and the workers' lie above."""
+
 DATA_START = 0x58000 + 1760
-"""Below this lie the host's transfer window, the runtime's state and the stacks."""
 
 CODE_BYTES = 3 * STANDARD_ELEMENT_BYTES
 CODE_START = INTERLEAVED_START - CODE_BYTES

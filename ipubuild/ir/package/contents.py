@@ -8,6 +8,7 @@ from ipubuild.ir.calls import Activity, Calls
 from ipubuild.ir.data import Data
 from ipubuild.ir.graph import Graph, Names, TensorType
 from ipubuild.ir.layout.order import Digit
+from ipubuild.ir.machine_code import MachineCode
 from ipubuild.ir.model import Source, Tolerance
 from ipubuild.ir.outline import Cadence
 from ipubuild.ir.phase import Phase
@@ -172,6 +173,8 @@ class Contents:
     rows: tuple[ExchangeRows, ...]
     row_start: Ints
     """By tile: the address from which its rows lie one after another."""
+    code: MachineCode | None
+    """Version 1 has none."""
     weights: Weights
     source: Source | None
 

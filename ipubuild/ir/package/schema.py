@@ -14,15 +14,16 @@ from typing import Any
 
 import numpy as np
 
-from ipubuild.ir import calls, expression, graph, kernels, model, outline, phase, rows, score, views
+from ipubuild.ir import calls, code, expression, graph, kernels, machine_code, model, outline, phase, rows, score, views
 from ipubuild.ir.data import RandomStream
 from ipubuild.ir.layout import order
 from ipubuild.ir.package import contents
 from ipubuild.support.errors import InputError
+from ipubuild.target.instructions import operands
 
 RECORDS: dict[type, str] = {
     contents.Contents: "names graph tolerance notes probes buffers host calls call_cycles cycles owners transfers rows "
-    "row_start weights source",
+    "row_start code weights source",
     # The model.
     graph.Names: "nodes outputs",
     graph.Graph: "nodes outputs loops",
@@ -61,6 +62,17 @@ RECORDS: dict[type, str] = {
     "destination_address stride_bytes iterations",
     rows.ExchangeRows: "first words horizon relocations",
     rows.Relocations: "word transfer",
+    # Machine code.
+    machine_code.MachineCode: "routines control blocks exchanges repeats",
+    machine_code.Routine: "name code address",
+    machine_code.Block: "name executable words first end address",
+    machine_code.ExchangeLink: "call base",
+    machine_code.RepeatLink: "table operands",
+    machine_code.MovingWords: "tile address value stride",
+    code.Code: "words symbols relocations",
+    code.Relocation: "offset field symbol addend",
+    operands.Field: "kind bits pieces is_read is_written suffix",
+    operands.Piece: "position bits",
     # Modelled cycles.
     score.CycleTable: "call first_call_extra phases loop_overhead peak_multiply_adds",
     score.PhaseCycles: "compute exchange",
@@ -120,7 +132,7 @@ def from_plain(kind: Any, data: Any, where: str) -> Any:
             with contextlib.suppress(InputError):
                 return kind(**values)
     elif issubclass(origin, enum.Enum):
-        if type(data) is str and data in list(origin):
+        if type(data) in (str, int) and data in list(origin):
             return kind(data)
     elif type(data) is origin is tuple:
         item_kind, _ = arguments

@@ -40,6 +40,7 @@ def from_version_1(old: Plain) -> Plain:
         "cycles": _cycles(steps, call_cycles, list(map(_exchange_cycles, phases, exchanges))),
         "transfers": phases,
         "rows": exchanges,
+        "code": None,
     }
 
 
