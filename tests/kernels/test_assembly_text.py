@@ -104,7 +104,8 @@ def test_an_error_gives_the_line_and_what_is_legal(text, message):
         words(f"nop\n{text}")
 
 
-def test_a_rpt_with_no_body_only_warns():
+def test_a_rpt_with_no_body_and_an_empty_file_only_warn():
+    assert assemble("# nothing").warnings == ["text: there is no instruction or data in it"]
     assert assemble("rpt 3, 0\nnop").warnings[0].startswith("text:1: this rpt repeats 1 bundle(s), but 0 follow")
 
 

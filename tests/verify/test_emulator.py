@@ -179,6 +179,8 @@ TWO_LOADS_AND_A_STORE = "ld2xst64pace $a0:3, $a4:5, $m0:1+=, $mzero, 0"
         ("add $m0, $m14, 0", "UNDEFINED"),
         (on_workers("f32class $a0, $a0"), "UNMODELLED"),
         (on_workers("f32sisoamp $a0:1, $a2, $a4:5, 0"), "UNMODELLED .* immediate"),
+        (on_workers("f32int $a0, $a0, 5"), "UNDEFINED .* roundings"),
+        (on_workers("f16v2gina $a0, $a0, 4"), "UNMODELLED .* chains"),
         ("sync 3", "UNMODELLED .* other tiles"),
         (on_workers("1: bri 1b"), "TIMEOUT in worker 0 .* 1,000 cycles"),
     ],

@@ -45,7 +45,9 @@ def assemble(text: str, base: int = SRAM_START, file: str = "text") -> Assembled
         if reading.symbols == symbols:
             if reading.unknown:
                 raise reading.unknown
-            return Assembled(reading.program.code().words, symbols, reading.program.warnings)
+            words = reading.program.code().words
+            emptiness = [] if len(words) else [f"{file}: there is no instruction or data in it"]
+            return Assembled(words, symbols, reading.program.warnings + emptiness)
         symbols = reading.symbols
     raise AssemblyError(file, "the labels never settle; make no .equ, .align or ldconst depend on its own result")
 

@@ -21,7 +21,7 @@ from ipubuild.verify.emulate.numbers import (
 )
 from ipubuild.verify.emulate.operations import Op
 from ipubuild.verify.emulate.registers import lane, read, read_pair
-from ipubuild.verify.emulate.state import WORD, Context, Instruction
+from ipubuild.verify.emulate.state import WORD, Context, Instruction, Reason, fail
 
 EVEN: Any = np.int64(0)
 ODD: Any = np.int64(1)
@@ -102,6 +102,8 @@ def chain(context: Context, instruction: Instruction, b: int, c: int) -> int:
     if operation == Op.ISTACC or operation == Op.STACC:
         return _transpose(context, instruction, b, c)
     if operation == Op.GINA:
+        if c > 3:
+            fail(context, Reason.UNKNOWN_CHAIN)
         result = read_out(context, c & 1, (c & 2) * 4, bits)
         shift_in(context, c & 1, (c & 2) * 4, b, bits)
         return result

@@ -37,10 +37,14 @@ _MESSAGES = {
         Reason.TWO_WRITERS: "{other} also wrote the word at {detail:#x}, with no local sync between",
         Reason.WEIGHTS_IN_USE: "weights are loaded and a worker uses the AMP, with no local sync between",
     },
-    "UNDEFINED": {Reason.ABSENT_REGISTER: "it reads $m14 or one of $a8 to $a13, which do not exist"},
+    "UNDEFINED": {
+        Reason.ABSENT_REGISTER: "it reads $m14 or one of $a8 to $a13, which do not exist",
+        Reason.UNKNOWN_ROUNDING: "only the roundings 0 to 4 are defined",
+    },
     "UNMODELLED": {
         Reason.NOT_MODELLED: "the emulator does not run this instruction",
         Reason.UNKNOWN_CSR: "the emulator knows no such control register of the supervisor",
+        Reason.UNKNOWN_CHAIN: "only the chains 0 to 3 are known",
         Reason.BAD_AMP_IMMEDIATE: "the AMP's immediate is none of those that the emulator was given",
         Reason.EXCHANGE: "it needs other tiles, and this one runs alone",
     },

@@ -26,7 +26,7 @@ from ipubuild.verify.emulate.numbers import (
 )
 from ipubuild.verify.emulate.operations import Op
 from ipubuild.verify.emulate.registers import lane, read_pair, signed
-from ipubuild.verify.emulate.state import WORD, Context, Instruction
+from ipubuild.verify.emulate.state import WORD, Context, Instruction, Reason, fail
 
 _PAST_OVERFLOW = 200.0
 """An exponent whose power overflows F32, but not a double."""
@@ -137,7 +137,7 @@ def function(context: Context, instruction: Instruction, b: int, c: int) -> int:
         if operation == Op.DIV:
             exact = _divide(context, value, operand(context, c, bits))
         elif operation == Op.INT:
-            exact = _whole(value, c & 7)
+            exact = _whole(context, value, c & 7)
         else:
             exact = checked(context, _apply(context, operation, value), value, value)
         if bits == 16 and exact == -math.inf:  # The logarithm of zero.
@@ -177,7 +177,9 @@ def _divide(context: Context, dividend: float, divisor: float) -> float:
 
 
 @compiled(allocates=False)
-def _whole(value: float, rounding: int) -> float:
+def _whole(context: Context, value: float, rounding: int) -> float:
+    if rounding > 4:
+        fail(context, Reason.UNKNOWN_ROUNDING)
     if rounding == 1:
         return float(np.ceil(value))
     if rounding == 2:

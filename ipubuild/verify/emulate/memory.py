@@ -63,7 +63,7 @@ def _fetched(context: Context) -> tuple[int, int]:
     if context.csr[Csr.REPEAT_COUNT.value]:
         return context.csr[Csr.REPEAT_FIRST.value], context.csr[Csr.REPEAT_END.value]
     ahead = _SUPERVISOR_FETCH_BYTES if context.number == SUPERVISOR else _WORKER_FETCH_BYTES
-    return context.pc + 4, min(context.pc + ahead, INTERLEAVED_START - 4)
+    return context.pc + 4, min(context.pc + ahead, INTERLEAVED_START + 8)
 
 
 @compiled(allocates=False)

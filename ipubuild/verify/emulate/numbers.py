@@ -89,7 +89,9 @@ def operand(context: Context, code: int, bits: int) -> float:
     """An F32 or F16 lane."""
     if bits == 16:
         return f16_operand(context, code)
-    context.raised |= INVALID * is_signalling(code, bits)
+    if code & 0x7FFFFFFF > 0x7F800000:  # Payloads are not kept.
+        context.raised |= INVALID * is_signalling(code, bits)
+        return math.nan
     return float(np.float64(to_single(np.float64(single_of(code)))))
 
 

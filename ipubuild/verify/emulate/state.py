@@ -49,6 +49,8 @@ class Reason(enum.IntEnum):
     ABSENT_REGISTER = enum.auto()
     NOT_MODELLED = enum.auto()
     UNKNOWN_CSR = enum.auto()
+    UNKNOWN_CHAIN = enum.auto()
+    UNKNOWN_ROUNDING = enum.auto()
     BAD_AMP_IMMEDIATE = enum.auto()
     OUT_OF_CYCLES = enum.auto()
     EXCHANGE = enum.auto()
