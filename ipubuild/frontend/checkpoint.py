@@ -61,19 +61,19 @@ class _Checkpoint:
                 self._config = _vision_config(path, data)
             else:
                 stored |= stored_tensors(path, data)
-        anchor = next((it for it in stored if it.endswith(f"{_PATCHES}.weight")), f"{_PATCHES}.weight")
+        anchor = next((name for name in stored if name.endswith(f"{_PATCHES}.weight")), f"{_PATCHES}.weight")
         self._prefix = anchor.removesuffix(f"{_PATCHES}.weight")
         self._tensors = {
-            name.removeprefix(self._prefix): it for name, it in stored.items() if name.startswith(self._prefix)
+            name.removeprefix(self._prefix): tensor for name, tensor in stored.items() if name.startswith(self._prefix)
         }
 
     @property
     def weight_count(self) -> int:
-        return sum(int(np.prod(self._shape(it))) for it in self._tensors if it.startswith("encoder."))
+        return sum(int(np.prod(self._shape(name))) for name in self._tensors if name.startswith("encoder."))
 
     def sizes(self, given: dict[str, int]) -> Sizes:
         width, *patch = self._shape(f"{_PATCHES}.weight")
-        layers = {it.split(".")[2] for it in self._tensors if it.startswith("encoder.layers.")}
+        layers = {name.split(".")[2] for name in self._tensors if name.startswith("encoder.layers.")}
         found: dict[str, Any] = {
             "tokens": self._shape(_POSITIONS)[0],
             "width": width,
@@ -85,7 +85,7 @@ class _Checkpoint:
             raise InputError(
                 f"{self._path}: set `heads` to a divisor of its width, {width}, or put config.json beside it"
             )
-        if wrong := [f"{name} is {found[name]}, not {it}" for name, it in given.items() if it != found[name]]:
+        if wrong := [f"{name} is {found[name]}, not {size}" for name, size in given.items() if size != found[name]]:
             raise InputError(f"{self._path}: in this checkpoint {'; '.join(wrong)}; correct or remove these settings")
         if (activation := self._config.get("hidden_act", "gelu")) not in ("gelu", "gelu_new", "gelu_pytorch_tanh"):
             raise InputError(f"{self._path}: its activation is {activation}, not GELU; export the model to ONNX")
@@ -110,9 +110,9 @@ class _Checkpoint:
         if module in ("pool_q", "pool_kv"):
             joined = self._tensor(source := f"head.attention.in_proj_{field}")
             return source, np.split(joined, [len(joined) // 3])[module == "pool_kv"].T
-        sources = [f"{it.format(layer)}.{field}" for it in _LINEAR[module]]
-        tensors = [it.reshape(len(it), -1) if kind == "w" else it for it in map(self._tensor, sources)]
-        odd = next((n for n, it in enumerate(tensors) if it.shape != tensors[0].shape), 0)
+        sources = [f"{pattern.format(layer)}.{field}" for pattern in _LINEAR[module]]
+        tensors = [array.reshape(len(array), -1) if kind == "w" else array for array in map(self._tensor, sources)]
+        odd = next((n for n, array in enumerate(tensors) if array.shape != tensors[0].shape), 0)
         return sources[odd], (tensors[odd] if odd else np.concatenate(tensors)).T
 
     def _stored(self, name: str) -> StoredTensor:

@@ -72,7 +72,7 @@ def hashed(path: Path) -> HashedFile:
 
 
 def joint_digest(files: Iterable[HashedFile]) -> str:
-    return digest(" ".join(it.digest for it in files).encode())
+    return digest(" ".join(file.digest for file in files).encode())
 
 
 @contextlib.contextmanager

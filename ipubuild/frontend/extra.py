@@ -6,7 +6,7 @@ from ipubuild.support.errors import InputError
 
 
 def require_extra(purpose: str, *libraries: str) -> None:
-    if missing := [it for it in libraries if not _loads(it)]:
+    if missing := [library for library in libraries if not _loads(library)]:
         raise InputError(
             f"{purpose} needs {' and '.join(missing)}; install the onnx extra as you installed ipubuild, with "
             "`pip install 'ipubuild[onnx] @ URL'`, or else with "

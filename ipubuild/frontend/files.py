@@ -20,7 +20,7 @@ def onnx_files(path: Path) -> tuple[HashedFile, ...]:
         with contents_of([model]) as contents:
             listed = json.dumps(external_locations(path, contents)).encode()
         memo.remember(name, listed)
-    return model, *(hashed(_external(path, it)) for it in json.loads(listed))
+    return model, *(hashed(_external(path, location)) for location in json.loads(listed))
 
 
 def _external(model: Path, location: str) -> Path:

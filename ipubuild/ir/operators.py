@@ -116,7 +116,3 @@ def expression_of(name: str) -> Expression:
     """An elementwise operator in primitives."""
     operator = OPERATORS[name]
     return operator.formula or apply(name, *map(operand, range(operator.operand_count)))
-
-
-def family_of(name: str) -> Family | None:
-    return OPERATORS[name].family if name in OPERATORS else None

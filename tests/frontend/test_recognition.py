@@ -130,6 +130,22 @@ def test_other_operators_agree_with_onnxruntime(name):
     assert {node.op for node in imported().graph.nodes if node.on_host} == {"input"}
 
 
+def test_logic_on_computed_values_runs_on_the_chip():
+    g = Onnx()
+    x = g.Tanh(g.input("x", [4, 6]))
+    between = g.And(g.Greater(x, -0.5), g.Not(g.Or(g.GreaterOrEqual(x, 0.5), g.IsNaN(x))))
+    nonzero = g.Cast(g.Cast(g.Relu(x), to=onnx.TensorProto.BOOL), to=onnx.TensorProto.FLOAT)
+    g.save(y=g.Where(between, g.Exp(x), g.ReduceMax(x, [1])), nonzero=nonzero)
+    assert {node.op for node in imported().graph.nodes if node.on_host} == {"input"}
+
+
+def test_a_division_that_the_host_rounds_down_stays_exact():
+    g = Onnx()
+    rows = g.Cast(g.Div(g.input("x", [2]), 41.0), to=onnx.TensorProto.INT64)
+    g.save(y=g.Gather(g.weight(3, 4, deviation=1), rows))
+    imported({"x": np.array([41, 82], np.float32)})
+
+
 def random_node(g, rng, x, value):
     """Adds a node that suits the shape of `value`."""
     shape, rank = value.shape, value.ndim

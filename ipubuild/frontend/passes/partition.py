@@ -17,7 +17,7 @@ from ipubuild.frontend.passes.rebuild import Rebuild, roots_of
 from ipubuild.frontend.size import require_room
 from ipubuild.ir.data import require_representable, stored_as
 from ipubuild.ir.graph import VIEW_OPS, Attributes, HostType, Op, TensorType
-from ipubuild.ir.operators import OPERATORS, Family, family_of
+from ipubuild.ir.operators import OPERATORS, Family
 from ipubuild.ir.rules import RuleError, require_node
 from ipubuild.support.arrays import Array
 from ipubuild.support.errors import InputError
@@ -122,7 +122,8 @@ class _Partition(Rebuild):
         """Exporters merge initializers that happen to be equal, so only matrices and masks are ever shared."""
         if (tensor := reader.operands[position]).value is None:
             return self.of(tensor)
-        result, elementwise = self._chip_type(tensor, reader), family_of(reader.op) is Family.ELEMENTWISE
+        result = self._chip_type(tensor, reader)
+        elementwise = reader.op in OPERATORS and OPERATORS[reader.op].family is Family.ELEMENTWISE
         if elementwise and tensor.scalar is not None:
             name = self._name(tensor)
             value = _scalar_for(reader.op, tensor.scalar, result.precision, name)
