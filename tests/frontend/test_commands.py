@@ -240,4 +240,4 @@ def test_without_the_extra_the_message_has_the_install_command(workspace, monkey
 def test_no_node_test_of_onnx_gives_a_wrong_value(workspace):
     outcomes = {it.name: node_cases.outcome(it, workspace) for it in node_cases.cases()}
     assert {name: it for name, it in outcomes.items() if it.startswith("wrong")} == {}
-    assert list(outcomes.values()).count("passed") > 500
+    assert list(outcomes.values()).count("passed") > 600

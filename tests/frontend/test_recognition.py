@@ -135,7 +135,7 @@ def test_logic_on_computed_values_runs_on_the_chip():
     x = g.Tanh(g.input("x", [4, 6]))
     between = g.And(g.Greater(x, -0.5), g.Not(g.Or(g.GreaterOrEqual(x, 0.5), g.IsNaN(x))))
     nonzero = g.Cast(g.Cast(g.Relu(x), to=onnx.TensorProto.BOOL), to=onnx.TensorProto.FLOAT)
-    g.save(y=g.Where(between, g.Exp(x), g.ReduceMax(x, [1])), nonzero=nonzero)
+    g.save(y=g.Where(between, g.Log(g.Add(x, 2.0)), g.ReduceMax(x, [1])), nonzero=nonzero)
     assert {node.op for node in imported().graph.nodes if node.on_host} == {"input"}
 
 

@@ -92,7 +92,6 @@ OPERATORS |= {
     "Abs": _elementwise("abs"),
     "Reciprocal": lambda site, x: elementwise("divide", 1, x),
     "Sigmoid": _elementwise("sigmoid"),
-    "Exp": _elementwise("exp"),
     "Log": _elementwise("log"),
     "Relu": _elementwise("relu"),
     "Tanh": _elementwise("tanh"),
