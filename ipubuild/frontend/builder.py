@@ -107,6 +107,10 @@ class GraphBuilder:
         """Normalize the last axis, then apply two vectors."""
         return self._derive(Op.LAYER_NORM, name, value, scale, bias, epsilon=epsilon)
 
+    def rms_norm(self, value: Value, scale: Value, epsilon: float = 1e-6, name: str | None = None) -> Value:
+        """Divide the last axis by its root mean square, then multiply by a vector."""
+        return self._derive("rms_norm", name, value, scale, epsilon=epsilon)
+
     def add(self, left: Value, right: Value, name: str | None = None) -> Value:
         return self._derive(Op.ADD, name, left, right)
 

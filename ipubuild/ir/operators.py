@@ -61,6 +61,10 @@ def _layer_norm(x: Array, scale: Array, bias: Array, epsilon: float) -> Any:
     return centred / np.sqrt((centred**2).mean(axis=-1, keepdims=True) + epsilon) * scale + bias
 
 
+def _rms_norm(x: Array, scale: Array, epsilon: float) -> Any:
+    return x / np.sqrt((x**2).mean(axis=-1, keepdims=True) + epsilon) * scale
+
+
 def _gelu(x: Array) -> Any:
     return 0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
 
@@ -79,6 +83,7 @@ OPERATORS: dict[str, Operator] = {
     "gemm": Operator(Family.MATMUL, 2, np.matmul),
     "attention": Operator(Family.ATTENTION, 3, _attention),
     "layer_norm": Operator(Family.ROWWISE, 3, _layer_norm, normalizes=True),
+    "rms_norm": Operator(Family.ROWWISE, 2, _rms_norm, normalizes=True),
     "softmax": Operator(Family.ROWWISE, 1, _softmax),
     "sum": _reduction(np.sum),
     "mean": _reduction(np.mean),

@@ -28,6 +28,7 @@ def _softmax(x: Array) -> Any:
 
 NORMS: dict[str, Callable[..., Any]] = {
     "layer_norm": lambda x, moments, scale, bias: (x - moments.mean) / np.sqrt(moments.variance) * scale + bias,
+    "rms_norm": lambda x, moments, scale: x / np.sqrt(moments.variance + moments.mean**2) * scale,
 }
 WHOLE_ROWS: dict[str, Callable[[Array], Any]] = {
     "softmax": _softmax,
