@@ -99,7 +99,7 @@ class _Writer:
         self._array_bytes = 0
 
     def tree(self, value: Any) -> Any:
-        kind = type(value)
+        kind: Any = type(value)
         if kind is int:
             return value if -(2**63) <= value < 2**64 else [_Tag.BIG_INTEGER, hex(value)]
         if value is None or kind in (bool, float, str, bytes):
@@ -184,12 +184,14 @@ _packed_text = functools.lru_cache(maxsize=4096)(msgpack.packb)
 """The same few keys are in every event of the log."""
 
 
+@functools.cache
 def _fields(kind: type) -> list[str] | None:
     if dataclasses.is_dataclass(kind):
         return [field.name for field in dataclasses.fields(kind)]
     return list(kind._fields) if issubclass(kind, tuple) and hasattr(kind, "_fields") else None
 
 
+@functools.cache
 def _name(kind: type) -> str:
     if "." in kind.__qualname__:
         raise TypeError(f"cannot encode a {kind.__qualname__}; define the class at module level")
@@ -199,8 +201,14 @@ def _name(kind: type) -> str:
 def _find(name: str) -> Any:
     """A class of this package, or of a module that is already loaded. Stored data imports nothing else."""
     module, _, qualname = name.partition(":")
-    ours = module.startswith("ipubuild.") and "__" not in module
-    return getattr(importlib.import_module(module) if ours else sys.modules[module], qualname)
+    if module.startswith("ipubuild.") and "__" not in module:
+        return _own_class(module, qualname)
+    return getattr(sys.modules[module], qualname)
+
+
+@functools.cache
+def _own_class(module: str, name: str) -> Any:
+    return getattr(importlib.import_module(module), name)
 
 
 def _build(kind: type, fields: list[str], values: list[Any]) -> Any:

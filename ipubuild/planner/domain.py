@@ -1,5 +1,6 @@
 """What planning is given: the search domain, and decisions that are already made."""
 
+import dataclasses
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,10 +26,21 @@ class SearchDomain:
     pairing: bool = True
     attention: str = "auto"
     """Or the one method to use."""
+    fewer_tiles: int = 0
+    """Unless 0, an operator is to use only this many of the first tiles."""
 
     @property
     def tile_count(self) -> int:
         return self.target.tile_count
+
+    @property
+    def usable_tiles(self) -> int:
+        return self.fewer_tiles or self.tile_count
+
+    def narrower(self, used_tiles: int) -> list["SearchDomain"]:
+        """With ever fewer tiles than `used_tiles`. A larger chip has all the counts that a smaller one has."""
+        counts = (1 << bits for bits in reversed(range((used_tiles - 1).bit_length())))
+        return [dataclasses.replace(self, fewer_tiles=count) for count in counts]
 
     def allows_copies(self, copies: Any) -> Any:
         return copies <= (self.weight_copies or self.tile_count)

@@ -68,7 +68,7 @@ def parse_decision(node: Node, name: Any, value: Any) -> tuple[str | int, Any]:
         if found := re.fullmatch("x".join([_COUNT] * len(kind._fields)), str(value)):
             return name, kind(*map(int, found.groups()))
         raise ValueError(f"is {value!r}; write it like {'4x92x4' if kind is Grid else '4x1, or flat'}")
-    least = int(name != "stage")
+    least = int(name not in ("stage", "tiles"))
     if type(value) is not kind or (kind is int and value < least):
         raise ValueError(f"is {value!r}; give {'true or false' if kind is bool else f'a whole number from {least} up'}")
     return name, value

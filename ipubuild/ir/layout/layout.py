@@ -83,6 +83,14 @@ class ResolvedLayout:
     shape: Shape
     layout: Layout
 
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        """A search looks layouts up all the time."""
+        return hash((self.shape, self.layout))
+
     @cached_property
     def partitions(self) -> tuple[Partition, ...]:
         return tuple(map(_partition, self.shape, self.layout.axes))

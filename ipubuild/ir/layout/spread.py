@@ -17,10 +17,10 @@ def as_matrix(shape: Shape) -> Shape:
     return (math.prod(shape[:-1]), shape[-1] if shape else 1)
 
 
-def spread(shape: Shape, order: Order, tile_count: int) -> ResolvedLayout:
-    """A matrix, row-major or in AMP left order, cut into the smallest blocks that the tiles allow."""
+def spread(shape: Shape, order: Order, tile_count: int, used: int = 0) -> ResolvedLayout:
+    """A matrix, row-major or in AMP left order, in the smallest blocks that all tiles allow, or the first `used`."""
     axes = (Axis(), Axis(ROW_GRAIN if order.form is Form.ROW_MAJOR else max(16, order.panel)))
-    return subdivided(resolve(shape, Layout(tile_count, axes, order, Cut(tile_count, 1))))
+    return subdivided(resolve(shape, Layout(tile_count, axes, order, Cut(min(used or tile_count, tile_count), 1))))
 
 
 def _elements(extents: Ints) -> Ints:

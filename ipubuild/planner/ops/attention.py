@@ -36,6 +36,8 @@ class AttentionPlan:
     pv_grid: Grid = ONE_TILE
     pv_batch: int = 1
     pv_numbering: str = "nmk"
+    tiles: int = 0
+    """Unless 0, it spreads its queries over at most this many tiles. Small tensors then take fewer messages."""
 
     def gemm(self, product: str) -> GemmPlan:
         return GemmPlan(Orientation.NORMAL, *(getattr(self, f"{product}_{name}") for name in _GEMM_FIELDS))
@@ -69,7 +71,7 @@ class Sizes(NamedTuple):
 
 
 def attention_plans(signature: Signature, domain: SearchDomain, pins: Pins, budget_bytes: int) -> list[AttentionPlan]:
-    sizes, plans = Sizes.of(signature), []
+    sizes, plans, pins = Sizes.of(signature), [], {"tiles": domain.fewer_tiles, **pins}
     methods = [it for it in Method if domain.attention in ("auto", it) and pins.get("method", it) is it]
     if not methods:
         raise IllegalPlanError(

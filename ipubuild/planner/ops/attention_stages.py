@@ -38,8 +38,8 @@ class _Rows(NamedTuple):
     queries: Cut
 
     @classmethod
-    def of(cls, sizes: Sizes, tile_count: int) -> "_Rows":
-        options = part_counts([sizes.heads, sizes.queries], tile_count)
+    def of(cls, sizes: Sizes, tile_count: int, used: int) -> "_Rows":
+        options = part_counts([sizes.heads, sizes.queries], min(used or tile_count, tile_count))
         matrices, rows = ceil_div(np.array(sizes[:2]), options).T
         heads, queries = options[np.lexsort((matrices, matrices * (rows + 1)))[0]].tolist()
         return cls(sizes, tile_count, Cut(heads, queries), Cut(queries, 1))
@@ -81,7 +81,7 @@ def attention_stages(signature: Signature, plan: AttentionPlan, domain: SearchDo
     moves.append((views.broadcast(scores), views.reshape((*sizes[:2], sizes.keys))))
     factors = [Factor(index, it.origin, moves[index]) for index, it in enumerate(signature.operands)]
     write = _write_materialized if plan.method is Method.MATERIALIZED else _write_blocked
-    result = write(writer, plan, _Rows.of(sizes, domain.tile_count), factors)
+    result = write(writer, plan, _Rows.of(sizes, domain.tile_count, plan.tiles), factors)
     return writer.finish(result, (views.reshape(signature.result.shape),))
 
 

@@ -33,8 +33,8 @@ class Resident(NamedTuple):
     view: View
 
     @classmethod
-    def spread(cls, shape: views.Shape, tile_count: int, order: Order = ROW_MAJOR) -> "Resident":
-        layout = spread(as_matrix(shape), order, tile_count)
+    def spread(cls, shape: views.Shape, tile_count: int, order: Order = ROW_MAJOR, used: int = 0) -> "Resident":
+        layout = spread(as_matrix(shape), order, tile_count, used)
         return cls(layout, View(layout.shape).then(views.reshape(shape)))
 
     @property
@@ -63,6 +63,8 @@ class ElementwisePlan:
     fuse_inputs: bool = False
     """Whether its kernel also computes the elementwise operators before it."""
     fuse_cast: bool = False
+    tiles: int = 0
+    """Unless 0, it spreads its blocks over at most this many tiles. Small tensors then take fewer messages."""
 
     @property
     def followed(self) -> int | None:
@@ -87,7 +89,7 @@ def elementwise_plans(signature: Signature, domain: SearchDomain, pins: Pins, _:
         ownerships = [Ownership.ROWS, *followable] if on_rows else [*followable, Ownership.ROWS]
         for ownership in [Ownership.ROWS] if fuse_inputs and rows else [*ownerships, Ownership.PANELS]:
             for weights in row_sharings(tuple(fused.operands[index] for index in rows)):
-                fields = vars(ElementwisePlan(ownership, weights, fuse_inputs, fuse_cast))
+                fields = vars(ElementwisePlan(ownership, weights, fuse_inputs, fuse_cast, domain.fewer_tiles))
                 plans.append(ElementwisePlan(**fields | pins))
     if legal := [plan for plan in dict.fromkeys(plans) if _runs(signature, plan, domain, on_rows=True)]:
         return legal
@@ -142,7 +144,7 @@ def _workplace(
             return followed
     panels = plan.ownership is Ownership.PANELS and not needs_rows
     order = Order(Form.AMP_LEFT, signature.operands[0].type.precision.panel) if panels else Order()
-    return Resident.spread(shape, domain.tile_count, order)
+    return Resident.spread(shape, domain.tile_count, order, plan.tiles)
 
 
 def _at_zero(expression: Expression) -> Any:

@@ -57,6 +57,7 @@ def gemm_plans(signature: Signature, domain: SearchDomain, pins: Pins, budget_by
     """Promising plans that keep the pinned fields, and fit `budget_bytes` a tile if any can."""
     classes: dict[Any, list[_Candidate]] = defaultdict(list)
     refusal, stepped = None, any(operand.stepped for operand in signature.operands)
+    narrow = {"rounds": 1, "stage": 0} if domain.fewer_tiles else {}
     for orientation in _choices(pins, "orientation", *Orientation):
         problem = problem_of(signature, orientation)
         try:
@@ -64,7 +65,7 @@ def gemm_plans(signature: Signature, domain: SearchDomain, pins: Pins, budget_by
         except IllegalPlanError as error:
             refusal = refusal or error
             continue
-        templates = list(_templates(problem, {**pins, "orientation": orientation}, stepped))
+        templates = list(_templates(problem, {**narrow, **pins, "orientation": orientation}, stepped))
         cells, contending = cells_of(templates[0], grids, problem, domain), np.zeros(len(grids), bool)
         for rounds, alike in itertools.groupby(templates, key=lambda template: template.rounds):
             # More rounds only slow a grid down, so they are tried on those that are fast with the fewest.
@@ -99,7 +100,7 @@ def _grids(problem: Problem, domain: SearchDomain, pins: Pins) -> Ints:
         grids = part_counts([*problem.grains], domain.tile_count // pins["batch"], evens=True)
         grids = np.column_stack((grids, np.full(len(grids), pins["batch"])))
     else:
-        grids = part_counts([*problem.grains, problem.matrices], domain.tile_count, evens=True)
+        grids = part_counts([*problem.grains, problem.matrices], domain.usable_tiles, evens=True)
     owners, (m, n, k, _), most = pins.get("owners", FLAT), grids.T, problem.grains
     roomy = (owners.rows <= ceil_div(most.rows, m)) & (owners.columns <= ceil_div(most.columns, n))
     return np.asarray(grids[roomy & (owners.rows * owners.columns <= k)])
@@ -161,6 +162,8 @@ def _shortlist(
     for rank, ((*parts, batch), template) in enumerate(itertools.islice(by_grid.items(), GRIDS_PER_CLASS)):
         plan = dataclasses.replace(template, grid=Grid(*parts), batch=batch)
         yield plan
+        if domain.fewer_tiles:
+            return
         if rank < GRIDS_WITH_VARIATIONS and plan.rounds == 1:
             problem = problem_of(signature, plan.orientation)
             for changes in _variations(plan, problem):

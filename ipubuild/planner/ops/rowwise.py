@@ -34,12 +34,14 @@ class RowwisePlan:
     fuse_inputs: bool = False
     """Whether its kernel also computes the elementwise operators before it."""
     fuse_cast: bool = False
+    tiles: int = 0
+    """Unless 0, it spreads its rows over at most this many tiles. Small tensors then take fewer messages."""
 
 
 def rowwise_plans(signature: Signature, domain: SearchDomain, pins: Pins, _: int) -> list[RowwisePlan]:
     """Every plan that keeps the pinned fields. The first is the likeliest to be good."""
     rows, width = as_matrix(signature.operands[0].type.shape)
-    useful = [parts for parts in PARTS if parts * rows <= domain.tile_count and width >= parts * MIN_PART_WIDTH]
+    useful = [parts for parts in PARTS if parts * rows <= domain.usable_tiles and width >= parts * MIN_PART_WIDTH]
     choices = itertools.product(
         (False, True) if signature.cast_to else (False,),
         (False, True) if signature.joined else (False,),
@@ -47,7 +49,7 @@ def rowwise_plans(signature: Signature, domain: SearchDomain, pins: Pins, _: int
         row_sharings(signature.operands[1:]),
     )
     plans = [
-        RowwisePlan(**vars(RowwisePlan(parts, weights, fuse_inputs, fuse_cast)) | pins)
+        RowwisePlan(**vars(RowwisePlan(parts, weights, fuse_inputs, fuse_cast, domain.fewer_tiles)) | pins)
         for fuse_cast, fuse_inputs, parts, weights in choices
     ]
     if legal := [plan for plan in dict.fromkeys(plans) if not _complaint(signature, plan, domain)]:
@@ -76,7 +78,8 @@ def rowwise_stages(signature: Signature, plan: RowwisePlan, domain: SearchDomain
     shape = signature.operands[0].type.shape
     signature, writer = signature.fused(inputs=plan.fuse_inputs, cast=plan.fuse_cast), ExecutionWriter()
     variant, rows = _last_kernel(signature, plan), math.prod(shape[:-1])
-    row_cut = Cut(ceil_div(rows, ceil_div(rows, domain.tile_count // plan.parts)), 1)
+    groups = max(min(plan.tiles or domain.tile_count, domain.tile_count) // plan.parts, 1)
+    row_cut = Cut(ceil_div(rows, ceil_div(rows, groups)), 1)
     axes = Axis(1, (row_cut,)), Axis(ROW_GRAIN, (Cut(plan.parts, row_cut.parts),))
     layout, result_layout = (
         resolve(as_matrix(own), Layout(domain.tile_count, axes, Order())) for own in (shape, signature.result.shape)

@@ -3,20 +3,30 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import numpy as np
+import xxhash
+
 from ipubuild.engine.step import step
 from ipubuild.planner.cost import Cost, pareto
 from ipubuild.planner.domain import Pins, Restrictions, SearchDomain
 from ipubuild.planner.lower.walk import Walker
-from ipubuild.planner.ops.elementwise import Resident
 from ipubuild.planner.ops.families import GENERATORS, Plan
 from ipubuild.planner.signature import Signature
+
+SMALL_CYCLES = 12_000
+"""An operator this quick is mostly overheads, so fewer tiles may serve it or its neighbours better."""
+NARROWER_SLOWER_BY = 1.2
+"""It is given ever fewer tiles until it takes this many times its fewest cycles."""
 
 
 class Candidate(NamedTuple):
     plan: Plan
     cost: Cost
-    result: Resident
-    """How the result lies. A slow plan may still suit the next operator, so only equals in this compete."""
+    tiles: int
+    """Up to the last that it uses."""
+    result_view: int
+    result_layout: int
+    """Digests of how the result lies. A slow plan may still suit the next operator, so only equals in both compete."""
 
 
 CandidateSets = tuple[tuple[int, tuple[Candidate, ...]], ...]
@@ -27,12 +37,22 @@ CandidateSets = tuple[tuple[int, tuple[Candidate, ...]], ...]
 def candidates(signature: Signature, domain: SearchDomain, pins: Pins, budget_bytes: int) -> tuple[Candidate, ...]:
     """Price the generator's plans as if each operand lay just where it is cheapest to fetch from."""
     graph = signature.alone()
-    walker, (node,), found = Walker(graph, domain, Restrictions()), graph.outputs, []
-    for plan in GENERATORS[signature.family].plans(signature, domain, pins, budget_bytes):
+    walker, (node,), generator = Walker(graph, domain, Restrictions()), graph.outputs, GENERATORS[signature.family]
+
+    def priced(plan: Plan) -> Candidate:
         outline = walker.outline({node: plan})
-        result = outline.results[node]
-        found.append(Candidate(plan, walker.price(outline).cost, Resident(result.layout, result.view)))
-    return _best(found)
+        result, held = outline.results[node], sum(buffer.size_bytes for buffer in outline.buffers)
+        digests = (xxhash.xxh3_64_intdigest(repr(part).encode()) for part in (result.view, result.layout))
+        return Candidate(plan, walker.price(outline).cost, int(np.flatnonzero(held)[-1]) + 1, *digests)
+
+    found = {plan: priced(plan) for plan in generator.plans(signature, domain, pins, budget_bytes)}
+    fastest = min(found.values(), key=lambda candidate: candidate.cost)
+    for narrower in domain.narrower(fastest.tiles) if fastest.cost.cycles < SMALL_CYCLES and not pins else ():
+        plans = generator.plans(signature, narrower, pins, budget_bytes)
+        found |= {plan: priced(plan) for plan in plans if plan not in found}
+        if min(found[plan].cost.cycles for plan in plans) > NARROWER_SLOWER_BY * fastest.cost.cycles:
+            break
+    return _best(found.values())
 
 
 def by_node(sets: CandidateSets) -> dict[int, tuple[Candidate, ...]]:
@@ -44,4 +64,4 @@ def by_node(sets: CandidateSets) -> dict[int, tuple[Candidate, ...]]:
 
 
 def _best(found: Iterable[Candidate]) -> tuple[Candidate, ...]:
-    return tuple(pareto(found, lambda candidate: candidate.cost, lambda candidate: candidate.result))
+    return tuple(pareto(found, lambda candidate: candidate.cost, lambda one: (one.result_view, one.result_layout)))

@@ -10,6 +10,8 @@ from ipubuild.planner.search.regions import Option, Options, RegionUse
 
 FASTEST_KEPT, LEANER_KEPT = 6, 18
 """Of the programs so far that hand on the same layout."""
+UNADAPTED_SLOWER_BY = 1.05
+"""The guess for a region that is handed a layout which it was not searched with."""
 
 
 class Path(NamedTuple):
@@ -43,10 +45,15 @@ def join(uses: Sequence[RegionUse], searched: Sequence[Sequence[Options]]) -> li
     for use, found in zip(uses, searched, strict=True):
         by_layout, longer = {options.handed: options.options for options in found}, dict[Resident | None, list[Path]]()
         for layout, shorter in paths.items():
-            for option in by_layout.get(layout if use.follows else None, ()):
+            known = by_layout.get(layout if use.follows else None)
+            for option in known or map(_unadapted, by_layout[None]):
                 longer.setdefault(option.hands_on, []).extend(path.then(option, use.iterations) for path in shorter)
         paths = {layout: _thinned(alike) for layout, alike in longer.items()}
     return sorted((path for alike in paths.values() for path in alike), key=lambda path: path.cost)
+
+
+def _unadapted(option: Option) -> Option:
+    return option._replace(cost=option.cost._replace(cycles=int(UNADAPTED_SLOWER_BY * option.cost.cycles)))
 
 
 def _thinned(paths: list[Path]) -> list[Path]:

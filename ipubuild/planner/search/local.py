@@ -1,20 +1,22 @@
 """Local search over one graph, which is a region or a whole program: it changes one operator's plan at a time."""
 
+import dataclasses
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from ipubuild.ir.graph import VIEW_OPS, Op
+from ipubuild.ir.layout.order import ROW_GRAIN
 from ipubuild.ir.outline import Outline
-from ipubuild.ir.views import View
 from ipubuild.planner.cost import BYTE_PRICES
-from ipubuild.planner.domain import IllegalPlanError
+from ipubuild.planner.domain import IllegalPlanError, SearchDomain
 from ipubuild.planner.lower.pricing import Price
 from ipubuild.planner.lower.walk import Walker
 from ipubuild.planner.ops.elementwise import Resident
-from ipubuild.planner.ops.families import GENERATORS, Plan
-from ipubuild.planner.search.candidates import Candidate
+from ipubuild.planner.ops.families import GENERATORS, FusingPlan, Plan
+from ipubuild.planner.search.candidates import SMALL_CYCLES, Candidate
 from ipubuild.target.control import PHASE_OVERHEAD
 from ipubuild.target.memory import MAX_ROW_BYTES
 
@@ -30,6 +32,9 @@ SLOWER_BY = 1.15
 MISSES_PER_VIEW = 2
 MISSED_BY = 0.15
 """Candidates whose results share a view are given up if the first few each lose this share of their own cycles."""
+SMALL_ELEMENTS = 512
+"""An elementwise or rowwise operator is tried on fewer tiles only if each would have no more than this many."""
+NARROW_START_SLOWER_BY = 1.08
 MESSAGES_TO_FIT = 45_000_000
 """The search gives up on a program that does not fit once it has priced this many messages."""
 
@@ -73,7 +78,10 @@ class LocalSearch:
         """With no `tries`, only what is needed to fit is tried."""
         self.walker, self.nodes, self._spare_bytes, self._all_tries = walker, list(walker.sites), spare_bytes, tries
         self.candidates = {node: {entry.plan: entry for entry in found} for node, found in candidates.items()}
-        self._followers = {node: self._following_plans(node) for node in self.nodes if node not in candidates}
+        self._followers = {
+            node: self._following_plans(node, walker.domain) for node in self.nodes if node not in candidates
+        }
+        self._most_iterations = max((loop.iterations for loop in walker.graph.loops), default=1)
         self.priced: dict[Choice, Priced] = {}
 
     def outline(self, choice: Choice) -> Outline:
@@ -104,6 +112,37 @@ class LocalSearch:
                 break
         return min(starts, key=self.rank)
 
+    def best(self) -> Choice:
+        """From the usual start, and from one on fewer tiles if that is nearly as good."""
+        start = self.start()
+        best, narrow = self.descend(start), self._narrow_start(start)
+        if narrow and self.rank(narrow).cycles <= NARROW_START_SLOWER_BY * self.rank(start).cycles:
+            best = min(best, self.descend(narrow), key=self.rank)
+        return best
+
+    def _narrow_start(self, start: Choice) -> Choice | None:
+        """The best program whose operators all keep to the same few tiles. One operator at a time would not find it."""
+        small = self.rank(start).cycles < SMALL_CYCLES * len(self.nodes) * self._most_iterations
+        if not (small and self.rank(start).settled and self._all_tries):
+            return None
+        starts: list[Choice] = []
+        for domain in self.walker.domain.narrower(self.walker.domain.tile_count):
+            plans = {
+                node: self._following_plans(node, domain)[0] for node in self._followers if self._small(node, domain)
+            }
+            for node, found in self.candidates.items():
+                within = (plan for plan, candidate in found.items() if candidate.tiles <= domain.fewer_tiles)
+                plans[node] = next(within, None) or min(found.values(), key=lambda candidate: candidate.tiles).plan
+            starts.append(tuple(plans.get(node, plan) for node, plan in zip(self.nodes, start, strict=True)))
+            if self.rank(starts[-1]).cycles > NARROW_START_SLOWER_BY * self.rank(start).cycles:
+                break
+        return min((choice for choice in starts if choice != start), key=self.rank, default=None)
+
+    def _small(self, node: int, domain: SearchDomain) -> bool:
+        """Whether a tensor would still give each of these tiles only a little work."""
+        elements = math.prod(self.walker.sites[node].signature.operands[0].type.shape)
+        return domain.fewer_tiles * ROW_GRAIN < elements <= domain.fewer_tiles * SMALL_ELEMENTS
+
     def descend(self, best: Choice, count: int | None = None) -> Choice:
         """Improve each operator's plan in turn, or only those of the first `count`."""
         for _ in range(SWEEPS):
@@ -130,22 +169,22 @@ class LocalSearch:
     def _absorbed(self, choice: Choice) -> dict[int, int]:
         return self.walker.absorbed(dict(zip(self.nodes, choice, strict=True)))
 
-    def _following_plans(self, node: int) -> Sequence[Plan]:
+    def _following_plans(self, node: int, domain: SearchDomain) -> Sequence[Plan]:
         signature, pins = self.walker.sites[node].signature, self.walker.restrictions.pins.get(node, {})
         try:
-            return GENERATORS[signature.family].plans(signature, self.walker.domain, pins, 0)
+            return GENERATORS[signature.family].plans(signature, domain, pins, 0)
         except IllegalPlanError as error:
             raise IllegalPlanError(str(error), node) from None
 
     def _improve(self, start: Choice, position: int, node: int) -> Choice:
         best, candidates = start, self.candidates.get(node, {})
         # Results that are turned the wrong way for their reader all need the same costly rearrangement.
-        missed: dict[View | None, list[bool]] = defaultdict(list)
+        missed: dict[int | None, list[bool]] = defaultdict(list)
         tries = self._tries(node, start[position], start)
         for plan in itertools.islice(self._alternatives(node, start[position], start) if tries else (), tries):
             if not self.rank(best).fits and self.exhausted:
                 break
-            history = missed[candidates[plan].result.view if candidates else None]
+            history = missed[candidates[plan].result_view if candidates else None]
             if len(history) >= MISSES_PER_VIEW and all(history):
                 continue
             choice = (*start[:position], plan, *start[position + 1 :])
@@ -166,15 +205,19 @@ class LocalSearch:
             long_rows = priced.price.cost.row_bytes > MAX_ROW_BYTES
             return TRIES_PER_OPERATOR if long_rows or priced.rerouted or node in self.culprits(choice) else 0
         if node in self._followers:
-            most = max((loop.iterations for loop in self.walker.graph.loops), default=1)
-            return TRIES_PER_OPERATOR if self._all_tries and most < MINOR_ITERATIONS * self._iterations(node) else 0
+            minor = self._most_iterations >= MINOR_ITERATIONS * self._iterations(node)
+            return TRIES_PER_OPERATOR if self._all_tries and not minor else 0
         cycles = self.candidates[node][present].cost.cycles * self._iterations(node)
         return min(TRIES_PER_OPERATOR, 2 + self._all_tries * cycles // max(rank.cycles, 1))
 
     def _alternatives(self, node: int, present: Plan, choice: Choice) -> Iterable[Plan]:
         """Plans that could improve on the present one, most promising first."""
         if node in self._followers:
-            return self._followers[node]
+            domains = self.walker.domain.narrower(self.walker.domain.tile_count)
+            narrow = [self._following_plans(node, domain)[0] for domain in domains if self._small(node, domain)]
+            assert isinstance(present, FusingPlan)
+            as_wide = self._following_plans(node, dataclasses.replace(self.walker.domain, fewer_tiles=present.tiles))
+            return dict.fromkeys([*as_wide, *self._followers[node][:1], *narrow])
         costs = {plan: candidate.cost for plan, candidate in self.candidates[node].items()}
         if self.priced[choice].rerouted:
             return costs

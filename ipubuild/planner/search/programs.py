@@ -75,8 +75,10 @@ def search(
     state = LocalSearch(Walker(graph, domain, restrictions), by_node(sets), spare_bytes)
     if uses:
         _price_joined(state, uses, searched, max(finalists, PRICED_WHOLE) if finalists else None)
-    if not any(state.rank(choice).settled for choice in state.priced):
-        state.descend(min([*state.priced, state.start()], key=state.rank))
+        if not any(state.rank(choice).settled for choice in state.priced):
+            state.descend(min([*state.priced, state.start()], key=state.rank))
+    else:
+        state.best()
     ranked = sorted(state.priced, key=state.rank)
     least = state.rank(ranked[0])
     if not least.fits:

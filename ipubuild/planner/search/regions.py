@@ -20,7 +20,7 @@ from ipubuild.planner.search.local import MINOR_ITERATIONS, TRIES_FOR_EVERYTHING
 from ipubuild.target.memory import INTERLEAVED_ELEMENT_BYTES
 
 LAYOUTS_KEPT = 3
-"""Of those that a region can hand on, where it has tries to spare. Otherwise it keeps one."""
+"""Of those that a region can hand on, where it has tries to spare. Otherwise it keeps two."""
 MIN_TRIES_TO_SPARE = 8
 WORTH_KEEPING = 1.05
 """A layout is kept only if the region hands it on within this factor of its fewest cycles."""
@@ -62,11 +62,8 @@ class Options(NamedTuple):
     """The region's planned nodes."""
     handed: Resident | None
     options: tuple[Option, ...]
-
-    @property
-    def layouts(self) -> list[Resident]:
-        """Those other than spread rows that the region may hand on."""
-        return list(dict.fromkeys(option.hands_on for option in self.options if option.hands_on))
+    layouts: tuple[Resident, ...]
+    """Those other than spread rows that the fast options hand on. The next region is adapted to each."""
 
 
 @step(layer="plan")
@@ -98,14 +95,14 @@ def partition(
 def search_region(region: Region) -> Options:
     """With its arguments in spread rows."""
     search = _search(region, None)
-    best = search.descend(search.start())
+    best = search.best() if region.tries >= MIN_TRIES_TO_SPARE else search.descend(search.start())
     lean = [search.at_byte_price(byte_price, best) for byte_price in BYTE_PRICES[1:]]
     ranked, kept = sorted(search.priced, key=search.rank), dict[Resident | None, Choice]()
     for choice in ranked:
         rank, least = search.rank(choice), search.rank(best)
         if rank.excess_bytes == least.excess_bytes and rank.cycles <= WORTH_KEEPING * least.cycles:
             kept.setdefault(search.priced[choice].last_result, choice)
-    fast = list(kept.values())[: LAYOUTS_KEPT if region.tries >= MIN_TRIES_TO_SPARE else 1]
+    fast = list(kept.values())[: LAYOUTS_KEPT if region.tries >= MIN_TRIES_TO_SPARE else 2]
     runner_up = ranked[1:2] if region.tries >= MIN_TRIES_TO_SPARE else []
     return _options(search, None, [*fast, *runner_up], lean)
 
@@ -141,7 +138,8 @@ def _options(search: LocalSearch, handed: Resident | None, kept: list[Choice], o
         return Option(choice, price.cost, None if in_rows else result)
 
     options = pareto(map(option, dict.fromkeys([*kept, *others])), lambda one: one.cost, lambda one: one.hands_on)
-    return Options(tuple(search.nodes), handed, tuple(dict.fromkeys([*map(option, kept), *options])))
+    layouts = tuple(dict.fromkeys(layout for _, _, layout in map(option, kept) if layout))
+    return Options(tuple(search.nodes), handed, tuple(dict.fromkeys([*map(option, kept), *options])), layouts)
 
 
 def _local(restrictions: Restrictions, piece: Piece) -> Restrictions:
