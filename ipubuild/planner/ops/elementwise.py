@@ -87,7 +87,8 @@ def elementwise_plans(signature: Signature, domain: SearchDomain, pins: Pins, _:
         # A row is cheap to apply only to rows. Elsewhere it must be spelt out for every element.
         on_rows = rows or signature.op == Op.CARRY
         ownerships = [Ownership.ROWS, *followable] if on_rows else [*followable, Ownership.ROWS]
-        for ownership in [Ownership.ROWS] if fuse_inputs and rows else [*ownerships, Ownership.PANELS]:
+        only_rows = fuse_inputs and rows and not has_kernel(domain.target, fused.variant(()))
+        for ownership in [Ownership.ROWS] if only_rows else [*ownerships, Ownership.PANELS]:
             for weights in row_sharings(tuple(fused.operands[index] for index in rows)):
                 fields = vars(ElementwisePlan(ownership, weights, fuse_inputs, fuse_cast, domain.fewer_tiles))
                 plans.append(ElementwisePlan(**fields | pins))
