@@ -23,8 +23,7 @@ class Sram:
         self.overflows = 0
         """How many infinities have come of finite values. One that is only handed on is not counted again."""
 
-    @staticmethod
-    def position(tile: Ints, address: Ints) -> Ints:
+    def position(self, tile: Ints, address: Ints) -> Ints:
         """Where addresses lie in `bytes`."""
         return tile.astype(np.int64) * _TILE_BYTES + (address - memory.SRAM_START)
 
