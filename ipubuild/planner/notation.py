@@ -46,7 +46,7 @@ def parse_forced(text: str) -> Pins:
 def spell_decisions(plan: Plan, strategies: dict[int, str]) -> dict[str, str | int | bool]:
     fields = {field.name: getattr(plan, field.name) for field in dataclasses.fields(plan)}
     routes = {f"route_{operand}": strategy for operand, strategy in sorted(strategies.items())}
-    return {name: it if isinstance(it, int) else str(it) for name, it in (fields | routes).items()}
+    return {name: value if isinstance(value, int) else str(value) for name, value in (fields | routes).items()}
 
 
 def parse_decision(node: Node, name: Any, value: Any) -> tuple[str | int, Any]:

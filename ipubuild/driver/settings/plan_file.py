@@ -94,5 +94,5 @@ def _operators(file: YamlFile) -> dict[str, object]:
 
 def _describe(graph: Graph, names: Names, index: int) -> str:
     node = graph.nodes[index]
-    operands = ", ".join(f"{names.nodes[it]} {graph.nodes[it].type}" for it in node.operands)
+    operands = ", ".join(f"{names.nodes[source]} {graph.nodes[source].type}" for source in node.operands)
     return f"{node.op}({operands}) -> {node.type}"

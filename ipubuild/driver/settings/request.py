@@ -52,7 +52,7 @@ class Request:
             if name in gemms or not self._is_for_another_model(name):
                 place = self._require_gemm(name, gemms, ("diagnostics", "gemm", name))
                 forced[gemms[name]], places[gemms[name]] = parse_forced(text), place
-        strategies = {use: it for use, it in fixed.strategies.items() if use[0] not in forced}
+        strategies = {(node, n): route for (node, n), route in fixed.strategies.items() if node not in forced}
         return Restrictions(fixed.pins | forced, strategies, diagnostics.materialize, strict=not forced), places
 
     def _require_gemm(self, name: str, gemms: dict[str, int], keys: tuple[str, ...]) -> str:
@@ -66,12 +66,12 @@ class Request:
         file = self.settings.file
         if not file or not self.settings.place("diagnostics", "gemm", name).startswith(str(file.path)):
             return False
-        others = [self.settings.models[it] for it in file.data.get("models") or () if it != self.name]
-        if any(it.kind == "onnx" for it in others):
+        others = [self.settings.models[other] for other in file.data.get("models") or () if other != self.name]
+        if any(other.kind == "onnx" for other in others):
             return True  # Importing it only to learn its names could take a minute.
-        random = (it.model_copy(update={"weights": None}) for it in others)
+        random = (other.model_copy(update={"weights": None}) for other in others)
         models = (step(*arguments) for step, arguments in map(recipe, random))
-        return any(name in decode(it.names.held.data).nodes for it in models if it.names.held)
+        return any(name in decode(model.names.held.data).nodes for model in models if model.names.held)
 
 
 def refusal(error: IllegalPlanError, node: int, names: Names, places: dict[int, str]) -> InputError:

@@ -34,16 +34,19 @@ def assign_buffers(draft: Outline) -> Outline:
         settle(binding.buffer, None, Reuse.FRESH)
     recent: list[int] = []
     for moment, tasks in enumerate(timeline):
-        for task, index in [(it, written) for it in tasks for written in it.written]:
+        for task, index in [(writer, written) for writer in tasks for written in writer.written]:
             if index in became:
                 continue
-            operands = [became[it] for it in task.may_overwrite if index == task.buffers[0]]
+            operands = [became[source] for source in task.may_overwrite if index == task.buffers[0]]
             taken = _first_free(operands, buffers, wanted[index], moment)
             if taken is not None:
                 settle(index, taken, Reuse.IN_PLACE)
                 continue
-            recent = [it for it in recent if buffers[it].last >= moment - _RECYCLING_MOMENTS]
-            alike = [it for it in recent if buffers[it][:2] == wanted[index][:2]]
+            request = wanted[index]
+            recent = [held for held in recent if buffers[held].last >= moment - _RECYCLING_MOMENTS]
+            alike = [
+                held for held in recent if (buffers[held].node, buffers[held].label) == (request.node, request.label)
+            ]
             settle(index, _first_free(alike, buffers, wanted[index], moment - 1), Reuse.RECYCLED)
             recent.append(became[index])
     return _renumbered(draft, tuple(buffers), became, reuse)
@@ -58,15 +61,17 @@ def _with_lifetimes(draft: Outline, timeline: list[tuple[Task, ...]]) -> list[Bu
             last[index] = moment
     # What a Repeat takes from outside, it needs again in every iteration.
     end = 0
-    for cadence, supersteps in itertools.groupby(draft.supersteps, lambda it: it.cadence):
+    for cadence, supersteps in itertools.groupby(draft.supersteps, lambda superstep: superstep.cadence):
         start, end = end, end + len(moments(tuple(supersteps)))
         if cadence.loop is not None:
             outside = written_by_host | {index for index, moment in first.items() if moment < start}
             last.update({index: end - 1 for index in outside if start <= last[index] < end})
     last.update({binding.buffer: end for binding in draft.reads})
     return [
-        it._replace(first=0, last=end) if it.role.persistent else it._replace(first=first[index], last=last[index])
-        for index, it in enumerate(draft.buffers)
+        buffer._replace(first=0, last=end)
+        if buffer.role.persistent
+        else buffer._replace(first=first[index], last=last[index])
+        for index, buffer in enumerate(draft.buffers)
     ]
 
 
@@ -93,18 +98,23 @@ def _renumbered(
     draft: Outline, buffers: tuple[Buffer, ...], became: dict[int, int], reuse: dict[int, Reuse]
 ) -> Outline:
     def tasks(old: tuple[Task, ...]) -> tuple[Task, ...]:
-        return tuple(Task(it.node, it.part, it.subject, tuple(became[index] for index in it.buffers)) for it in old)
+        return tuple(
+            Task(task.node, task.part, task.subject, tuple(became[index] for index in task.buffers)) for task in old
+        )
 
     return dataclasses.replace(
         draft,
-        supersteps=tuple(Superstep(tasks(it.compute), tasks(it.exchange), it.cadence) for it in draft.supersteps),
+        supersteps=tuple(
+            Superstep(tasks(step.compute), tasks(step.exchange), step.cadence) for step in draft.supersteps
+        ),
         buffers=buffers,
-        writes=tuple(it._replace(buffer=became[it.buffer]) for it in draft.writes),
-        reads=tuple(it._replace(buffer=became[it.buffer]) for it in draft.reads),
+        writes=tuple(binding._replace(buffer=became[binding.buffer]) for binding in draft.writes),
+        reads=tuple(binding._replace(buffer=became[binding.buffer]) for binding in draft.reads),
         results={
-            node: it._replace(
-                buffer=became[it.buffer], reuse=it.reuse if it.reuse is Reuse.REFERENCE else reuse[it.buffer]
+            node: result._replace(
+                buffer=became[result.buffer],
+                reuse=result.reuse if result.reuse is Reuse.REFERENCE else reuse[result.buffer],
             )
-            for node, it in draft.results.items()
+            for node, result in draft.results.items()
         },
     )

@@ -62,7 +62,9 @@ def link_program(
         )
         for compute, exchange, cadence in outline.supersteps
     )
-    strides = {index: it.stride_bytes for index, it in enumerate(outline.buffers) if it.stride_bytes is not None}
+    strides = {
+        index: buffer.stride_bytes for index, buffer in enumerate(outline.buffers) if buffer.stride_bytes is not None
+    }
     return Program(outline.tile_count, steps, strides)
 
 

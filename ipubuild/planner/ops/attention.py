@@ -72,7 +72,9 @@ class Sizes(NamedTuple):
 
 def attention_plans(signature: Signature, domain: SearchDomain, pins: Pins, budget_bytes: int) -> list[AttentionPlan]:
     sizes, plans, pins = Sizes.of(signature), [], {"tiles": domain.fewer_tiles, **pins}
-    methods = [it for it in Method if domain.attention in ("auto", it) and pins.get("method", it) is it]
+    methods = [
+        method for method in Method if domain.attention in ("auto", method) and pins.get("method", method) is method
+    ]
     if not methods:
         raise IllegalPlanError(
             f"it is {pins['method']}, but search.attention is {domain.attention}; change one of them"
@@ -85,8 +87,8 @@ def attention_plans(signature: Signature, domain: SearchDomain, pins: Pins, budg
         ]
     if Method.BLOCKED in methods:
         # Sizes that make the same number of blocks make the same plan.
-        blocks = {ceil_div(sizes.keys, it): it for it in reversed(KEY_BLOCKS)}
-        plans += [AttentionPlan(**{"method": Method.BLOCKED, "block": it, **pins}) for it in blocks.values()]
+        blocks = {ceil_div(sizes.keys, size): size for size in reversed(KEY_BLOCKS)}
+        plans += [AttentionPlan(**{"method": Method.BLOCKED, "block": size, **pins}) for size in blocks.values()]
     return list(dict.fromkeys(plans))
 
 

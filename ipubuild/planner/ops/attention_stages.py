@@ -74,12 +74,12 @@ class _Rows(NamedTuple):
 @functools.lru_cache(maxsize=128)
 def attention_stages(signature: Signature, plan: AttentionPlan, domain: SearchDomain, _: object) -> Execution:
     sizes, writer = Sizes.of(signature), ExecutionWriter()
-    stacks = [(sizes.heads, *it.type.shape[-2:]) for it in signature.operands[:MASK]]
+    stacks = [(sizes.heads, *operand.type.shape[-2:]) for operand in signature.operands[:MASK]]
     moves: list[tuple[Move, ...]] = [(views.reshape(shape),) for shape in stacks]
     moves[KEY] += (views.transpose(stacks[KEY], (0, 2, 1)),)
     scores = (*signature.result.shape[:-1], sizes.keys)
     moves.append((views.broadcast(scores), views.reshape((*sizes[:2], sizes.keys))))
-    factors = [Factor(index, it.origin, moves[index]) for index, it in enumerate(signature.operands)]
+    factors = [Factor(index, operand.origin, moves[index]) for index, operand in enumerate(signature.operands)]
     write = _write_materialized if plan.method is Method.MATERIALIZED else _write_blocked
     result = write(writer, plan, _Rows.of(sizes, domain.tile_count, plan.tiles), factors)
     return writer.finish(result, (views.reshape(signature.result.shape),))
@@ -113,8 +113,8 @@ def _write_blocked(writer: ExecutionWriter, plan: AttentionPlan, rows: _Rows, fa
     queries = writer.fetch(rows.panels("queries", sizes.depth), QUERY, factors[QUERY].moves)
     # Keys and values are put in order once, spread over the head's tiles. Blocks are then plain multicasts.
     keys, values = (
-        writer.fetch(Storage(label, rows.right(it).shared_as(Sharing.SLICES), F16), it, factors[it].moves)
-        for label, it in (("keys", KEY), ("values", VALUE))
+        writer.fetch(Storage(label, rows.right(index).shared_as(Sharing.SLICES), F16), index, factors[index].moves)
+        for label, index in (("keys", KEY), ("values", VALUE))
     )
     state, result = writer.buffer(rows.state()), writer.buffer(rows.result())
 
@@ -142,8 +142,8 @@ def _write_blocked(writer: ExecutionWriter, plan: AttentionPlan, rows: _Rows, fa
 
 def _softmax(writer: ExecutionWriter, rows: _Rows, scores: int, masks: list[Factor]) -> tuple[int, int]:
     layout = writer.layout(scores)
-    for it in masks:
-        mask = writer.fetch(Storage("mask", layout, F16), MASK, it.moves)
+    for factor in masks:
+        mask = writer.fetch(Storage("mask", layout, F16), MASK, factor.moves)
         unmasked, scores = scores, writer.buffer(Storage("masked scores", layout, F16))
         writer.add(Compute(Elementwise(_MASKING, layout), (scores, unmasked, mask), (unmasked,)))
     probabilities, statistics = writer.buffer(Storage("probabilities", layout, F16)), writer.buffer(rows.statistics())

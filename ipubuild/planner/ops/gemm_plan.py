@@ -132,18 +132,18 @@ def problem_of(signature: Signature, orientation: Orientation) -> Problem:
     left, right = signature.operands
     *batch, rows, columns = signature.result.shape
     matrices, depth = math.prod(batch), left.type.shape[-1]
-    moves: list[tuple[Move, ...]] = [(views.broadcast((*batch, *it.type.shape[-2:])),) for it in (left, right)]
+    moves: list[tuple[Move, ...]] = [(views.broadcast((*batch, *side.type.shape[-2:])),) for side in (left, right)]
     if math.prod(right.type.shape[:-2]) == 1:  # One right matrix serves all: the batch is just more rows.
         matrices, rows, moves = 1, matrices * rows, [(), ()]
     shapes = (matrices, rows, depth), (matrices, depth, columns)
-    factors = [Factor(i, it.origin, (*moves[i], views.reshape(shapes[i]))) for i, it in enumerate((left, right))]
+    factors = [Factor(i, side.origin, (*moves[i], views.reshape(shapes[i]))) for i, side in enumerate((left, right))]
     variant = Variant(
         "gemm_interleaved", left.type.precision, signature.result.precision, left.type.scale + right.type.scale
     )
     back = (views.reshape(signature.result.shape),)
     if orientation is Orientation.NORMAL:
         return Problem(matrices, rows, depth, columns, variant, factors[0], factors[1], back)
-    flipped = [it._replace(moves=(*it.moves, views.transpose(shapes[it.operand], (0, 2, 1)))) for it in factors]
+    flipped = [side._replace(moves=(*side.moves, views.transpose(shapes[side.operand], (0, 2, 1)))) for side in factors]
     turn = views.transpose((matrices, columns, rows), (0, 2, 1))
     return Problem(matrices, columns, depth, rows, variant, flipped[1], flipped[0], (turn, *back))
 

@@ -13,7 +13,7 @@ ROW_SLICE_GRAIN = 128
 
 def row_sharings(rows: tuple[Operand, ...]) -> tuple[Sharing, ...]:
     """The ways worth trying to keep these rows until they are used."""
-    can_copy = any(it.origin == Op.WEIGHT and not it.stepped for it in rows)
+    can_copy = any(row.origin == Op.WEIGHT and not row.stepped for row in rows)
     return (Sharing.SLICES, Sharing.COPIES) if can_copy else (Sharing.SLICES,)
 
 

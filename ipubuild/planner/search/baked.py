@@ -8,5 +8,5 @@ from ipubuild.ir.model import Region
 
 def standing_alone(region: Region) -> Graph:
     """The subgraph with operands that come from the chip, as they will, instead of free from the host."""
-    nodes = tuple(it._replace(op=Op.ARGUMENT) if it.op == Op.INPUT else it for it in region.graph.nodes)
+    nodes = tuple(node._replace(op=Op.ARGUMENT) if node.op == Op.INPUT else node for node in region.graph.nodes)
     return dataclasses.replace(region.graph, nodes=nodes)

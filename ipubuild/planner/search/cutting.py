@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ipubuild.support.arrays import Array
 from ipubuild.ir.graph import SOURCE_OPS, VIEW_OPS, Graph, Loop, Node, Op
 from ipubuild.planner.fusion import Site
 from ipubuild.planner.ops.families import GENERATORS
@@ -45,7 +46,7 @@ def cut(graph: Graph, sites: Mapping[int, Site]) -> list[Piece]:
 
 
 class _Cutter:
-    def __init__(self, graph: Graph, sites: Mapping[int, Site], sizes: np.ndarray) -> None:
+    def __init__(self, graph: Graph, sites: Mapping[int, Site], sizes: Array) -> None:
         self._graph, self._sites, self._sizes = graph, sites, sizes
         self._hosted: list[bool] = []
         self._last_reader = list(range(len(graph.nodes)))
