@@ -1,4 +1,4 @@
-# `make pipeline` writes this file and stages/ from ipubuild/scaffold/.
+# `make pipeline` writes this file and stages/ from ipubuild/driver/scaffold/.
 # Outputs persist, so that a stage that fails leaves the previous ones in place.
 stages:
   fingerprint:

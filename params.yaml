@@ -30,6 +30,9 @@ models:
     tiles: 1472
     seed: 0
 
+target:
+  prices: own
+
 search:
   weight_copies: null  # as many as fit
   pairing: true

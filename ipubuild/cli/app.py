@@ -1,41 +1,68 @@
-"""The commands of `ipubuild`. Each imports what it needs when it runs, so that `--help` is quick."""
+"""The commands of `ipubuild`. A command's module loads when it is called, and imports the rest when it runs."""
 
+import importlib
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
-from ipubuild.cli.archive import archive_app
-from ipubuild.cli.bench import bench
-from ipubuild.cli.build import build
-from ipubuild.cli.calibrate import calibrate
 from ipubuild.cli.failure import reported
-from ipubuild.cli.hardware import hardware_app
-from ipubuild.cli.history import explain, log, replay
-from ipubuild.cli.init import init
-from ipubuild.cli.packages import export, inspect, run
-from ipubuild.cli.profile import profile
-from ipubuild.cli.schedule import schedule
-from ipubuild.cli.sweep import sweep
-from ipubuild.cli.upkeep import cache_app, collect_garbage
-from ipubuild.cli.validate import validate
-from ipubuild.cli.verify import verify
+
+_COMMANDS = {
+    "init": "init.init",
+    "build": "build.build",
+    "run": "packages.run",
+    "validate": "validate.validate",
+    "export": "packages.export",
+    "inspect": "packages.inspect",
+    "profile": "profile.profile",
+    "calibrate": "calibrate.calibrate",
+    "schedule": "schedule.schedule",
+    "sweep": "sweep.sweep",
+    "bench": "bench.bench",
+    "explain": "history.explain",
+    "log": "history.log",
+    "replay": "history.replay",
+    "verify": "verify.verify",
+    "gc": "upkeep.collect_garbage",
+    "cache": "upkeep.cache_app",
+    "archive": "archive.archive_app",
+    "hardware": "hardware.hardware_app",
+}
+"""By name: a module of this folder, and its function or its group of commands."""
+
+
+class _Commands(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        # For a name that is misspelt, typer suggests one of those that are loaded.
+        for name in [cmd_name] if cmd_name in _COMMANDS else _COMMANDS:
+            self.commands[name] = _load(name)
+        return self.commands.get(cmd_name)
+
+
+def _load(name: str) -> Any:
+    module, _, attribute = _COMMANDS[name].partition(".")
+    found = getattr(importlib.import_module(f"{__package__}.{module}"), attribute)
+    holder = typer.Typer(pretty_exceptions_enable=False, rich_markup_mode=None)
+    if isinstance(found, typer.Typer):
+        holder.add_typer(found, name=name)
+    else:
+        holder.command(name)(reported()(found))
+    return typer.main.get_group(holder).commands[name]
+
 
 app = typer.Typer(
+    cls=_Commands,
     help="A compiler for the Graphcore IPU21 that never does the same work twice.",
     no_args_is_help=True,
     epilog="Example: ipubuild build mlp. Each command has its own --help.",
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_BUILDING = init, build, run, validate, export, inspect, profile, calibrate, schedule, sweep, bench
-_HISTORY = explain, log, replay, verify
-for command in (*_BUILDING, *_HISTORY):
-    app.command()(reported()(command))
-app.command("gc")(reported()(collect_garbage))
-app.add_typer(cache_app, name="cache")
-app.add_typer(archive_app, name="archive")
-app.add_typer(hardware_app, name="hardware")
 
 
 def _print_version(wanted: bool) -> None:

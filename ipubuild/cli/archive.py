@@ -10,7 +10,7 @@ import typer
 
 from ipubuild.cli.failure import FAILED, reported
 from ipubuild.cli.options import CacheOption, JsonOption, ParamsOption, SetOption, settings_of
-from ipubuild.cli.tracking import track
+from ipubuild.driver.tracking import track
 from ipubuild.support.errors import CheckError, InputError
 
 if TYPE_CHECKING:
@@ -209,7 +209,7 @@ def _plain_recipe(settings: "Settings", models: list[str] | None, samples: int |
 
 
 def _folder(archive: str) -> Path:
-    from ipubuild.support.errors import suggestion
+    from ipubuild.support.wording import suggestion
     from ipubuild.tools.archive.create import NAME, folder_of, pointer_of
 
     places = [folder_of(archive)] * bool(NAME.fullmatch(archive)) + [Path(archive)] * bool(archive)

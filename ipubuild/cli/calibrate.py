@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ipubuild.cli.files import given_in
 from ipubuild.cli.options import (
     CacheOption,
     JsonOption,
@@ -16,6 +15,7 @@ from ipubuild.cli.options import (
     ShapeOption,
     model_and_settings,
 )
+from ipubuild.driver.files import given_in
 
 if TYPE_CHECKING:
     from ipubuild.driver.settings.params import Settings

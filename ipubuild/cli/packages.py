@@ -7,13 +7,13 @@ from typing import Annotated
 
 import typer
 
-from ipubuild.cli.files import given_in, open_package, refuse_overwriting
 from ipubuild.cli.options import (
     CacheOption,
     InputsOption,
     JsonOption,
     PackageArgument,
 )
+from ipubuild.driver.files import given_in, open_package, refuse_overwriting
 from ipubuild.support.errors import CheckError, InputError
 
 
@@ -31,10 +31,10 @@ def run(
 
     from ipubuild.driver.playing import moves_to_run
     from ipubuild.driver.settings.project import cache_folder
+    from ipubuild.driver.validation_log import overflow_warning
     from ipubuild.engine.run import Run
     from ipubuild.engine.store.files import write_atomically
     from ipubuild.support.text import printable
-    from ipubuild.tools.reports.validation import overflow_warning
     from ipubuild.verify.simulate.device import Device
     from ipubuild.verify.simulate.host_nodes import typed_outputs
     from ipubuild.verify.simulate.npz import npz_bytes

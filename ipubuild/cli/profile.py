@@ -1,18 +1,12 @@
 """`ipubuild profile`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from ipubuild.cli.files import open_package
 from ipubuild.cli.options import CacheOption
 from ipubuild.support.errors import InputError
-
-if TYPE_CHECKING:
-    from ipubuild.tools.profile.summary import Profile
-
-_FILE_NAME = "profile.html"
 
 
 def profile(
@@ -37,50 +31,30 @@ def profile(
     """
     from ipubuild.engine.store.files import write_atomically
     from ipubuild.support.text import printable
+    from ipubuild.tools.profile.files import FILE_NAME, profile_of
     from ipubuild.tools.profile.page import profile_page
     from ipubuild.tools.reports.evidence import logs_beside, read_evidence
 
     package, against = _located(Path(package)), against and _located(against)
-    out = out or package.parent / _FILE_NAME
+    out = out or package.parent / FILE_NAME
     for log in logs or ():
         if not log.is_file():
             raise InputError(f"{log}: there is no such log; write one with `ipubuild validate {package} --log {log}`")
     logs = logs_beside(package) if logs is None else logs
     if out.resolve() in {it.resolve() for it in (package, against, *logs, *logs_beside(package)) if it}:
         raise InputError(f"{out}: the profile would overwrite a package or its log; give --out another name")
-    this, other = _profile_of(package), _profile_of(against) if against else None
+    this, other = profile_of(package), profile_of(against) if against else None
     write_atomically(out, profile_page(this, read_evidence(logs, this.digest), other))
     print(printable(f"Wrote {out}"))
 
 
-def profile_stage(package: Path, log: Path) -> None:
-    """It shows only the log that DVC knows it to depend on."""
-    from ipubuild.engine.store.files import write_atomically
-    from ipubuild.tools.profile.page import profile_page
-    from ipubuild.tools.profile.plots import plot_tables
-    from ipubuild.tools.reports.evidence import read_evidence
-
-    this = _profile_of(package)
-    files = {_FILE_NAME: profile_page(this, read_evidence([log], this.digest)), **plot_tables(this)}
-    for name, data in files.items():
-        write_atomically(package.with_name(name), data)
-
-
 def _located(package: Path) -> Path:
     """A bare word that names no file is a model."""
-    from ipubuild.driver.settings.project import artifacts_folder
-    from ipubuild.ir.package.container import SUFFIX
+    from ipubuild.driver.settings.project import artifacts_folder, package_path
 
     if package.is_file() or package.suffix or package.name != str(package):
         return package
-    path = artifacts_folder(package.name) / f"{package.name}{SUFFIX}"
+    path = package_path(artifacts_folder(package.name), package.name)
     if not path.is_file():
         raise InputError(f"{package}: there is no such file, and no {path}; run `ipubuild build {package}` first")
     return path
-
-
-def _profile_of(path: Path) -> "Profile":
-    from ipubuild.tools.profile.summary import Profile
-
-    contents, digest = open_package(path)
-    return Profile.of(path.stem, digest, contents)

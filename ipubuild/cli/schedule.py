@@ -1,9 +1,5 @@
 """`ipubuild schedule`: replay captured exchange phases through the scheduler."""
 
-import time
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -11,20 +7,6 @@ import typer
 
 from ipubuild.backend.schedule.effort import Effort
 from ipubuild.cli.options import CacheOption
-from ipubuild.engine.store.files import write_atomically
-from ipubuild.support.errors import CheckError, InputError
-from ipubuild.tools.schedule.comparison import compare
-from ipubuild.tools.schedule.results import Figures, Results, phase_line, read_results, snapshot_key
-
-
-@dataclass(frozen=True)
-class _Request:
-    phase: int | None
-    warmup: int
-    iterations: int
-    effort: Effort
-    rows: Path | None
-    explain: bool
 
 
 def schedule(
@@ -55,91 +37,10 @@ def schedule(
 
     Example: ipubuild schedule phases.json --effort best --explain
     """
+    from ipubuild.tools.schedule import session
+
     if generate is not None:
-        _generate(snapshots, generate)
-    paths = _snapshot_files(snapshots)
-    if rows and len(paths) > 1:
-        raise InputError(f"--rows holds one snapshot's rows, but there are {len(paths)}; name only one")
-    _refuse_overwriting(paths, {"--rows": rows, "--save": save})
-    earlier = read_results(against) if against else None
-
-    lines: list[str] = []
-
-    def report(line: str) -> None:
-        lines.append(f"{line}\n")
-        print(line, flush=True)
-
-    request = _Request(phase, warmup, iterations, effort, rows, explain)
-    results: Results = {snapshot_key(path.name): _replay_snapshot(path, request, report) for path in paths}
-    if save:
-        write_atomically(save, "".join(lines).encode(errors="replace"))
-    if earlier:
-        print(f"\nAgainst {against}", *compare(earlier, results), sep="\n")
-
-
-def _generate(paths: list[Path], count: int) -> None:
-    from ipubuild.tools.schedule.snapshot import snapshot_json, write_json
-    from ipubuild.tools.schedule.synthetic import MOST_TRANSFERS, scattered_phase
-
-    if count > MOST_TRANSFERS:
-        raise InputError(f"--generate {count} would not fit in a snapshot; use at most {MOST_TRANSFERS}")
-    if len(paths) > 1 or paths[0].exists():
-        raise InputError(f"{paths[0]}: --generate creates one new file; give one name that is not taken")
-    phase = scattered_phase(count)
-    write_json(paths[0], snapshot_json([phase], phase.tile_count))
-
-
-def _snapshot_files(arguments: list[Path]) -> list[Path]:
-    files: dict[str, Path] = {}
-    for argument in arguments:
-        if not argument.exists():
-            raise InputError(f"{argument}: no such file or folder; `build --snapshot FILE` captures one")
-        found = [*argument.glob("*.json"), *argument.glob("*.json.xz")] if argument.is_dir() else [argument]
-        if not found:
-            raise InputError(f"{argument}: this folder has no .json or .json.xz file; name a snapshot")
-        for path in sorted(found):
-            other = files.setdefault(snapshot_key(path.name), path)
-            if not other.samefile(path):
-                raise InputError(f"{other} and {path}: results are kept by snapshot name; rename one")
-    return list(files.values())
-
-
-def _refuse_overwriting(snapshots: list[Path], outputs: dict[str, Path | None]) -> None:
-    for option, output in outputs.items():
-        if output and output.exists() and (output.is_dir() or any(map(output.samefile, snapshots))):
-            raise InputError(f"{output}: {option} would replace a snapshot or a folder; name another file")
-
-
-def _replay_snapshot(path: Path, request: _Request, report: Callable[[str], None]) -> dict[int, Figures]:
-    from ipubuild.backend.schedule import scheduler
-    from ipubuild.tools.schedule.explanation import explain
-    from ipubuild.tools.schedule.replay import replay, warm_up
-    from ipubuild.tools.schedule.snapshot import read_snapshot, rows_json, write_json
-
-    snapshot = read_snapshot(path)
-    numbers = [number for number in snapshot.phases if request.phase in (None, number)]
-    if request.phase is not None and not numbers:
-        known = ", ".join(map(str, snapshot.phases)) or "none"
-        raise InputError(f"{path}: there is no phase {request.phase}; its phases are {known}")
-    warm_up(partial(scheduler.schedule, effort=Effort.DEFAULT))
-
-    report(
-        f"snapshot={path.name} tiles={snapshot.tile_count} phases={len(numbers)} warmup={request.warmup} "
-        f"iterations={request.iterations} repeatAware=true effort={request.effort}"
+        session.generate_snapshot(snapshots, generate)
+    session.replay_snapshots(
+        snapshots, session.Options(phase, warmup, iterations, effort, rows, explain), save, against
     )
-    began, figures, rows = time.perf_counter(), {}, []
-    for number in numbers:
-        phase, at_effort = snapshot.phases[number], partial(scheduler.schedule, effort=request.effort)
-        try:
-            result = replay(phase, at_effort, request.warmup, request.iterations)
-        except CheckError as error:
-            raise CheckError(f"{path}: phase {number}: {error}") from None
-        figures[number] = result.figures
-        rows.append(result.rows)
-        report(phase_line(number, result.figures))
-        if request.explain:
-            print(*explain(phase, result, whole_chain=request.phase is not None), sep="\n")
-    report(f"totalMs={1e3 * (time.perf_counter() - began):.3f}")
-    if request.rows:
-        write_json(request.rows, rows_json(rows, numbers))
-    return figures

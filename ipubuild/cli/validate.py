@@ -9,7 +9,6 @@ from typing import Annotated
 import typer
 
 from ipubuild.cli.failure import FAILED
-from ipubuild.cli.files import given_in, open_package, refuse_overwriting
 from ipubuild.cli.options import (
     CacheOption,
     InputsOption,
@@ -19,8 +18,8 @@ from ipubuild.cli.options import (
     SetOption,
     settings_of,
 )
-from ipubuild.cli.tracking import track
-from ipubuild.driver.layers import VALIDATION_LAYERS
+from ipubuild.driver.files import given_in, open_package, refuse_overwriting
+from ipubuild.driver.tracking import track
 from ipubuild.support.errors import InputError
 
 
@@ -57,12 +56,9 @@ def validate(
     Example: ipubuild validate artifacts/mlp/mlp.ipupkg
     """
     started = time.perf_counter()
-    from ipubuild.driver.artifacts import json_bytes, write_artifact
-    from ipubuild.driver.settings.project import cache_folder
     from ipubuild.driver.validating import DeviceRun, Validation
-    from ipubuild.engine.run import Run
-    from ipubuild.tools.reports.progress import progress, step_counts
     from ipubuild.tools.reports.validation import verdict_text
+    from ipubuild.tools.validating import run_validation
     from ipubuild.verify.simulate.trial import checked_outputs
 
     if outputs or backend is not None or cycles:
@@ -72,13 +68,10 @@ def validate(
     settings, (contents, digest), answer = settings_of(params, assignments), open_package(package), given_in(outputs)
     device = DeviceRun(backend, checked_outputs(contents, answer), cycles) if answer and backend else None
     validation = Validation(contents, digest, given_in(inputs), settings, model, package.stem)
-    with Run(cache_folder(cache), "validate", settings.resolved()) as run, progress(run, VALIDATION_LAYERS):
-        found = validation.of_device(run, device) if device else validation.simulated(run, trace=checkpoints)
-        if log:
-            write_artifact(run, log, json_bytes(found))
+    found, steps = run_validation(validation, settings, log, cache, device, trace=checkpoints)
     if device and log:
         track(log)
-    timing = {"seconds": round(time.perf_counter() - started, 3), "steps": step_counts(run, VALIDATION_LAYERS)}
+    timing = {"seconds": round(time.perf_counter() - started, 3), "steps": steps}
     print(json.dumps(found | timing) if as_json else verdict_text(found) + f"\nWrote {log}" * bool(device))
     if not found["passed"]:
         raise typer.Exit(FAILED)

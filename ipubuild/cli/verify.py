@@ -33,7 +33,7 @@ def verify(
 
     The exit status is 1 if it finds a new fault. Example: ipubuild verify --rerun last
     """
-    from ipubuild.cli.stale import stale_stages
+    from ipubuild.driver.stages.stale import stale_stages
     from ipubuild.engine.history.journal import Journal
     from ipubuild.engine.remote.shared_cache import Remote
     from ipubuild.engine.store.verify import Reruns, find_damage, rerun

@@ -17,6 +17,7 @@ from ipubuild.driver.settings.params import load_settings, overrides_from
 from ipubuild.driver.settings.plan_file import plan_text
 from ipubuild.driver.settings.request import Request
 from ipubuild.driver.validating import Validation
+from ipubuild.driver.validation_log import overflow_warning
 from ipubuild.engine.encoding import digest
 from ipubuild.engine.run import Run
 from ipubuild.engine.store.files import write_atomically
@@ -27,7 +28,6 @@ from ipubuild.ir.package.metrics import metrics_of
 from ipubuild.support.arrays import Array
 from ipubuild.support.errors import InputError
 from ipubuild.target.topology import MAX_TILES
-from ipubuild.tools.reports.validation import overflow_warning
 from ipubuild.verify.simulate.device import Device
 from ipubuild.verify.simulate.host_nodes import typed_outputs
 from ipubuild.verify.simulate.tensors import Tensors, by_node

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from ipubuild.driver.outcome import Assembled
+from ipubuild.driver.settings.project import package_path
 from ipubuild.engine.encoding import refer
 from ipubuild.engine.run import Run
 from ipubuild.engine.store.files import write_atomically
 from ipubuild.frontend.digests import hashed
-from ipubuild.ir.package.container import SUFFIX
 from ipubuild.support.errors import InputError
 
 
@@ -27,9 +27,9 @@ def write_artifact(run: Run, path: Path, data: bytes) -> None:
 
 def write_package(run: Run, package: Assembled, folder: Path, name: str) -> Path:
     """The package, its metrics and its plan file."""
-    path = folder / f"{name}{SUFFIX}"
+    path = package_path(folder, name)
     # A package can be so large that loading it only to find it unchanged would slow a cached build.
-    if not (_holds(path, package.digest) and run.store.has(package.file.digest)):
+    if not (holds(path, package.digest) and run.store.has(package.file.digest)):
         write_atomically(path, run.load(package.file))
     run.record("artifact", path=str(path), object=run.store.put(package.file)[0])
     write_artifact(run, folder / "metrics.json", json_bytes(package.metrics))
@@ -37,7 +37,7 @@ def write_package(run: Run, package: Assembled, folder: Path, name: str) -> Path
     return path
 
 
-def _holds(path: Path, wanted: str) -> bool:
+def holds(path: Path, wanted: str) -> bool:
     with contextlib.suppress(InputError):
         return path.is_file() and hashed(path).digest == wanted
     return False

@@ -46,7 +46,9 @@ def libraries() -> dict[str, str]:
 
     from ipubuild.engine.code.fingerprint import fingerprint_of_module
 
-    imported, owners = fingerprint_of_module(f"{PACKAGE}.cli.stages"), metadata.packages_distributions()
+    commands = (f"{PACKAGE}.cli.{name}" for name in ("app", "build", "stages"))
+    imported = {name for module in commands for name in fingerprint_of_module(module)}
+    owners = metadata.packages_distributions()
     return {name: metadata.version(name) for name in sorted({it for top in imported for it in owners.get(top, ())})}
 
 

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 from ipubuild.driver.playing import play_package
 from ipubuild.driver.settings.params import Settings
+from ipubuild.driver.validation_log import Findings, validation_log
 from ipubuild.engine.encoding import Ref, refer
 from ipubuild.engine.run import Run
 from ipubuild.ir.graph import Op
 from ipubuild.ir.package.contents import Contents
 from ipubuild.support.arrays import Array
 from ipubuild.support.errors import CheckError, InputError
-from ipubuild.tools.reports.validation import Findings, validation_log
 from ipubuild.verify.checkpoints import checkpoints
 from ipubuild.verify.simulate.device import simulate
 from ipubuild.verify.simulate.host_nodes import typed_outputs

@@ -18,7 +18,6 @@ from mmap import mmap
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgpack
-import numpy as np
 import xxhash
 
 T_co = TypeVar("T_co", covariant=True)
@@ -110,10 +109,13 @@ class _Writer:
             return [_Tag.DICT, *(self.tree(item) for key in _ordered(value) for item in (key, value[key]))]
         if kind is frozenset:
             return [_Tag.SET, *map(self.tree, _ordered(value))]
-        if kind is np.ndarray and value.dtype.kind in _NUMERIC_KINDS:
-            return self._array(value)
-        if isinstance(value, np.bool_ | np.integer | np.floating):
-            return self.tree(value.item())
+        if kind.__module__ == "numpy":
+            import numpy as np  # Only where there are arrays: it would be a third of a cached build's time.
+
+            if kind is np.ndarray and value.dtype.kind in _NUMERIC_KINDS:
+                return self._array(value)
+            if isinstance(value, np.bool_ | np.integer | np.floating):
+                return self.tree(value.item())
         if kind is Ref:
             self.refs.append(value)
             return [_Tag.REF, value.digest]
@@ -127,6 +129,8 @@ class _Writer:
         )
 
     def _array(self, array: Any) -> list[Any]:
+        import numpy as np
+
         dtype = array.dtype.newbyteorder("<")
         padding = -self._array_bytes % _ARRAY_ALIGNMENT
         offset = self._array_bytes + padding
@@ -167,6 +171,8 @@ class _Reader(NamedTuple):
         raise ValueError(f"unexpected tag {tag!r}")
 
     def _array(self, code: str, shape: list[int], offset: int) -> Any:
+        import numpy as np
+
         dtype = np.dtype(str(code))
         if dtype.kind not in _NUMERIC_KINDS or any(type(n) is not int or n < 0 for n in (*shape, offset)):
             raise ValueError("an array's type, shape or offset is invalid")

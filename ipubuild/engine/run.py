@@ -6,7 +6,7 @@ import os
 import threading
 import weakref
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +17,7 @@ from ipubuild.engine import nested
 from ipubuild.engine.action import Call, Inputs, Record
 from ipubuild.engine.encoding import Bytes, DecodeError, Ref, decode
 from ipubuild.engine.history.journal import Journal
+from ipubuild.engine.history.log import read_events
 from ipubuild.engine.remote.shared_cache import Remote
 from ipubuild.engine.remote.worker import Done
 from ipubuild.engine.step import Step
@@ -136,6 +137,24 @@ class Run:
     def record(self, kind: str, **fields: Any) -> None:
         """Append an event to the log."""
         self._journal.record(kind, **fields)
+
+    def steps(self) -> list[dict[str, str]]:
+        """The calls that have given a result so far, as the log has them. Nested ones are left out."""
+        events = read_events(self.store.folder, self.id)
+        outermost = (event for event in events if event["event"] in ("ran", "reused") and "within" not in event)
+        return [{name: event[name] for name in ("layer", "label", "key", "result", "record")} for event in outermost]
+
+    def repeat(self, steps: Sequence[dict[str, str]]) -> bool:
+        """Reuse the `steps()` of an earlier run without their code or their arguments: all of them, or none."""
+        with self.store.in_use():
+            for key, result, record in {(step["key"], step["result"], step["record"]) for step in steps}:
+                known = any(action.result == result for action in self._journal.look_up(key).actions)
+                if not (known and self.store.has(record) and self.store.has(result)):
+                    return False
+            for step in steps:
+                self.record("reused", **step)
+                self.tallies[step["layer"]].reused += 1
+        return True
 
     def _reuse(self, call: Call) -> str | None:
         if self._remote and not self._knows_revocations:

@@ -20,7 +20,8 @@ from ipubuild.ir.model import Model, Tolerance
 from ipubuild.ir.operators import OPERATORS, Family
 from ipubuild.ir.rules import MAX_ITERATIONS, RuleError, concat_type, require_type, result_type
 from ipubuild.ir.views import Shape
-from ipubuild.support.errors import InputError, suggestion
+from ipubuild.support.errors import InputError
+from ipubuild.support.wording import suggestion
 from ipubuild.target.precision import DEFAULT_FP8_SCALE, Precision
 
 

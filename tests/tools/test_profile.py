@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import ipubuild
-from ipubuild.cli.profile import profile_stage
+from ipubuild.tools.profile.files import profile_stage
 from ipubuild.tools.profile.summary import Profile
 from tests.random_graphs import random_case
 

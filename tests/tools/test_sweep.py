@@ -3,8 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from ipubuild.driver import pipeline, sweep
+from ipubuild.driver import pipeline
 from ipubuild.support.errors import CheckError
+from ipubuild.tools import sweep
 from tests.engine import toy
 
 DOWN = "diagnostics.gemm.down"
@@ -56,7 +57,7 @@ def test_a_crash_is_a_row_too_and_a_sweep_in_which_nothing_builds_fails(workspac
 
 
 def test_commas_inside_brackets_and_quotes_belong_to_a_value():
-    assert sweep._combinations(["a={x: 1, y: [2, 3]}, 'b,c'"]) == [{"a": "{x: 1, y: [2, 3]}"}, {"a": "'b,c'"}]
+    assert sweep.combinations_of(["a={x: 1, y: [2, 3]}, 'b,c'"]) == [{"a": "{x: 1, y: [2, 3]}"}, {"a": "'b,c'"}]
 
 
 @pytest.mark.parametrize(

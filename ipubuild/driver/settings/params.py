@@ -22,13 +22,15 @@ from ipubuild.driver.settings.schema import (
     kind_of,
 )
 from ipubuild.driver.settings.yaml_file import YamlFile, parse_value, read_yaml
-from ipubuild.support.errors import InputError, suggestion
+from ipubuild.support.errors import InputError
+from ipubuild.support.wording import suggestion
 
 Keys = tuple[Any, ...]
 S = TypeVar("S", bound=Section)
 
 _HEADINGS = {
     "models": {kind: {"kind": kind, "precisions": {}, "scales": {}} for kind in BUILT_IN},
+    "target": {},
     "search": {},
     "schedule": {},
     "validate": {},

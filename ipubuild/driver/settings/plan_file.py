@@ -9,7 +9,8 @@ from ipubuild.ir.package.contents import Notes
 from ipubuild.planner.domain import Restrictions
 from ipubuild.planner.notation import parse_decision
 from ipubuild.planner.signature import planned_nodes
-from ipubuild.support.errors import InputError, suggestion
+from ipubuild.support.errors import InputError
+from ipubuild.support.wording import suggestion
 
 FORMAT_VERSION = 2
 

@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from ipubuild.ir.package import PACKAGE_SUFFIX
+
 PARAMS_NAME = "params.yaml"
 MODELS_NAME = "models"
 ARTIFACTS_NAME = "artifacts"
@@ -22,6 +24,10 @@ def params_file(chosen: Path | None) -> Path | None:
 
 def artifacts_folder(name: str) -> Path:
     return root() / ARTIFACTS_NAME / name
+
+
+def package_path(folder: Path, name: str) -> Path:
+    return folder / f"{name}{PACKAGE_SUFFIX}"
 
 
 def cache_folder(chosen: str | os.PathLike[str] | None) -> Path:

@@ -10,7 +10,8 @@ from ipubuild.engine.encoding import decode
 from ipubuild.ir.graph import Graph, Names, Op
 from ipubuild.planner.domain import IllegalPlanError, Restrictions, SearchDomain
 from ipubuild.planner.notation import parse_forced
-from ipubuild.support.errors import InputError, suggestion
+from ipubuild.support.errors import InputError
+from ipubuild.support.wording import suggestion
 from ipubuild.target.chip import Target
 
 

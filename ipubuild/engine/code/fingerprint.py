@@ -18,6 +18,7 @@ Fingerprint = dict[str, str]
 """Syntax digests by relative path, and versions by library name."""
 
 _ROOT_INIT = f"{PACKAGE}/__init__.py"
+_WORDING = f"{PACKAGE}/support/wording.py"
 _ENGINE = f"{PACKAGE}/engine/"
 _COMPILERS = ("numba", "llvmlite")
 
@@ -74,7 +75,7 @@ def _contribution(file: _File) -> tuple[Fingerprint, set[_File]]:
     """A file's digest with the versions of the libraries that it imports, and the first-party files that it does."""
     if file.name == _ENGINE + "jit.py":
         return {library: _version(library) for library in _COMPILERS}, set()
-    if file.name == _ROOT_INIT or (file.name.startswith(_ENGINE) and file != _ENCODING):
+    if file.name in (_ROOT_INIT, _WORDING) or (file.name.startswith(_ENGINE) and file != _ENCODING):
         return {}, set()
     path, here = Path(*file), file.name.split("/")
     if here[0] != PACKAGE:

@@ -22,7 +22,8 @@ from ipubuild.frontend.operations import FLOAT, OPAQUE, require, require_foldabl
 from ipubuild.ir.graph import HostType, Op, TensorType
 from ipubuild.ir.rules import MAX_RANK
 from ipubuild.ir.views import Shape
-from ipubuild.support.errors import InputError, suggestion
+from ipubuild.support.errors import InputError
+from ipubuild.support.wording import suggestion
 
 FIRST_OPSET = 11
 _FOLDING_IR_VERSION = 10

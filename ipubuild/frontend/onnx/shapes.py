@@ -7,7 +7,8 @@ import onnx
 
 from ipubuild.ir.graph import HostType
 from ipubuild.ir.views import Shape, show_shape
-from ipubuild.support.errors import InputError, suggestion
+from ipubuild.support.errors import InputError
+from ipubuild.support.wording import suggestion
 
 Declared = list[int | str]
 """Each axis has a length, a name, or "" for neither."""

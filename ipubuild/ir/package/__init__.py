@@ -1,1 +1,3 @@
 """The package file: its schema, its reader and its verifier."""
+
+PACKAGE_SUFFIX = ".ipupkg"

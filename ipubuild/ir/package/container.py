@@ -20,6 +20,7 @@ import numpy as np
 import xxhash
 
 from ipubuild.engine.encoding import DecodeError, decode, digest, encode
+from ipubuild.ir.package import PACKAGE_SUFFIX
 from ipubuild.ir.package.contents import Contents
 from ipubuild.ir.package.schema import ShapeError, fields_of, from_plain, to_plain
 from ipubuild.ir.package.upgrade import from_version_1
@@ -28,7 +29,6 @@ from ipubuild.support.arrays import Array, round_up
 from ipubuild.support.errors import InputError
 
 FORMAT_VERSION = 2
-SUFFIX = ".ipupkg"
 MAX_BYTES = 4 << 30
 
 _MAGIC = b"IPUPKG\r\n"
@@ -102,7 +102,9 @@ def read_package(path: Path) -> bytes:
     except MemoryError:
         raise InputError(f"{path}: the package is too large for the free memory; close other programs") from None
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}; give a {SUFFIX} file that `ipubuild build` wrote") from None
+        raise InputError(
+            f"{path}: {error.strerror}; give a {PACKAGE_SUFFIX} file that `ipubuild build` wrote"
+        ) from None
 
 
 def unpack(data: bytes, where: str) -> Contents:
@@ -145,7 +147,9 @@ def _fields(data: bytes, where: str) -> dict[str, Any]:
 
 def _header(data: bytes, where: str) -> _Header:
     if not data.startswith(_MAGIC):
-        raise InputError(f"{where}: byte 0: this is not a package; give a {SUFFIX} file that `ipubuild build` wrote")
+        raise InputError(
+            f"{where}: byte 0: this is not a package; give a {PACKAGE_SUFFIX} file that `ipubuild build` wrote"
+        )
     if len(data) < _TABLE_START:
         raise DamageError(f"the header is cut off at byte {len(data)}")
     _, version, length = _HEAD.unpack_from(data)

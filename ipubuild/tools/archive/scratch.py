@@ -2,7 +2,8 @@
 
 `create` and `reproduce` both come through here, so what an archive holds is all that its figures came from.
 Every format keeps this contract with its source: `python -m ipubuild.tools.archive.measure OUT`, in a folder with the
-parameters, the recipe and the input files, writes the results to OUT.
+parameters, the recipe and the input files, writes the results to OUT. A source without `tools/` has that module in
+`ipubuild.archive`.
 """
 
 import contextlib
@@ -43,7 +44,8 @@ def measured(folder: Path, inputs: Mapping[str, tuple[Path, InputFile]]) -> Iter
 
 def _measure(scratch: Path, out: Path) -> None:
     """Passes its progress on, and raises its error."""
-    command, error = [sys.executable, "-m", f"{PACKAGE}.tools.archive.measure", out.name], None
+    folder = "tools.archive" if (scratch / PACKAGE / "tools" / "archive").is_dir() else "archive"
+    command, error = [sys.executable, "-m", f"{PACKAGE}.{folder}.measure", out.name], None
     with subprocess.Popen(
         command, cwd=scratch, env=environment_for(scratch), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     ) as process:

@@ -10,7 +10,8 @@ from typing import Any
 import clevercsv
 
 from ipubuild.driver.settings.schema import KINDS
-from ipubuild.support.errors import InputError, suggestion
+from ipubuild.support.errors import InputError
+from ipubuild.support.wording import suggestion
 from ipubuild.tools.hardware.measurement import Measurement, Origin
 from ipubuild.tools.hardware.reading import Subject, whole_number
 

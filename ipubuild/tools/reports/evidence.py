@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ipubuild.driver.validation_log import BACKEND, FORMAT_VERSION
 from ipubuild.support.bounded import read_bounded
 from ipubuild.support.errors import InputError
 from ipubuild.support.table import table
 from ipubuild.support.text import printable
-from ipubuild.tools.reports.validation import BACKEND, FORMAT_VERSION
 
 _MAX_BYTES = 64 << 20
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ipubuild.driver.progress import figures_text
 from ipubuild.ir.graph import Graph, Names, Op
 from ipubuild.ir.package.contents import Contents
 from ipubuild.ir.package.metrics import metrics_of
@@ -147,14 +148,6 @@ def inspection_text(found: dict[str, Any]) -> str:
         ),
     }
     return "\n\n".join([figures_text(found["metrics"]), *(f"{title}\n{text}" for title, text in parts.items() if text)])
-
-
-def figures_text(metrics: dict[str, Any]) -> str:
-    cycles = metrics["cycles"]
-    return (
-        f"Modelled cycles: {cycles['total']:,} (compute {cycles['compute']:,}, exchange {cycles['exchange']:,})\n"
-        f"Peak tile memory: {metrics['peak_tile_bytes']:,} bytes with code and rows, on {metrics['tiles']:,} tiles"
-    )
 
 
 def _list(numbers: list[int]) -> str:

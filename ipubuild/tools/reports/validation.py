@@ -1,62 +1,14 @@
-"""The validation log, and its verdict in words."""
+"""A validation log's verdict in words."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
-from ipubuild.engine.encoding import refer
-from ipubuild.ir.graph import Names
+from ipubuild.driver.validation_log import BACKEND
 from ipubuild.ir.model import Tolerance, error_limit
-from ipubuild.ir.package.contents import Contents
-from ipubuild.ir.package.metrics import metrics_of
-from ipubuild.support.arrays import Array
 from ipubuild.support.table import table
 from ipubuild.support.text import printable
 
-FORMAT_VERSION = 1
-BACKEND = "simulator"
-
 _COUNTS = "elements", "not_finite", "out_of_tolerance"
 _COLUMNS = "output", "call", *_COUNTS, "max_error", "reference_rms", "cosine", "error_norm", "worst_row"
-
-
-@dataclass
-class Findings:
-    backend: str = BACKEND
-    measured_cycles: int | None = None
-    broken_rule: str | None = None
-    verdicts: list[dict[str, Any]] = field(default_factory=list)
-    clipped: dict[int, int] = field(default_factory=dict)
-    overflows: dict[int, int] = field(default_factory=dict)
-    checkpoints: dict[str, Any] | None = None
-
-
-def validation_log(
-    contents: Contents, digest: str, supplied: dict[str, Array], tolerance: Tolerance, findings: Findings
-) -> dict[str, Any]:
-    names, trace = contents.names.nodes, findings.checkpoints
-    if trace and (wrong := trace["first_wrong"]):
-        trace = trace | {"first_wrong": {"operator": names[wrong.pop("node")], **wrong}}
-    sound = not findings.broken_rule and not (trace and trace["first_wrong"])
-    return {
-        "format": FORMAT_VERSION,
-        "package": digest,
-        "backend": findings.backend,
-        "reference": {"kind": "onnxruntime", "model": contents.source.digest} if contents.source else {"kind": "f32"},
-        "inputs": {
-            "seed": contents.weights.seed,
-            "supplied": {name: refer(array).digest for name, array in supplied.items()},
-        },
-        "tolerance": tolerance._asdict(),
-        "modelled_cycles": metrics_of(contents)["cycles"]["total"],
-        "measured_cycles": findings.measured_cycles,
-        "broken_rule": findings.broken_rule,
-        "clipped": {names[node]: count for node, count in sorted(findings.clipped.items())},
-        "overflows": {names[node]: count for node, count in sorted(findings.overflows.items())},
-        "checkpoints": trace,
-        "outputs": findings.verdicts,
-        "passed": sound and all(verdict["passed"] for verdict in findings.verdicts),
-    }
 
 
 def verdict_text(log: dict[str, Any]) -> str:
@@ -69,16 +21,6 @@ def verdict_text(log: dict[str, Any]) -> str:
     if log["checkpoints"]:
         parts.append(printable(_checkpoints_text(log["checkpoints"])))
     return "\n\n".join([*parts, printable(_verdict(log))])
-
-
-def overflow_warning(overflows: Mapping[int, int], names: Names) -> str:
-    """`overflows` is by node, in the order in which they happened."""
-    first, *others = overflows
-    elsewhere = f", and {sum(overflows[node] for node in others):,} in later operators" if others else ""
-    return printable(
-        f"{overflows[first]:,} values overflowed first in {names.nodes[first]}{elsewhere}, so the outputs may be "
-        "wrong; validate with these inputs, and try a wider precision"
-    )
 
 
 def _cell(value: Any) -> Any:

@@ -11,7 +11,8 @@ from ipubuild.ir.host_functions import INDEXING
 from ipubuild.ir.model import Source
 from ipubuild.ir.views import show_shape
 from ipubuild.support.arrays import Array
-from ipubuild.support.errors import InputError, suggestion
+from ipubuild.support.errors import InputError
+from ipubuild.support.wording import suggestion
 from ipubuild.target.precision import Precision
 from ipubuild.verify.simulate.host_functions import IndexRangeError, evaluate
 

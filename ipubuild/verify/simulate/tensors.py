@@ -11,7 +11,8 @@ from ipubuild.ir.graph import HOST_OPS, Graph, Names, Op, TensorType
 from ipubuild.ir.package.contents import Weights
 from ipubuild.ir.views import show_shape
 from ipubuild.support.arrays import Array
-from ipubuild.support.errors import InputError, suggestion
+from ipubuild.support.errors import InputError
+from ipubuild.support.wording import suggestion
 
 
 class Tensors(NamedTuple):

@@ -9,7 +9,8 @@ from ipubuild.ir.model import Source
 from ipubuild.ir.package.contents import Contents, Weights
 from ipubuild.ir.views import show_shape
 from ipubuild.support.arrays import Array
-from ipubuild.support.errors import InputError, suggestion
+from ipubuild.support.errors import InputError
+from ipubuild.support.wording import suggestion
 from ipubuild.verify.simulate.host_nodes import HostNodes
 from ipubuild.verify.simulate.tensors import by_node
 

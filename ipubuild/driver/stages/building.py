@@ -13,16 +13,14 @@ from ipubuild.driver import checking, packaging, pipeline, planning
 from ipubuild.driver.artifacts import json_bytes, write_artifact, write_package
 from ipubuild.driver.layers import Layer
 from ipubuild.driver.outcome import Outcome
+from ipubuild.driver.progress import figures_text, progress, step_table
 from ipubuild.driver.settings import project
 from ipubuild.driver.settings.params import Settings
 from ipubuild.driver.settings.request import Request
 from ipubuild.engine.encoding import digest
-from ipubuild.engine.history.log import read_events
 from ipubuild.engine.run import Run
 from ipubuild.engine.step import Step
 from ipubuild.support.errors import InputError
-from ipubuild.tools.reports.inspection import figures_text
-from ipubuild.tools.reports.progress import progress, step_table
 
 _LAYERS = list(Layer)
 _LAST_LAYER = {"plan": Layer.PLAN, "place": Layer.PHASES, "package": _LAYERS[-1]}
@@ -60,25 +58,20 @@ def unused_modules(stage: str) -> set[str]:
     A build can go back to an earlier layer at any time, so a stage depends on the code of all layers up to its last.
     """
     later_layers = _LAYERS[_LAYERS.index(_LAST_LAYER[stage]) + 1 :]
-    steps = [
-        it
-        for module in (pipeline, planning, packaging, checking)
-        for it in vars(module).values()
-        if isinstance(it, Step)
-    ]
+    modules = pipeline, planning, packaging, checking
+    steps = [value for module in modules for value in vars(module).values() if isinstance(value, Step)]
     used_files = {file for step in steps if step.layer not in later_layers for file in step.fingerprint}
-    modules = {step.function.__module__ for step in steps}
-    return {module for module in modules if module.replace(".", "/") + ".py" not in used_files}
+    homes = {step.function.__module__ for step in steps}
+    return {module for module in homes if module.replace(".", "/") + ".py" not in used_files}
 
 
 def _summary(run: Run, name: str, settings: Settings) -> dict[str, str]:
     """One digest of the parameters, and one of each layer's results."""
-    parameters = {section: it for section, it in settings.resolved().items() if section not in _LATER_SECTIONS}
+    parameters = {key: section for key, section in settings.resolved().items() if key not in _LATER_SECTIONS}
     parameters["models"] = parameters["models"][name]
     results: dict[str, set[str]] = defaultdict(set)
-    for event in read_events(run.store.folder, run.id):
-        if event["event"] in ("ran", "reused") and "within" not in event:
-            results[event["layer"]].add(event["result"])
+    for step in run.steps():
+        results[step["layer"]].add(step["result"])
     layers = {layer: digest(json_bytes(sorted(found))) for layer, found in results.items()}
     return {"parameters": digest(json_bytes(parameters)), **layers}
 

@@ -1,8 +1,9 @@
-"""A run's steps by layer: live on a terminal, a line per layer elsewhere, and a table at the end."""
+"""A run's steps by layer: live on a terminal, a line per layer elsewhere, and its figures at the end."""
 
 import contextlib
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from ipubuild.engine.run import Run, Tally
 from ipubuild.support.table import table
@@ -20,6 +21,14 @@ def step_table(run: Run, layers: Sequence[str]) -> str:
         if tally.ran + tally.reused
     ]
     return table(("layer", "ran", "reused", "seconds"), rows)
+
+
+def figures_text(metrics: dict[str, Any]) -> str:
+    cycles = metrics["cycles"]
+    return (
+        f"Modelled cycles: {cycles['total']:,} (compute {cycles['compute']:,}, exchange {cycles['exchange']:,})\n"
+        f"Peak tile memory: {metrics['peak_tile_bytes']:,} bytes with code and rows, on {metrics['tiles']:,} tiles"
+    )
 
 
 @contextlib.contextmanager

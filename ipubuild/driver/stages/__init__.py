@@ -1,0 +1,1 @@
+"""What the DVC stages that build do, and what every stage guards against."""
