@@ -75,10 +75,52 @@ class _Maker:
         return self.graph.gemm(self.graph.cast(x, "fp8", scale=scale), weight)
 
     def layer_norm(self, x):
-        if x.shape[-1] % 2 or x.shape[-1] < 16:
+        if x.shape[-1] < 16:
             return x
         noisy = self.graph.add(x, self.source(x.shape, x.precision))
         return self.graph.layer_norm(noisy, *(self.source(x.shape[-1:], x.precision, 0.5) for _ in range(2)))
+
+    def rms_norm(self, x):
+        if x.shape[-1] < 8:
+            return x
+        noisy = self.graph.add(x, self.source(x.shape, x.precision))
+        return self.graph.rms_norm(noisy, self.source(x.shape[-1:], x.precision, 0.5))
+
+    def reduce(self, x):
+        return self.graph.reduce(self.random.choice(["mean", "max", "min"]), x)
+
+    def expression(self, x):
+        """Operators that can be joined, and that do not keep zeros."""
+        apply, other = self.graph.pointwise, self.partner(self.random.choice([x.shape, x.shape[-1:]]), x.precision)
+        steps = [
+            lambda y: apply("sigmoid", y),
+            lambda y: apply("cos", y),
+            lambda y: apply("add", y, 0.5),
+            lambda y: apply("maximum", y, other),
+            lambda y: apply("multiply", y, apply("sigmoid", other)),
+            lambda y: apply("log", apply("add", apply("abs", y), 1)),
+        ]
+        for step in self.random.sample(steps, self.random.randint(1, 3)):
+            x = step(x)
+        return x
+
+    def layers(self, x):
+        """Enough GEMMs to be cut into regions, in a loop or not."""
+        if len(x.shape) < 2 or x.shape[-1] > 50:
+            return x
+        iterations, width = self.random.choice([0, 2]), x.shape[-1]
+
+        def matrix():
+            source = self.source((iterations,) * bool(iterations) + (width, width), x.precision, 0.5 * width**-0.5)
+            return self.graph.each(source) if iterations else source
+
+        def body(y):
+            for _ in range(4):
+                inner = self.graph.gemm(self.graph.gelu(self.graph.gemm(y, matrix())), matrix())
+                y = self.graph.add(inner, self.random.choice([x, y]))
+            return y
+
+        return self.graph.repeat(iterations, body, x)[0] if iterations else body(x)
 
     def bias_gelu(self, x):
         return self.graph.gelu(self.graph.bias(x, self.source(x.shape[-1:], x.precision)))
@@ -157,6 +199,7 @@ def random_case(seed):
     rng = maker.random
     kinds = ["gemm"] * 3 + ["binary"] * 3 + ["gelu", "cast", "reshape", "transpose", "slice", "split", "broadcast"]
     kinds += ["fp8_gemm", "layer_norm", "bias_gelu", "attention", "repeat", "softmax", "pointwise", "concat"]
+    kinds += ["rms_norm", "reduce", "expression", "expression", "concat"] + ["layers"] * (seed % 4 == 0)
     for _ in range(rng.randint(1, 7)):
         operand = maker.values[-1] if rng.random() < 0.8 else rng.choice(maker.values)
         result = getattr(maker, rng.choice(kinds) if rng.random() < 0.95 else "cached")(operand)

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ipubuild.support.arrays import Array
 from ipubuild.ir.graph import SOURCE_OPS, VIEW_OPS, Graph, Loop, Node, Op
 from ipubuild.planner.fusion import Site
 from ipubuild.planner.ops.families import GENERATORS
+from ipubuild.support.arrays import Array
 
 MIN_SIZE, MAX_SIZE = 3, 7
 """A region's size is its GEMMs and attentions. A graph no larger than the second number is searched whole."""
