@@ -9,7 +9,8 @@ from ipubuild.ir.package.contents import Notes
 from ipubuild.planner.domain import Restrictions
 from ipubuild.planner.notation import parse_decision
 from ipubuild.planner.signature import planned_nodes
-from ipubuild.support.errors import InputError, suggestion
+from ipubuild.support.errors import InputError
+from ipubuild.support.wording import suggestion
 
 FORMAT_VERSION = 2
 
@@ -94,5 +95,5 @@ def _operators(file: YamlFile) -> dict[str, object]:
 
 def _describe(graph: Graph, names: Names, index: int) -> str:
     node = graph.nodes[index]
-    operands = ", ".join(f"{names.nodes[it]} {graph.nodes[it].type}" for it in node.operands)
+    operands = ", ".join(f"{names.nodes[source]} {graph.nodes[source].type}" for source in node.operands)
     return f"{node.op}({operands}) -> {node.type}"

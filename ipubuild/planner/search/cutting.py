@@ -9,6 +9,7 @@ import numpy as np
 from ipubuild.ir.graph import SOURCE_OPS, VIEW_OPS, Graph, Loop, Node, Op
 from ipubuild.planner.fusion import Site
 from ipubuild.planner.ops.families import GENERATORS
+from ipubuild.support.arrays import Array
 
 MIN_SIZE, MAX_SIZE = 3, 7
 """A region's size is its GEMMs and attentions. A graph no larger than the second number is searched whole."""
@@ -45,7 +46,7 @@ def cut(graph: Graph, sites: Mapping[int, Site]) -> list[Piece]:
 
 
 class _Cutter:
-    def __init__(self, graph: Graph, sites: Mapping[int, Site], sizes: np.ndarray) -> None:
+    def __init__(self, graph: Graph, sites: Mapping[int, Site], sizes: Array) -> None:
         self._graph, self._sites, self._sizes = graph, sites, sizes
         self._hosted: list[bool] = []
         self._last_reader = list(range(len(graph.nodes)))
