@@ -7,6 +7,18 @@ from typing import Annotated
 
 import typer
 
+from ipubuild.cli.machines import (
+    AmpFlagsOption,
+    CardConfigOption,
+    KeepOption,
+    On,
+    OnOption,
+    RunnerOption,
+    SdkOption,
+    TimeoutOption,
+    machine_of,
+    warn_of_stand_ins,
+)
 from ipubuild.cli.options import (
     CacheOption,
     InputsOption,
@@ -21,9 +33,16 @@ def run(
     package: PackageArgument,
     outputs: Annotated[Path, typer.Option(metavar="OUT.npz", help="Where to write the outputs.")],
     inputs: InputsOption = None,
+    on: OnOption = On.SIMULATOR,
+    runner: RunnerOption = None,
+    sdk: SdkOption = None,
+    amp_flags: AmpFlagsOption = None,
+    card_config: CardConfigOption = None,
+    timeout: TimeoutOption = None,
+    keep: KeepOption = None,
     cache: CacheOption = None,
 ) -> None:
-    """Run a package once on the simulator.
+    """Run a package once, by default on the simulator.
 
     Example: ipubuild run artifacts/mlp/mlp.ipupkg --inputs in.npz --outputs out.npz
     """
@@ -34,6 +53,7 @@ def run(
     from ipubuild.driver.validation_log import overflow_warning
     from ipubuild.engine.run import Run
     from ipubuild.engine.store.files import write_atomically
+    from ipubuild.ir.image import machine_code_of
     from ipubuild.support.text import printable
     from ipubuild.verify.simulate.device import Device
     from ipubuild.verify.simulate.host_nodes import typed_outputs
@@ -42,23 +62,33 @@ def run(
     from ipubuild.verify.simulate.trial import trial_of
 
     refuse_overwriting((package, inputs), (outputs,))
+    machine = machine_of(on, runner, sdk, amp_flags, card_config, timeout, keep)
     contents, _ = open_package(package)
-    tensors = Tensors(contents.weights, trial_of(contents, given_in(inputs), 1).supplied[0])
+    (supplied,) = trial_of(contents, given_in(inputs), 1).supplied
     with Run(cache_folder(cache), "run") as this_run:
-        try:
-            moves = moves_to_run(this_run, contents, package.stem)
-        except CheckError as error:
-            raise CheckError(f"{package}: {error}; build it again") from None
-    device = Device(contents.host, contents.calls, moves, tensors)
-    results = typed_outputs(contents.source, device.call(tensors))
+        if machine:
+            machine_code_of(contents)
+            (answer,), findings = machine.execute(this_run, contents, (supplied,), package.stem)
+            overflows, done = findings.overflows, f"Ran one call on the {on}"
+            if findings.runner:
+                done = f"Ran one call with `{findings.runner}`, which counted {findings.measured_cycles:,} cycles"
+        else:
+            try:
+                moves = moves_to_run(this_run, contents, package.stem)
+            except CheckError as error:
+                raise CheckError(f"{package}: {error}; build it again") from None
+            tensors = Tensors(contents.weights, supplied)
+            device = Device(contents.host, contents.calls, moves, tensors)
+            answer, overflows, done = device.call(tensors), device.overflows, "Simulated one call"
+    results = typed_outputs(contents.source, answer)
     write_atomically(outputs, npz_bytes(dict(zip(contents.names.outputs, results, strict=True))))
-    if device.overflows:
-        print(f"warning: {overflow_warning(device.overflows, contents.names)}", file=sys.stderr)
+    if overflows:
+        print(f"warning: {overflow_warning(overflows, contents.names)}", file=sys.stderr)
     if spoilt := sum(int((~np.isfinite(it)).sum()) for it in results):
         print(
             f"warning: {spoilt:,} output elements are not finite; `validate --checkpoints` finds where", file=sys.stderr
         )
-    print(printable(f"Simulated one call, and wrote {', '.join(contents.names.outputs)} to {outputs}"))
+    print(printable(f"{done}, and wrote {', '.join(contents.names.outputs)} to {outputs}"))
 
 
 def export(
@@ -68,20 +98,42 @@ def export(
     calls: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Every kernel call, copy and fill, as CSV.")
     ] = None,
+    ipuexe: Annotated[Path | None, typer.Option(metavar="FILE", help="The program, for the peer's loader.")] = None,
+    assembly: Annotated[Path | None, typer.Option(metavar="DIR", help="All machine code, as text.")] = None,
+    sdk: SdkOption = None,
+    amp_flags: AmpFlagsOption = None,
     cache: CacheOption = None,
 ) -> None:
-    """Write a package's transfers, rows or calls for other tools. JSON named *.xz is compressed.
+    """Write a package's transfers, rows, calls or machine code for other tools. JSON named *.xz is compressed.
 
     Example: ipubuild export artifacts/mlp/mlp.ipupkg --snapshot phases.json --rows rows.json
     """
     from ipubuild.engine.store.files import write_atomically
+    from ipubuild.ir.image import machine_code_of
+    from ipubuild.tools.device.assembly import assembly_files
+    from ipubuild.tools.device.ipuexe import ipuexe_bytes
+    from ipubuild.tools.device.sdk import STAND_IN, amp_flags_of
     from ipubuild.tools.reports.calls import calls_csv
     from ipubuild.tools.schedule.snapshot import rows_json, snapshot_json, write_json
 
-    if not (snapshot or rows or calls):
-        raise InputError("there is nothing to export; give --snapshot, --rows or --calls a file")
-    refuse_overwriting((package,), (snapshot, rows, calls))
+    if not (snapshot or rows or calls or ipuexe or assembly):
+        raise InputError(
+            "there is nothing to export; give --snapshot, --rows, --calls, --ipuexe or --assembly"
+        )
+    refuse_overwriting((package,), (snapshot, rows, calls, ipuexe, assembly))
     contents, _ = open_package(package)
+    if ipuexe or assembly:
+        machine_code_of(contents)
+        # A listing is only read, so stand-ins will do.
+        flags = amp_flags_of(amp_flags if ipuexe or sdk or amp_flags is not None else STAND_IN, sdk)
+        if ipuexe:
+            write_atomically(ipuexe, ipuexe_bytes(contents, flags))
+            warn_of_stand_ins(flags)
+        if assembly:
+            for name, text in assembly_files(contents, flags):
+                write_atomically(assembly / name, text.encode())
+    elif sdk or amp_flags is not None:
+        raise InputError("--sdk and --amp-flags are for --ipuexe and --assembly; add one of those, or leave them out")
     if snapshot:
         write_json(snapshot, snapshot_json(contents.transfers, contents.host.tile_count))
     if rows:

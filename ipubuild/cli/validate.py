@@ -9,6 +9,17 @@ from typing import Annotated
 import typer
 
 from ipubuild.cli.failure import FAILED
+from ipubuild.cli.machines import (
+    AmpFlagsOption,
+    CardConfigOption,
+    KeepOption,
+    On,
+    OnOption,
+    RunnerOption,
+    SdkOption,
+    TimeoutOption,
+    machine_of,
+)
 from ipubuild.cli.options import (
     CacheOption,
     InputsOption,
@@ -40,16 +51,21 @@ def validate(
     cycles: Annotated[int | None, typer.Option(min=1, metavar="N", help="The cycles that the device measured.")] = None,
     log: Annotated[
         Path | None,
-        typer.Option(
-            metavar="FILE", help="Write the log here. With --outputs: validation-NAME.json beside the package."
-        ),
+        typer.Option(metavar="FILE", help="Write the log here. A device's otherwise goes beside the package."),
     ] = None,
+    on: OnOption = On.SIMULATOR,
+    runner: RunnerOption = None,
+    sdk: SdkOption = None,
+    amp_flags: AmpFlagsOption = None,
+    card_config: CardConfigOption = None,
+    timeout: TimeoutOption = None,
+    keep: KeepOption = None,
     params: ParamsOption = None,
     assignments: SetOption = None,
     cache: CacheOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Check a package's rows, simulate it, and compare every output element with the reference.
+    """Check a package's rows and simulate it, or run it elsewhere, and compare every output with the reference.
 
     That is onnxruntime for an imported model, and otherwise the graph in F32. The exit status is 1 if it fails.
 
@@ -61,18 +77,25 @@ def validate(
     from ipubuild.tools.validating import run_validation
     from ipubuild.verify.simulate.trial import checked_outputs
 
+    if on is not On.SIMULATOR and (outputs or backend is not None or cycles or checkpoints):
+        raise InputError(f"--on {on} takes none of --outputs, --backend, --cycles and --checkpoints; leave them out")
+    if on is On.DEVICE:
+        # A run on something else must not replace the log of a card.
+        log = log or package.parent / f"validation-{'device' if runner is None else 'runner'}.json"
     if outputs or backend is not None or cycles:
         _require_device(outputs, backend, checkpoints)
         log = log or package.parent / f"validation-{backend}.json"
     refuse_overwriting((package, inputs, model, outputs), (log,))
+    machine = machine_of(on, runner, sdk, amp_flags, card_config, timeout, keep)
     settings, (contents, digest), answer = settings_of(params, assignments), open_package(package), given_in(outputs)
     device = DeviceRun(backend, checked_outputs(contents, answer), cycles) if answer and backend else None
     validation = Validation(contents, digest, given_in(inputs), settings, model, package.stem)
-    found, steps = run_validation(validation, settings, log, cache, device, trace=checkpoints)
-    if device and log:
+    found, steps = run_validation(validation, settings, log, cache, device, machine=machine, trace=checkpoints)
+    is_evidence = bool(device) or on is On.DEVICE
+    if is_evidence and log:
         track(log)
     timing = {"seconds": round(time.perf_counter() - started, 3), "steps": steps}
-    print(json.dumps(found | timing) if as_json else verdict_text(found) + f"\nWrote {log}" * bool(device))
+    print(json.dumps(found | timing) if as_json else verdict_text(found) + f"\nWrote {log}" * is_evidence)
     if not found["passed"]:
         raise typer.Exit(FAILED)
 

@@ -1,8 +1,8 @@
-"""Validation's wiring: outputs from the simulator or from a device, set against a reference."""
+"""Validation's wiring: outputs from the simulator, another machine or a file, set against a reference."""
 
 import math
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from ipubuild.driver.playing import play_package
 from ipubuild.driver.settings.params import Settings
@@ -10,17 +10,37 @@ from ipubuild.driver.validation_log import Findings, validation_log
 from ipubuild.engine.encoding import Ref, refer
 from ipubuild.engine.run import Run
 from ipubuild.ir.graph import Op
+from ipubuild.ir.image import machine_code_of
 from ipubuild.ir.package.contents import Contents
 from ipubuild.support.arrays import Array
 from ipubuild.support.errors import CheckError, InputError
 from ipubuild.verify.checkpoints import checkpoints
 from ipubuild.verify.simulate.device import simulate
 from ipubuild.verify.simulate.host_nodes import typed_outputs
-from ipubuild.verify.simulate.trial import Given, trial_of
+from ipubuild.verify.simulate.trial import Given, Trial, trial_of
 from ipubuild.verify.verdict import Outputs, compare, expect
 
 MAX_KEPT_BYTES = 512 << 20
 """For the inputs and outputs of all calls, as F32."""
+
+
+Supplied = tuple[dict[int, Array], ...]
+"""By call and node: the tensors that do not take the package's values."""
+
+
+class Execution(NamedTuple):
+    outputs: Outputs
+    findings: Findings
+
+
+class Machine(Protocol):
+    """Something that runs a package's machine code, in place of the simulator."""
+
+    def findings(self) -> Findings:
+        """What a log says of this machine, even if the run fails."""
+
+    def execute(self, run: Run, contents: Contents, supplied: Supplied, label: str) -> Execution:
+        """Some calls in a row. Raises `CheckError` if they do not finish."""
 
 
 class DeviceRun(NamedTuple):
@@ -55,15 +75,8 @@ class Validation:
 
     def simulated(self, run: Run, *, trace: bool = False) -> dict[str, Any]:
         """Check and simulate the package. Returns the log, to which `trace` adds checkpoints."""
-        if self._how.calls > (most := _most_calls(self._contents)):
-            raise InputError(
-                f"{self._calls_place}: validate.calls is {self._how.calls}, but the inputs and "
-                f"outputs of all calls may take {MAX_KEPT_BYTES >> 20} MiB; give at most {most} for this model"
-            )
         package, label, findings = self._sections, self._label, Findings()
-        trial = trial_of(self._contents, self._given, self._how.calls)
-        # What the user gave serves every call, and may hold all the weights.
-        supplied = (refer(trial.supplied[0]),) * self._how.calls if self._given else tuple(map(refer, trial.supplied))
+        trial, supplied = self._trial()
         try:
             moves, findings.broken_rule = play_package(run, self._contents, label)
             program = package["host"], package["calls"], moves, self._weights
@@ -73,11 +86,24 @@ class Validation:
             expected = self._expected(run, trial.named, supplied)
             simulation = run.load(run.call(simulate, *program, supplied, label=label))
             findings.clipped, findings.overflows = simulation.clipped, simulation.overflows
-            typed = tuple(typed_outputs(self._contents.source, outputs) for outputs in simulation.outputs)
-            findings.verdicts = compare(self._contents.names, typed, expected, self._tolerance)
+            findings.verdicts = self._verdicts(simulation.outputs, expected)
             if trace:
                 traced = run.call(checkpoints, package["graph"], package["probes"], *program, supplied[0], label=label)
                 findings.checkpoints = run.load(traced)
+        return self._logged(run, trial.named[0], findings)
+
+    def executed(self, run: Run, machine: Machine) -> dict[str, Any]:
+        """Have a machine run the package. Returns the log."""
+        machine_code_of(self._contents)
+        trial, supplied = self._trial()
+        expected = self._expected(run, trial.named, supplied)
+        try:
+            outputs, findings = machine.execute(run, self._contents, trial.supplied, self._label)
+        except CheckError as error:
+            findings = machine.findings()
+            findings.broken_rule = str(error)
+        else:
+            findings.verdicts = self._verdicts(outputs, expected)
         return self._logged(run, trial.named[0], findings)
 
     def of_device(self, run: Run, device: DeviceRun) -> dict[str, Any]:
@@ -87,6 +113,22 @@ class Validation:
         for verdict, output in zip(verdicts, device.outputs, strict=True):
             verdict["digest"] = refer(output).digest
         return self._logged(run, trial.named[0], Findings(device.backend, device.cycles, verdicts=verdicts))
+
+    def _trial(self) -> tuple[Trial, tuple[Ref[Any], ...]]:
+        """The tensors of all calls, and references to those that are supplied."""
+        if self._how.calls > (most := _most_calls(self._contents)):
+            raise InputError(
+                f"{self._calls_place}: validate.calls is {self._how.calls}, but the inputs and "
+                f"outputs of all calls may take {MAX_KEPT_BYTES >> 20} MiB; give at most {most} for this model"
+            )
+        trial = trial_of(self._contents, self._given, self._how.calls)
+        # What the user gave serves every call, and may hold all the weights.
+        supplied = (refer(trial.supplied[0]),) * self._how.calls if self._given else tuple(map(refer, trial.supplied))
+        return trial, supplied
+
+    def _verdicts(self, outputs: Outputs, expected: Outputs) -> list[dict[str, Any]]:
+        typed = tuple(typed_outputs(self._contents.source, of_call) for of_call in outputs)
+        return compare(self._contents.names, typed, expected, self._tolerance)
 
     def _expected(self, run: Run, named: tuple[dict[str, Array], ...], supplied: tuple[Ref[Any], ...]) -> Outputs:
         if not self._files:

@@ -20,6 +20,9 @@ BACKEND = "simulator"
 class Findings:
     backend: str = BACKEND
     measured_cycles: int | None = None
+    runner: str | None = None
+    """The command that ran the package, with `--on device`."""
+    stand_in_amp_flags: bool = False
     broken_rule: str | None = None
     verdicts: list[dict[str, Any]] = field(default_factory=list)
     clipped: dict[int, int] = field(default_factory=dict)
@@ -34,6 +37,7 @@ def validation_log(
     if trace and (wrong := trace["first_wrong"]):
         trace = trace | {"first_wrong": {"operator": names[wrong.pop("node")], **wrong}}
     sound = not findings.broken_rule and not (trace and trace["first_wrong"])
+    runner = {"runner": findings.runner, "stand_in_amp_flags": findings.stand_in_amp_flags} if findings.runner else {}
     return {
         "format": FORMAT_VERSION,
         "package": digest,
@@ -46,6 +50,7 @@ def validation_log(
         "tolerance": tolerance._asdict(),
         "modelled_cycles": metrics_of(contents)["cycles"]["total"],
         "measured_cycles": findings.measured_cycles,
+        **runner,
         "broken_rule": findings.broken_rule,
         "clipped": {names[node]: count for node, count in sorted(findings.clipped.items())},
         "overflows": {names[node]: count for node, count in sorted(findings.overflows.items())},

@@ -9,7 +9,7 @@ from ipubuild.driver.layers import VALIDATION_LAYERS
 from ipubuild.driver.progress import progress, step_counts
 from ipubuild.driver.settings import project
 from ipubuild.driver.settings.params import Settings
-from ipubuild.driver.validating import DeviceRun, Validation
+from ipubuild.driver.validating import DeviceRun, Machine, Validation
 from ipubuild.engine.run import Run
 from ipubuild.tools.reports.validation import verdict_text
 
@@ -21,6 +21,7 @@ def run_validation(
     cache: Path | None = None,
     device: DeviceRun | None = None,
     *,
+    machine: Machine | None = None,
     trace: bool = False,
 ) -> tuple[dict[str, Any], dict[str, dict[str, int]]]:
     """The validation log, and the counts of steps."""
@@ -28,7 +29,12 @@ def run_validation(
         Run(project.cache_folder(cache), "validate", settings.resolved(), project.default_jobs()) as run,
         progress(run, VALIDATION_LAYERS),
     ):
-        found = validation.of_device(run, device) if device else validation.simulated(run, trace=trace)
+        if device:
+            found = validation.of_device(run, device)
+        elif machine:
+            found = validation.executed(run, machine)
+        else:
+            found = validation.simulated(run, trace=trace)
         if log:
             write_artifact(run, log, json_bytes(found))
     return found, step_counts(run, VALIDATION_LAYERS)

@@ -32,11 +32,15 @@ class Evidence(NamedTuple):
     simulated: bool | None = None
     measured_cycles: int | None = None
     """Only from a device's run of this very package."""
+    runner: str | None = None
+    """The command that ran the package, with `--on device`. It may be an emulator."""
 
     @property
     def ran_on(self) -> str:
         if self.backend is None:
             return "unknown"
+        if self.runner:
+            return f"{self.backend} (whatever `{self.runner}` drives)"
         return f"{self.backend} (simulated)" if self.simulated else f"{self.backend} (outputs supplied from a device)"
 
 
@@ -68,12 +72,15 @@ def _judge(path: Path, digest: str) -> Evidence:
         passed, detail = _field(log, "passed", bool), printable(_findings(log))
         simulated = backend.strip().lower() == BACKEND
         measured = None if simulated else _field(log, "measured_cycles", int, type(None))
+        runner = _field(log, "runner", str, type(None))
     except _UnreadableError as error:
         return Evidence(name, Status.UNREADABLE, str(error))
+    runner = runner and printable(runner)
     if package != digest:
         detail = f"it is of package {printable(package[:12])}, and this is {digest[:12]}; validate again"
-        return Evidence(name, Status.STALE, detail, printable(backend), simulated)
-    return Evidence(name, Status.PASS if passed else Status.FAIL, detail, printable(backend), simulated, measured)
+        return Evidence(name, Status.STALE, detail, printable(backend), simulated, None, runner)
+    status = Status.PASS if passed else Status.FAIL
+    return Evidence(name, status, detail, printable(backend), simulated, measured, runner)
 
 
 def _read(path: Path) -> dict[str, Any]:

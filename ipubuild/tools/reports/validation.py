@@ -5,7 +5,7 @@ from typing import Any
 from ipubuild.driver.validation_log import BACKEND
 from ipubuild.ir.model import Tolerance, error_limit
 from ipubuild.support.table import table
-from ipubuild.support.text import printable
+from ipubuild.support.text import printable, printable_lines
 
 _COUNTS = "elements", "not_finite", "out_of_tolerance"
 _COLUMNS = "output", "call", *_COUNTS, "max_error", "reference_rms", "cosine", "error_norm", "worst_row"
@@ -20,7 +20,12 @@ def verdict_text(log: dict[str, Any]) -> str:
         parts.append(table(("operator", "values that overflowed"), log["overflows"].items()))
     if log["checkpoints"]:
         parts.append(printable(_checkpoints_text(log["checkpoints"])))
-    return "\n\n".join([*parts, printable(_verdict(log))])
+    if log.get("runner") and log["measured_cycles"] is not None:
+        parts.append(
+            "Cycles: {measured_cycles:,} by the runner's samples, {modelled_cycles:,} modelled".format(**log)
+        )
+    # A runner's failure quotes its last lines.
+    return "\n\n".join([*parts, (printable_lines if log["broken_rule"] else printable)(_verdict(log))])
 
 
 def _cell(value: Any) -> Any:
@@ -51,6 +56,8 @@ def _verdict(log: dict[str, Any]) -> str:
     element = " and ".join(demands)
     failure = next((output for output in log["outputs"] if not output["passed"]), None)
     ran = "simulated" if log["backend"] == BACKEND else f"outputs from {log['backend']}"
+    if runner := log.get("runner"):
+        ran = f"run by `{runner}`" + " with stand-in AMP flags" * log["stand_in_amp_flags"]
     ran += " against onnxruntime" * (log["reference"]["kind"] == "onnxruntime")
     if log["passed"]:
         return f"PASS: {ran}, every element is {element}" + (
