@@ -35,6 +35,7 @@ target:
 
 search:
   weight_copies: null  # as many as fit
+  input_copies: 1  # the host writes each input once
   pairing: true
   attention: auto
   finalists: 4

@@ -10,11 +10,13 @@ class Measured(NamedTuple):
     cycles: int
 
 
-_VIT = "one copy of the weights, fused QKV, materialized attention"
+_MLP = "one copy of the weights, free copies of the input"
+_ATTENTION = "fused QKV, at most 46 copies of the weights, free copies of the input"
+_VIT = "one copy of the weights, the input once, fused QKV, materialized attention"
 ON_HARDWARE = {
-    "mlp-one-copy": Measured("MLP, F16", "one copy of the weights", 172_158),
-    "mlp-fp8-one-copy": Measured("MLP, FP8", "one copy of the weights", 127_872),
-    "attention-fused": Measured("Attention, F16", "fused QKV, at most 46 copies of the weights", 195_096),
+    "mlp-one-copy": Measured("MLP, F16", _MLP, 172_158),
+    "mlp-fp8-one-copy": Measured("MLP, FP8", _MLP, 127_872),
+    "attention-fused": Measured("Attention, F16", _ATTENTION, 195_096),
     "vit-one-copy": Measured("ViT, FP8, batch 1", _VIT, 10_088_124),
     "vit-batch-2-one-copy": Measured("ViT, FP8, batch 2", _VIT, 16_065_444),
 }

@@ -28,14 +28,18 @@ builds:
     <<: *shape
     set: {models.attention.tokens: 64, models.attention.tiles: 64, <<: *materialized}
   # Under the conditions of the peer's runs, which peer.py names. Only these are set beside its cycles.
-  mlp-one-copy: {model: mlp, profile: false, set: &one-copy {search.weight_copies: 1}}
-  mlp-fp8-one-copy: {model: mlp, profile: false, set: {models.mlp.precision: fp8, <<: *one-copy}}
-  attention-fused: {model: attention, profile: false, set: {models.attention.fused_qkv: true, search.weight_copies: 46}}
-  vit-one-copy: {model: vit, profile: false, set: {validate.calls: 1, <<: [*one-copy, *materialized]}}
+  # The host writes its MLP's and its attention's input wherever it is used, and its ViT's input once.
+  mlp-one-copy: {model: mlp, profile: false, set: &peer-mlp {search.weight_copies: 1, search.input_copies: null}}
+  mlp-fp8-one-copy: {model: mlp, profile: false, set: {models.mlp.precision: fp8, <<: *peer-mlp}}
+  attention-fused:
+    model: attention
+    profile: false
+    set: {models.attention.fused_qkv: true, search.weight_copies: 46, search.input_copies: null}
+  vit-one-copy: {model: vit, profile: false, set: &peer-vit {validate.calls: 1, search.weight_copies: 1, <<: *materialized}}
   vit-batch-2-one-copy:
     model: vit
     profile: false
-    set: {models.vit.batch: 2, validate.calls: 1, <<: [*one-copy, *materialized]}
+    set: {models.vit.batch: 2, <<: *peer-vit}
 
 benchmarks:
   rebuild-mlp: {bench: build, model: mlp}

@@ -214,5 +214,6 @@ def random_case(seed):
         "search.finalists": 1,
         "schedule.effort": "fast",
         "diagnostics.materialize": rng.random() < 0.15,
+        "search.input_copies": [1, None, 1, 3][seed % 4],
     }
     return maker.graph.finish(), rng.choice([1, 2, 3, 4, 7, 12, 16, 31, 64]), settings

@@ -117,9 +117,7 @@ def export(
     from ipubuild.tools.schedule.snapshot import rows_json, snapshot_json, write_json
 
     if not (snapshot or rows or calls or ipuexe or assembly):
-        raise InputError(
-            "there is nothing to export; give --snapshot, --rows, --calls, --ipuexe or --assembly"
-        )
+        raise InputError("there is nothing to export; give --snapshot, --rows, --calls, --ipuexe or --assembly")
     refuse_overwriting((package,), (snapshot, rows, calls, ipuexe, assembly))
     contents, _ = open_package(package)
     if ipuexe or assembly:

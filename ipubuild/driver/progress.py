@@ -24,9 +24,15 @@ def step_table(run: Run, layers: Sequence[str]) -> str:
 
 
 def figures_text(metrics: dict[str, Any]) -> str:
-    cycles = metrics["cycles"]
+    cycles, batches = metrics["cycles"], metrics["host_batches"]
+    moved = {
+        name: f"{size:,} bytes in {batches[name]:,} batch{'es' * (batches[name] != 1)}"
+        for name, size in metrics["host_bytes"].items()
+    }
     return (
         f"Modelled cycles: {cycles['total']:,} (compute {cycles['compute']:,}, exchange {cycles['exchange']:,})\n"
+        f"Host transfers, not in the cycles: each call takes {moved['inputs']} and gives {moved['outputs']}; "
+        f"the weights are {moved['weights']}\n"
         f"Peak tile memory: {metrics['peak_tile_bytes']:,} bytes with code and rows, on {metrics['tiles']:,} tiles"
     )
 

@@ -4,6 +4,7 @@ import dataclasses
 from dataclasses import dataclass, field
 from typing import Any
 
+from ipubuild.ir.graph import Op
 from ipubuild.support.errors import InputError
 from ipubuild.target.chip import Target
 
@@ -26,6 +27,8 @@ class SearchDomain:
     pairing: bool = True
     attention: str = "auto"
     """Or the one method to use."""
+    input_copies: int | None = None
+    """The most copies of an input that the host may write in a call. None means any number."""
     fewer_tiles: int = 0
     """Unless 0, an operator is to use only this many of the first tiles."""
 
@@ -42,8 +45,9 @@ class SearchDomain:
         counts = (1 << bits for bits in reversed(range((used_tiles - 1).bit_length())))
         return [dataclasses.replace(self, fewer_tiles=count) for count in counts]
 
-    def allows_copies(self, copies: Any) -> Any:
-        return copies <= (self.weight_copies or self.tile_count)
+    def allows_copies(self, origin: str, copies: Any) -> Any:
+        """Whether the host may write a weight, or an input, so many times."""
+        return copies <= ((self.weight_copies if origin == Op.WEIGHT else self.input_copies) or self.tile_count)
 
 
 Pins = dict[str, Any]

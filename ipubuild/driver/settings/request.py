@@ -38,7 +38,7 @@ class Request:
     @property
     def domain(self) -> SearchDomain:
         search = self.settings.params.search
-        return SearchDomain(self.target, search.weight_copies, search.pairing, search.attention)
+        return SearchDomain(self.target, search.weight_copies, search.pairing, search.attention, search.input_copies)
 
     def restrictions(self, graph: Graph, names: Names) -> tuple[Restrictions, dict[int, str]]:
         """The user's own decisions, and where each operator's were given. Diagnostics overrule a plan file."""

@@ -159,6 +159,7 @@ class TargetSettings(Section):
 
 class SearchSettings(Section):
     weight_copies: Annotated[Count | None, Field(description="a whole number from 1 up, or null for no limit")] = None
+    input_copies: Annotated[Count | None, Field(description="a whole number from 1 up, or null for no limit")] = 1
     pairing: Switch = True
     attention: Annotated[
         Literal["auto", "blocked", "materialized"], Word, Field(description="auto, blocked or materialized")

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ipubuild.ir.buffers import row_room
+from ipubuild.ir.host_transfers import HostTransfers
 from ipubuild.ir.package.contents import BufferTable, Contents, Host, Port
 from ipubuild.ir.phase import Phase
 from ipubuild.ir.rows import ExchangeRows, row_bytes
@@ -32,6 +33,7 @@ def metrics_from(
         "peak_tile_bytes": int((np.max(live, axis=0) + row_room(size_bytes)).max()) + memory.CODE_BYTES,
         "row_bytes": int(size_bytes.max()),
         "host_bytes": {"weights": _bytes(host.weights), "inputs": _bytes(host.inputs), "outputs": _bytes(host.outputs)},
+        "host_batches": {name: stream.batch_count for name, stream in HostTransfers.of(host)._asdict().items()},
         "transfers": sum(len(phase.words) for phase in phases),
         "horizons": [rows.horizon for rows in exchanges],
     }

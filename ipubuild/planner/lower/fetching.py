@@ -105,7 +105,7 @@ class Fetcher:
         value, whole = value._replace(view=value.view.then(*fetch.moves)), View(storage.layout.shape)
         must_move = self._restrictions.materialize
         if isinstance(value, Hosted):
-            must_move, value = self.origin(value) == Op.ARGUMENT, self._home(value, fetch)
+            must_move, value = self.origin(value) == Op.ARGUMENT, self._home(node, value, fetch)
         if isinstance(value, Stored) and not (must_move or fetch.private):
             tolerated = value._replace(zero_padded=value.zero_padded or fetch.any_padding)
             if self._conversions.is_alias(_conversion(tolerated, storage)):
@@ -178,15 +178,15 @@ class Fetcher:
                     stored = self.anywhere(node, part)
                     yield stored._replace(view=stored.view.then(pad, *value.view.moves))
 
-    def _home(self, value: Hosted, fetch: Fetch) -> Stored:
-        """Have the host write the value where the consumer wants it, unless that stores a weight too often."""
+    def _home(self, reader: int, value: Hosted, fetch: Fetch) -> Stored:
+        """Have the host write the value where its reader wants it, unless that makes too many copies."""
         (node, view), layout, origin = value, fetch.home, self.origin(value)
         loop = self._graph.loop_of(node) if self._graph.nodes[node].op == Op.EACH else None
         if layout.layout.slice_grain > SLICE_GRAIN:
             layout = resolve(layout.shape, layout.layout._replace(turn=self._sources.turns.get(node, 0)))
         repeats = node in self._sources.shared or any(move.motion is Motion.BROADCAST for move in view.moves)
-        if origin == Op.WEIGHT and repeats and (self._domain.weight_copies or loop):
-            homes = ((known, place) for owner, known, place in self._homes if owner == node)
+        if self._is_written_once(reader, origin, layout, repeats=repeats, stepped=bool(loop)):
+            homes = ((known, place) for owner, known, place in self._homes if owner == node and _is_whole(known, place))
             view, layout = next(homes, self._only_home(view, layout))
         if (node, view, layout) not in self._homes:
             storage = Storage("home", layout, self._graph.nodes[node].type.precision)
@@ -198,15 +198,32 @@ class Fetcher:
         rest = () if view == value.view else (*(view.inverse() or ()), *value.view.moves)
         return Stored(layout, View(layout.shape).then(*rest), self._homes[node, view, layout])
 
+    def _is_written_once(
+        self, reader: int, origin: str, wanted: ResolvedLayout, *, repeats: bool, stepped: bool
+    ) -> bool:
+        """Whether all readers must share one home. `repeats` says that there are several, or that one broadcasts."""
+        if origin == Op.WEIGHT:
+            return repeats and bool(self._domain.weight_copies or stepped)
+        if origin != Op.INPUT or not self._domain.input_copies:
+            return False
+        if self._restrictions.pins.get(reader, {}).get("inputs") is Sharing.COPIES:
+            return False  # A plan file's decision stands above the limit.
+        return repeats or (wanted.replicated and not self._domain.allows_copies(origin, wanted.layout.group.parts))
+
     def _only_home(self, view: View, wanted: ResolvedLayout) -> tuple[View, ResolvedLayout]:
-        """A home with each element of a weight exactly once, from which every reader can be served."""
-        if view.inverse() is not None:
+        """A home with each element of a tensor exactly once, from which every reader can be served."""
+        if view.inverse() is not None and not wanted.is_window:
             return view, wanted.shared_as(Sharing.SLICES) if wanted.replicated else wanted
         layout = self._spread(view.base)
         return View(view.base).then(views.reshape(layout.shape)), layout
 
     def _spread(self, shape: views.Shape) -> ResolvedLayout:
         return spread(as_matrix(shape), Order(), self._domain.tile_count)
+
+
+def _is_whole(view: View, layout: ResolvedLayout) -> bool:
+    """Whether a home has each element of its tensor exactly once."""
+    return view.inverse() is not None and not layout.is_window and not layout.replicated
 
 
 def _conversion(value: Stored, storage: Storage) -> Conversion:

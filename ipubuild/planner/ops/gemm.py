@@ -57,6 +57,8 @@ def gemm_plans(signature: Signature, domain: SearchDomain, pins: Pins, budget_by
     """Promising plans that keep the pinned fields, and fit `budget_bytes` a tile if any can."""
     classes: dict[Any, list[_Candidate]] = defaultdict(list)
     refusal, stepped = None, any(operand.stepped for operand in signature.operands)
+    if pins.get("inputs") is Sharing.COPIES:  # A plan file's decision stands above the limit.
+        domain = dataclasses.replace(domain, input_copies=None)
     narrow = {"rounds": 1, "stage": 0} if domain.fewer_tiles else {}
     for orientation in _choices(pins, "orientation", *Orientation):
         problem = problem_of(signature, orientation)
@@ -65,7 +67,7 @@ def gemm_plans(signature: Signature, domain: SearchDomain, pins: Pins, budget_by
         except IllegalPlanError as error:
             refusal = refusal or error
             continue
-        templates = list(_templates(problem, {**narrow, **pins, "orientation": orientation}, stepped))
+        templates = list(_templates(problem, domain, {**narrow, **pins, "orientation": orientation}, stepped))
         cells, contending = cells_of(templates[0], grids, problem, domain), np.zeros(len(grids), bool)
         for rounds, alike in itertools.groupby(templates, key=lambda template: template.rounds):
             # More rounds only slow a grid down, so they are tried on those that are fast with the fewest.
@@ -106,7 +108,7 @@ def _grids(problem: Problem, domain: SearchDomain, pins: Pins) -> Ints:
     return np.asarray(grids[roomy & (owners.rows * owners.columns <= k)])
 
 
-def _templates(problem: Problem, pins: Pins, stepped: bool) -> Iterator[GemmPlan]:
+def _templates(problem: Problem, domain: SearchDomain, pins: Pins, stepped: bool) -> Iterator[GemmPlan]:
     """Plans without their grid: each combination of the decisions that the bound can tell apart."""
     origins = {problem.left.origin, problem.right.origin}
     for rounds in _choices(pins, "rounds", *(count for count in ROUNDS if count <= problem.grains.contraction)):
@@ -114,7 +116,7 @@ def _templates(problem: Problem, pins: Pins, stepped: bool) -> Iterator[GemmPlan
         ways = (Sharing.COPIES, Sharing.SLICES) if rounds == 1 and not stepped else (Sharing.SLICES,)
         free = {
             "weights": ways if Op.WEIGHT in origins else (Sharing.SLICES,),
-            "inputs": ways if Op.INPUT in origins else (Sharing.SLICES,),
+            "inputs": ways if Op.INPUT in origins and domain.input_copies != 1 else (Sharing.SLICES,),
             "numbering": ("nmk", "mnk"),
             "stage": (0, STREAMED_STAGE),
         }

@@ -103,8 +103,8 @@ def bounds_of(plan: GemmPlan, cells: Cells, problem: Problem, domain: SearchDoma
         supplies.append(
             _Supply(panel_bytes, _AXES.index(axis), faster_axes, copied, factor.origin == Op.ARGUMENT, is_weight)
         )
-        if copied and is_weight:
-            legal &= domain.allows_copies(cells.grids[:, _AXES.index(axis)])
+        if copied:
+            legal &= domain.allows_copies(factor.origin, cells.grids[:, _AXES.index(axis)])
     cost = Cost(*np.empty((len(Cost._fields), len(legal)), np.int64))
     _bound(cells, tuple(supplies), plan.rounds, plan.stage, domain.pairing, cost)
     return Bounds(cost, legal)

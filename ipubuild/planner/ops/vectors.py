@@ -30,7 +30,7 @@ def fetch_row(
     (group,) = row_axis.cuts or (Cut(1),)
     layout = resolve((1, blocks.shape[1]), blocks.layout._replace(axes=(Axis(), column_axis), group=group))
     sharing = {Op.INPUT: Sharing.COPIES, Op.WEIGHT: weights}.get(operand.origin, Sharing.SLICES)
-    if operand.origin == Op.WEIGHT and sharing is Sharing.COPIES and not domain.allows_copies(group.parts):
+    if sharing is Sharing.COPIES and not domain.allows_copies(operand.origin, group.parts):
         sharing = Sharing.SLICES
     home = layout
     if sharing is not Sharing.COPIES:

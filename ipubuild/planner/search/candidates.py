@@ -37,7 +37,8 @@ CandidateSets = tuple[tuple[int, tuple[Candidate, ...]], ...]
 def candidates(signature: Signature, domain: SearchDomain, pins: Pins, budget_bytes: int) -> tuple[Candidate, ...]:
     """Price the generator's plans as if each operand lay just where it is cheapest to fetch from."""
     graph = signature.alone()
-    walker, (node,), generator = Walker(graph, domain, Restrictions()), graph.outputs, GENERATORS[signature.family]
+    (node,), generator = graph.outputs, GENERATORS[signature.family]
+    walker = Walker(graph, domain, Restrictions({node: pins}))
 
     def priced(plan: Plan) -> Candidate:
         outline = walker.outline({node: plan})

@@ -20,6 +20,8 @@ def of_build(command: str, done: Finished) -> Measurement:
         "modelled cycles": found["cycles"]["total"],
         "compute cycles": found["cycles"]["compute"],
         "exchange cycles": found["cycles"]["exchange"],
+        "input bytes": found["host_bytes"]["inputs"],
+        "input batches": found["host_batches"]["inputs"],
         "peak tile bytes": found["peak_tile_bytes"],
         "finalists": len(found["finalists"]),
     }

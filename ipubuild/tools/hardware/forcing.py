@@ -7,8 +7,8 @@ from ipubuild.driver.settings.params import Override, Settings, load_settings
 from ipubuild.support.errors import InputError
 from ipubuild.tools.hardware.measurement import Measurement, Outcome
 
-PEER_SEARCH = {"weight_copies": 1, "pairing": False}
-"""How the peer's forced plans store weights and send them."""
+PEER_SEARCH = {"weight_copies": 1, "input_copies": None, "pairing": False}
+"""How the peer's forced plans store weights and inputs, and send them."""
 
 _GRID = re.compile(r"([^=]+)=([0-9]+x[0-9]+x[0-9]+(?:/[0-9]+x[0-9]+)?)")
 _MODIFIER = re.compile(r"std|swapped|stage=[0-9]+")

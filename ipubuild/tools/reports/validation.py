@@ -21,9 +21,7 @@ def verdict_text(log: dict[str, Any]) -> str:
     if log["checkpoints"]:
         parts.append(printable(_checkpoints_text(log["checkpoints"])))
     if log.get("runner") and log["measured_cycles"] is not None:
-        parts.append(
-            "Cycles: {measured_cycles:,} by the runner's samples, {modelled_cycles:,} modelled".format(**log)
-        )
+        parts.append("Cycles: {measured_cycles:,} by the runner's samples, {modelled_cycles:,} modelled".format(**log))
     # A runner's failure quotes its last lines.
     return "\n\n".join([*parts, (printable_lines if log["broken_rule"] else printable)(_verdict(log))])
 
