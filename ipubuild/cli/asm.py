@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from ipubuild.cli.files import refuse_overwriting
+from ipubuild.driver.files import refuse_overwriting
 from ipubuild.support.errors import InputError
 
 _MAX_SOURCE_BYTES = 16 << 20

@@ -19,7 +19,7 @@ from ipubuild.ir.code import CODE_ALIGNMENT, Code
 from ipubuild.kernels.assembler.aliases import ALIASES, expand
 from ipubuild.kernels.assembler.instruction import FORMS, AssemblyError, Operand, Symbol
 from ipubuild.kernels.assembler.program import Alignment, Data, Label, Program, Statement
-from ipubuild.support.errors import suggestion
+from ipubuild.support.wording import suggestion
 from ipubuild.target.instructions.control import AMP_F16_NAMES, AMP_F32_NAMES, AMP_NAMES
 from ipubuild.target.instructions.operands import Register
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from ipubuild.kernels.assembler import registers
 from ipubuild.kernels.assembler.builder import f16_bits
-from ipubuild.support.errors import suggestion
+from ipubuild.support.wording import suggestion
 from ipubuild.target.instructions.control import Csr
 from ipubuild.target.instructions.operands import Register
 

@@ -4,7 +4,8 @@ import functools
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ipubuild.support.errors import InputError, suggestion
+from ipubuild.support.errors import InputError
+from ipubuild.support.wording import suggestion
 from ipubuild.target.instructions.encodings import ENCODINGS, Encoding
 from ipubuild.target.instructions.operands import Field, Kind, Register
 

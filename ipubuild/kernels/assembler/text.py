@@ -12,7 +12,7 @@ from ipubuild.kernels.assembler.expressions import NAME, OperandError, evaluate,
 from ipubuild.kernels.assembler.instruction import FORMS, AssemblyError, Instruction, Operand
 from ipubuild.kernels.assembler.program import Alignment, Data, Label, Program, Statement
 from ipubuild.kernels.assembler.source import Definition, Item, Phrase, parse
-from ipubuild.support.errors import suggestion
+from ipubuild.support.wording import suggestion
 from ipubuild.target.instructions.control import AMP_NAMES
 from ipubuild.target.instructions.operands import Kind
 from ipubuild.target.memory import SRAM_START, STANDARD_ELEMENT_BYTES
