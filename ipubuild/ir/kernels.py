@@ -194,6 +194,12 @@ _BY_TABLE = Kernel(
 )
 
 
+def _softmax_bytes(variant: Variant, rows: Any, keys: Any, padded: Any, depth: Any) -> tuple[Any, ...]:
+    """The result, the statistics and the scores. The matrices are in AMP left order, with their precisions' panels."""
+    result = rows * round_up(padded, variant.result.panel) * variant.result.size_bytes
+    return result, rows * STATISTICS_BYTES, 2 * rows * padded
+
+
 def _merge_bytes(variant: Variant, rows: Any, values: Any, first: Any, last: Any) -> tuple[Any, ...]:
     """The result, a block's product in AMP left order, the block's statistics, and the state so far.
 
@@ -244,9 +250,9 @@ KERNELS: dict[str, Kernel] = {
     "softmax": Kernel(
         KernelFamily.ROWWISE,
         "R k p | depth",
-        lambda _, r, k, p, depth: (2 * r * p, r * STATISTICS_BYTES, 2 * r * p),
+        _softmax_bytes,
         legal=lambda _, r, k, p, depth: (r > 0) & (k > 0) & (k <= p) & (p % 16 == 0) & (depth > 0),
-        precisions=_HALF,
+        precisions=_HALF | {(F16, FP8)},
         results=2,
         in_place=True,
     ),

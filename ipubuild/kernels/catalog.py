@@ -14,11 +14,18 @@ from ipubuild.engine.step import Step
 from ipubuild.ir.calls import Calls
 from ipubuild.ir.code import Code
 from ipubuild.ir.kernels import Variant
+from ipubuild.kernels.rowwise import attention_softmax, merge, norms, reductions, whole_rows
 
 MODULES: dict[str, ModuleType] = {
     # Matrix products and their sums.
     # Moving data.
     # Rowwise.
+    "rowwise": whole_rows,
+    "row_reduce": reductions,
+    "row_moments": norms,
+    "row_apply": norms,
+    "softmax": attention_softmax,
+    "attention_merge": merge,
     # Elementwise.
 }
 

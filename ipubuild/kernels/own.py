@@ -8,12 +8,13 @@ from typing import Any
 
 from ipubuild.ir.kernels import KernelFamily, Variant
 from ipubuild.kernels import peer
+from ipubuild.kernels.rowwise import cost as rowwise
 
 _COSTS: dict[KernelFamily, ModuleType] = {
     KernelFamily.MATMUL: peer,
     KernelFamily.REDUCTION: peer,
     KernelFamily.MOVING: peer,
-    KernelFamily.ROWWISE: peer,
+    KernelFamily.ROWWISE: rowwise,
     KernelFamily.ELEMENTWISE: peer,
 }
 
