@@ -6,7 +6,7 @@ import numpy as np
 
 from ipubuild.engine.jit import compiled
 from ipubuild.ir.phase import Phase, Reads, element_mask, owners
-from ipubuild.support.arrays import Bools, Ints
+from ipubuild.support.arrays import Bools, Ints, stable_order
 from ipubuild.target import memory
 
 
@@ -35,8 +35,7 @@ def find_overlaps(phase: Phase) -> Overlaps:
     reads = _reads_near_writes(phase)
     transfer, read_count = np.concatenate((reads.transfer, owners(phase.destination_first))), len(reads.transfer)
     tile = np.concatenate((phase.source_tile[reads.transfer], phase.destination_tile))
-    order = np.argsort(transfer, kind="stable")
-    order = order[np.argsort(tile[order].astype(np.int16), kind="stable")]
+    order = stable_order(tile.astype(np.int64) * len(phase.words) + transfer)
     transfer, destination = transfer[order], np.maximum(order - read_count, -1)
 
     low = np.concatenate((reads.address, phase.destination_address))[order] - memory.SRAM_START

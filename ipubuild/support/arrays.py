@@ -29,6 +29,23 @@ def totals(index: Ints, amounts: Ints | int, size: int) -> Ints:
     return np.bincount(index, weights, minlength=size).astype(np.int64)
 
 
+def stable_order(keys: Array) -> Ints:
+    """A stable `argsort` of integers. It sorts each key with its index, which numpy does several times faster."""
+    if not len(keys):
+        return np.zeros(0, np.int64)
+    least, index_bits = keys.min(), len(keys).bit_length()
+    dropped_bits = max((int(keys.max()) - int(least)).bit_length() + index_bits - 64, 0)
+    packed = keys.astype(np.uint64)
+    packed -= least.astype(np.uint64)
+    packed >>= dropped_bits
+    packed <<= index_bits
+    packed |= np.arange(len(keys), dtype=np.uint64)
+    packed.sort()
+    packed &= (1 << index_bits) - 1
+    order = packed.view(np.int64)
+    return order[np.argsort(keys[order], kind="stable")] if dropped_bits else order
+
+
 def writable(array: Any) -> Array:
     """A copy if the array is read-only, as stored ones are. numba would compile a function again for those."""
     return cast(Array, array if array.flags.writeable else array.copy())

@@ -73,3 +73,13 @@ def test_a_missing_relocation_is_found():
     fewer = rows.relocations._make(field[1:] for field in rows.relocations)
     with pytest.raises(CheckError, match="iteration 2"):
         check_exchange(phase, dataclasses.replace(rows, relocations=fewer), reserved)
+
+
+def test_a_patch_that_changes_a_receiver_is_found():
+    phase = moving(phase_of(4, [Transfer(0, A, 8, [(2, B)])]), [256])
+    rows = rows_for(phase)
+    (pointer,) = np.flatnonzero(rows.words & 0x3FFFF == B >> 2)
+    word, transfer = np.append(rows.relocations.word, pointer), np.append(rows.relocations.transfer, 0)
+    stray = rows.relocations._replace(word=word, transfer=transfer)
+    with pytest.raises(CheckError, match="iteration 2, patching the rows changes their pointers"):
+        check_exchange(phase, dataclasses.replace(rows, relocations=stray), np.zeros(4, np.int32))

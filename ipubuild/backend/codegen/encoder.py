@@ -13,7 +13,7 @@ from ipubuild.engine.step import step
 from ipubuild.ir.phase import Phase
 from ipubuild.ir.rows import ExchangeRows, Relocations
 from ipubuild.ir.schedule import Schedule
-from ipubuild.support.arrays import Array, Bools, Ints
+from ipubuild.support.arrays import Array, Bools, Ints, stable_order
 from ipubuild.support.errors import CheckError
 from ipubuild.target import fabric, topology
 
@@ -76,7 +76,7 @@ def _sends(phase: Phase, receives: Receives, start: Ints) -> _Sends:
     sctl = np.where(one_way, receives.direction[first], 3) + 4 * phase.paired
     item = phase.source_address >> (2 + phase.paired)
     time = _times(phase.source_tile, start)
-    order = np.argsort(time)
+    order = stable_order(time)
     fields = time, time + phase.items, item, sctl, np.arange(len(time))
     return _Sends(*(np.append(field[order], _NEVER) for field in fields))
 
@@ -84,7 +84,7 @@ def _sends(phase: Phase, receives: Receives, start: Ints) -> _Sends:
 def _controls(phase: Phase, receives: Receives, start: Ints) -> Ints:
     """Every control that is needed, sorted, and then two that never act."""
     sent = _times(phase.destination_tile, start[receives.transfer])
-    order = np.argsort(sent + receives.write_offset)
+    order = stable_order(sent + receives.write_offset)
     receives = Receives._make(field[order] for field in receives)
     sent, tile, address = sent[order], phase.destination_tile[order], phase.destination_address[order]
     items, paired = receives.items, receives.paired

@@ -1,6 +1,6 @@
 """The proof that one exchange obeys the chip, in every iteration."""
 
-import dataclasses
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +10,9 @@ from ipubuild.ir.phase import Phase
 from ipubuild.ir.rows import ExchangeRows
 from ipubuild.support.arrays import Ints
 from ipubuild.support.errors import CheckError
+from ipubuild.verify.check.decoder import decode, forbid
 from ipubuild.verify.check.reserved import check_data
-from ipubuild.verify.check.rows import check_rows
+from ipubuild.verify.check.rows import Proof, prove_rows
 
 
 @step(layer="check")
@@ -30,19 +31,30 @@ def _decode(phase: Phase, rows: ExchangeRows, check_handovers: bool) -> DecodedT
     Patches change only addresses, each by the same amount every time. So if the rows that they make for the
     last iteration send what that one should, then the rows of every iteration between do.
     """
-    moves, last = check_rows(phase, rows, check_handovers=check_handovers), phase.iterations - 1
+    proof, last = prove_rows(phase, rows, check_handovers=check_handovers), phase.iterations - 1
     if last == 0 or phase.stride_bytes is None:
-        return DecodedTransfers(moves, 0)
-    address = phase.source_address + last * phase.stride_bytes
+        return DecodedTransfers(proof.moves, 0)
     try:
-        final = check_rows(
-            dataclasses.replace(phase, source_address=address, iterations=1),
-            rows.patched(phase, last),
-            check_handovers=check_handovers,
-        )
+        moved_bytes = _check_patches(proof, rows.patched(phase, last), last * phase.stride_bytes)
     except CheckError as error:
         raise type(error)(f"iteration {last}, {error}") from None
-    fields = "source_tile", "target_tile", "target_address"
-    if not all(np.array_equal(getattr(moves, field), getattr(final, field)) for field in fields):
-        raise CheckError(f"iteration {last}: its transfers depend on one another differently from the first's")
-    return DecodedTransfers(moves, (final.source_address - moves.source_address) // last)
+    return DecodedTransfers(proof.moves, (moved_bytes // last).astype(np.int32)[proof.move_message])
+
+
+def _check_patches(proof: Proof, patched: ExchangeRows, wanted_bytes: Ints) -> Ints:
+    """Patches must move each transfer's source by `wanted_bytes`, and change nothing else. Gives that by message."""
+    first = proof.program
+    later = decode(patched, len(first.lengths))
+    moved_back = later._replace(messages=later.messages._replace(address=first.messages.address))
+    for name, before, after in zip(first._fields, first, moved_back, strict=True):
+        if not _same(before, after):
+            raise CheckError(f"patching the rows changes their {name}, and not only source addresses")
+    moved_bytes = later.messages.address - first.messages.address
+    start = first.messages.start[proof.message_of]
+    forbid(moved_bytes[proof.message_of] != wanted_bytes, start, "the message differs from its transfer")
+    return np.asarray(moved_bytes)
+
+
+def _same(one: Any, other: Any) -> bool:
+    """For arrays, and tuples of them."""
+    return all(map(_same, one, other)) if isinstance(one, tuple) else np.array_equal(one, other)

@@ -106,7 +106,9 @@ def _check_formats(program: Program, arrivals: Arrivals) -> None:
     select = write - write_lags(write)
     too_soon = paired[:-1] & ~paired[1:] & (select[1:] <= off[:-1])
     forbid(too_soon, select[1:], "an ordinary select comes before the paired format is off")
-    forbid(np.isin(program.joins, write[paired]), program.joins, "a sendpicp sets a paired pointer")
+    paired_writes = np.append(write[paired], -1)
+    joined = paired_writes[np.searchsorted(paired_writes[:-1], program.joins)] == program.joins
+    forbid(joined, program.joins, "a sendpicp sets a paired pointer")
 
     turns_on, turns_off = paired & ~held, paired & ~np.roll(held, -1)
     needed = np.sort(np.append(on[turns_on] << 2 | direction[turns_on], off[turns_off] << 2))

@@ -12,7 +12,7 @@ from ipubuild.ir.moves import Moves
 from ipubuild.ir.overlaps import Overlaps, find_overlaps
 from ipubuild.ir.phase import Phase, element_mask, owners, read_elements
 from ipubuild.ir.rows import ExchangeRows
-from ipubuild.support.arrays import Array, Ints
+from ipubuild.support.arrays import Array, Ints, stable_order
 from ipubuild.support.errors import CheckError
 from ipubuild.target import fabric, topology
 from ipubuild.verify.check.decoder import TILE_SHIFT, Messages, Program, decode, forbid, times
@@ -33,8 +33,23 @@ class HandoverError(CheckError):
     """A pair's mux changes hands too soon. The rows can still be played, since no two payloads meet."""
 
 
+class Proof(NamedTuple):
+    """What rows have been found to do."""
+
+    program: Program
+    message_of: Ints
+    """The message of `program` that performs each transfer."""
+    moves: Moves
+    move_message: Ints
+    """The message that performs each move."""
+
+
 def check_rows(phase: Phase, rows: ExchangeRows, *, check_handovers: bool = True) -> Moves:
     """The byte moves that `rows` perform. Raises `CheckError` unless they are those of the valid `phase`."""
+    return prove_rows(phase, rows, check_handovers=check_handovers).moves
+
+
+def prove_rows(phase: Phase, rows: ExchangeRows, *, check_handovers: bool) -> Proof:
     program = decode(rows, phase.tile_count)
     messages = program.messages
     arrivals, address = play(program, len(phase.destination_tile))
@@ -57,10 +72,11 @@ def check_rows(phase: Phase, rows: ExchangeRows, *, check_handovers: bool = True
     depth = np.zeros(len(messages.start), np.int64)
     depth[message_of] = _depths(overlaps, len(message_of))
     tile = arrivals.write >> TILE_SHIFT
-    order = np.argsort(depth[arrivals.message] << 32 | tile << 20 | address)
+    order = stable_order(depth[arrivals.message] << 31 | tile << 20 | address)
     message, size_bytes = arrivals.message[order], arrivals.items << (2 + arrivals.paired)
     source = (messages.start[message] >> TILE_SHIFT, messages.address[message])
-    return Moves(*(field.astype(np.int32) for field in (*source, tile[order], address[order], size_bytes[order])))
+    moves = Moves(*(field.astype(np.int32) for field in (*source, tile[order], address[order], size_bytes[order])))
+    return Proof(program, message_of, moves, message)
 
 
 def _match(phase: Phase, messages: Messages, arrivals: Arrivals, address: Ints) -> tuple[Ints, Ints]:
@@ -84,7 +100,7 @@ def _match(phase: Phase, messages: Messages, arrivals: Arrivals, address: Ints) 
     )
     wanted_hash, decoded_hash = _hashes(wanted), _hashes(decoded)
     # Equal transfers are matched to their messages in order of time.
-    transfers, performers = np.argsort(wanted_hash, kind="stable"), np.argsort(decoded_hash, kind="stable")
+    transfers, performers = stable_order(wanted_hash), stable_order(decoded_hash)
     if not np.array_equal(wanted_hash[transfers], decoded_hash[performers]):
         unwanted = _surplus(decoded_hash[performers], wanted_hash[transfers])
         forbid(unwanted, messages.start[performers], "the message is none of the phase's transfers")
@@ -99,8 +115,8 @@ def _match(phase: Phase, messages: Messages, arrivals: Arrivals, address: Ints) 
     if len(decoded.owner) != len(wanted.owner):
         raise CheckError(f"{len(decoded.owner)} messages arrive at {len(wanted.owner)} destinations")
     arrival_of = np.empty(len(wanted.owner), np.int64)
-    destinations = np.argsort(message_of[wanted.owner] << 11 | phase.destination_tile)
-    arrival_of[destinations] = np.argsort(decoded.owner << 11 | arrivals.write >> TILE_SHIFT)
+    destinations = stable_order(message_of[wanted.owner] << 11 | phase.destination_tile)
+    arrival_of[destinations] = stable_order(decoded.owner << 11 | arrivals.write >> TILE_SHIFT)
     same = (decoded.owner[arrival_of] == message_of[wanted.owner]) & (decoded.target[arrival_of] == wanted.target)
     forbid(~same, arrivals.write[arrival_of], rule)
     return message_of, arrival_of
@@ -161,12 +177,13 @@ def _check_elements(phase: Phase, read: Ints, write: Ints) -> None:
     """`read` has the time of each transfer's send, and `write` that of each destination's first write."""
     transfer, items = owners(phase.destination_first), phase.items
     written = element_mask(phase.destination_address, 4 * phase.words[transfer])
-    by_time = np.argsort(read)
-    start, end, elements = read[by_time], (read + items)[by_time], read_elements(phase)[by_time]
-    read_on_tile = np.zeros(phase.tile_count, np.int32)
-    np.bitwise_or.at(read_on_tile, start >> TILE_SHIFT, elements)
+    elements, read_on_tile = read_elements(phase), np.zeros(phase.tile_count, np.int32)
+    np.bitwise_or.at(read_on_tile, read >> TILE_SHIFT, elements)
     shared = written & read_on_tile[phase.destination_tile]
     anywhere = int(np.bitwise_or.reduce(shared))
+    at_risk = np.flatnonzero(elements & anywhere)
+    by_time = at_risk[stable_order(read[at_risk])]
+    start, end, elements = read[by_time], (read + items)[by_time], elements[by_time]
     for bit in (1 << index for index in range(anywhere.bit_length()) if anywhere >> index & 1):
         reads, writes = elements & bit != 0, shared & bit != 0
         first_write = write[writes]
