@@ -34,7 +34,7 @@ EDITS = {
         first="[: 2 * bool(spare_bytes)]",
     ),
     "expand": Edit("planner/lower/expand.py", "work.calls() for work in works", REVERSED_CALLS),
-    "transfers": Edit("planner/convert/transfers.py", "(compact, paired,", "(compact, paired & False,"),
+    "transfers": Edit("planner/convert/transfers.py", "(messages, paired,", "(messages, paired & False,"),
     "link": Edit("planner/lower/link.py", "_row_bytes(program))", "_row_bytes(program) + 20000)"),
     "place": Edit("backend/place/placement.py", "room = row_room(", "room = 16384 + row_room("),
     "phases": Edit("backend/codegen/addressing.py", "target_offset[:, None]", "target_offset[:, None] + 8"),
@@ -42,9 +42,9 @@ EDITS = {
     "encode": Edit(
         "backend/codegen/encoder.py", "schedule.start_event.astype(np.int64)", "np.int64(8) + schedule.start_event"
     ),
-    "score": Edit("backend/scoring.py", "return rows.horizon +", "return 1 + rows.horizon +"),
+    "score": Edit("backend/scoring.py", "(rows.horizon +", "(1 + rows.horizon +"),
     "package": Edit("backend/packing.py", "Weights(seed,", "Weights(seed + 1,"),
-    "check": Edit("verify/check/package.py", "address < memory.DATA_START", "address >= memory.DATA_START"),
+    "check": Edit("verify/check/reserved.py", "address < memory.DATA_START", "address >= memory.DATA_START"),
     "simulate": Edit("verify/simulate/device.py", "Tensors(weights, it, call)", "Tensors(weights, it, 0)"),
     "validate": Edit("verify/verdict.py", "Tensors(weights, it, call)", "Tensors(weights, it, 0)"),
 }

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 from ipubuild.driver.layers import Layer
+from ipubuild.tools.bench.edits import Edit
 from tests.harness import SMALL_PARAMS
 
 
@@ -188,8 +189,17 @@ def test_estimates_rank_plans_as_the_scheduler_does(workspace):
 @pytest.mark.slow
 def test_the_build_benchmark_reports_the_layers_that_each_change_reruns(workspace):
     rows = workspace.run("bench", "--json").json["rows"]
-    assert [row["layers that ran"] for row in rows[2:]] == ["none", "none", "schedule", "none", "package"]
-    assert [row["package"] for row in rows] == ["the same"] * 6 + ["new"]
+    ran = {row["case"]: row["layers that ran"] for row in rows}
+    assert (ran["the same build again"], ran["new weights"]) == ("none", "package")
+    assert ran["a scheduler edit"] == ran["a scheduler edit, by dvc repro"] == "schedule encode score package check"
+    assert [row["package"] for row in rows] == ["the same"] * 3 + ["new"] * 7
+
+
+@pytest.mark.slow
+def test_the_build_benchmark_fails_if_an_edit_changes_nothing(workspace, monkeypatch):
+    monkeypatch.setattr("ipubuild.tools.bench.edits.scheduler_edits", lambda _: [Edit(assignment="validate.calls=3")])
+    failed = workspace.run("bench", "--quick")
+    assert (failed.status, "a scheduler edit did not change the package" in failed.err) == (1, True)
 
 
 def test_an_overflow_is_reported_by_run_and_validate(workspace):

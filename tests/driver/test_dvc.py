@@ -44,6 +44,15 @@ def test_dvc_runs_only_the_stages_that_a_change_reaches(checkout):
     assert checkout.package.read_bytes() == before
 
 
+def test_the_target_reaches_the_plan_stage_even_if_the_parameters_lacked_it(checkout):
+    checkout.shell("git init -q && dvc repro plan@mlp")
+    before = checkout.package.with_name("plan.json").read_text()
+    checkout.append("params.yaml", "target:\n  prices: peer\n")
+    assert "the `target` parameters" in checkout.python("-m", "stages.plan", "mlp").refusal
+    assert "Running stage 'plan@mlp'" in checkout.shell("dvc repro plan@mlp")
+    assert checkout.package.with_name("plan.json").read_text() != before
+
+
 def test_a_stage_refuses_code_that_was_not_fingerprinted(checkout):
     assert checkout.python("-m", "stages.fingerprint").status == 0
     checkout.append("ipubuild/planner/search/programs.py", "UNUSED = 1\n")
