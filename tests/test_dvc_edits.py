@@ -45,7 +45,7 @@ EDITS = {
     "score": Edit("backend/scoring.py", "(rows.horizon +", "(1 + rows.horizon +"),
     "package": Edit("backend/packing.py", "Weights(seed,", "Weights(seed + 1,"),
     "check": Edit("verify/check/reserved.py", "address < memory.DATA_START", "address >= memory.DATA_START"),
-    "simulate": Edit("verify/simulate/device.py", "Tensors(weights, it, call)", "Tensors(weights, it, 0)"),
+    "simulate": Edit("verify/simulate/device.py", "Tensors(weights, bound, call)", "Tensors(weights, bound, 0)"),
     "validate": Edit("verify/verdict.py", "Tensors(weights, it, call)", "Tensors(weights, it, 0)"),
 }
 OUTPUTS = ("mlp.ipupkg", "metrics.json", "plan.yaml", "validation.json")

@@ -18,7 +18,7 @@ def two_gemms(order):
     graph = ipubuild.GraphBuilder()
     x, products = graph.input("x", (16, 64)), {}
     for name in order:
-        weight = graph.weight(f"w_{name}", (64, {"wide": 96, "narrow": 32}[name]))
+        weight = graph.weight(f"w_{name}", ipubuild.Random(), shape=(64, {"wide": 96, "narrow": 32}[name]))
         products[name] = graph.gemm(x, weight, name)
     for name in sorted(products):
         graph.output(f"y_{name}", products[name])
