@@ -23,13 +23,18 @@ _loading = threading.RLock()
 class _Compiled:
     """Stands in for a numba dispatcher, so that defining a compiled function does not import numba."""
 
-    def __init__(self, function: Callable[..., Any], inline: bool, allocates: bool) -> None:
+    def __init__(self, function: Callable[..., Any], inline: bool, allocates: bool, fuses: bool) -> None:
         if function.__closure__:
             raise TypeError(f"{function.__qualname__} captures variables; define it at module level")
         functools.update_wrapper(self, function)
         # numba's inliner looks for these two attributes on whatever is called.
         self.py_func = function
-        self.targetoptions = {"nogil": True, "inline": "always" if inline else "never", "_nrt": allocates}
+        self.targetoptions: dict[str, Any] = {
+            "nogil": True,
+            "inline": "always" if inline else "never",
+            "_nrt": allocates,
+        }
+        self.targetoptions["fastmath"] = {"contract"} if fuses else False
         self._fingerprint = fingerprint_of_module(function.__module__)
         self._loaded: Any = None
 
@@ -54,16 +59,19 @@ class _Compiled:
 @overload
 def compiled(function: F, /) -> F: ...
 @overload
-def compiled(*, inline: bool = False, allocates: bool = True) -> Callable[[F], F]: ...
-def compiled(function: F | None = None, /, *, inline: bool = False, allocates: bool = True) -> F | Callable[[F], F]:
+def compiled(*, inline: bool = False, allocates: bool = True, fuses: bool = False) -> Callable[[F], F]: ...
+def compiled(
+    function: F | None = None, /, *, inline: bool = False, allocates: bool = True, fuses: bool = False
+) -> F | Callable[[F], F]:
     """Compile a module-level function with numba. It runs without the GIL and checks no index.
 
     Without `allocates` it counts no references to arrays, which halves the time of small functions. It then
-    cannot create an array, and numba says so if it tries.
+    cannot create an array, and numba says so if it tries. With `fuses`, some machines add a product without
+    rounding it first, so use that only where products are exact.
     """
 
     def decorate(target: F) -> F:
-        return cast(F, _Compiled(target, inline, allocates))
+        return cast(F, _Compiled(target, inline, allocates, fuses))
 
     return decorate(function) if function else decorate
 

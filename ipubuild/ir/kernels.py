@@ -3,6 +3,7 @@
 kernels/ says what a call costs, and verify/simulate/ what it computes.
 """
 
+import dataclasses
 import enum
 import itertools
 from collections.abc import Callable
@@ -20,6 +21,8 @@ GEMM_OVERREAD = 8
 """Elements that a GEMM reads past its left operand."""
 STATISTICS_BYTES = 8
 """Two F32 numbers for each row: a softmax's maximum and sum, or the moments of a part of a norm's row."""
+STREAMED_ROWS = range(18, 769)
+"""Each worker of a streamed GEMM needs three rows, and a packed stride must reach back over all of them."""
 UNCHANGED = operand(0)
 _USUAL_NAMES = {
     "x0": "cast",
@@ -138,6 +141,20 @@ def _gemm(interleaved: bool) -> Kernel:
     )
 
 
+def _streamable(variant: Variant, rows: Any, depth: Any, columns: Any, accumulate: Any) -> Any:
+    fits = (rows >= STREAMED_ROWS.start) & (rows < STREAMED_ROWS.stop) & (depth >= 2 * variant.precision.panel)
+    return fits & (accumulate == 0) & KERNELS["gemm_interleaved"].legal(variant, rows, depth, columns, accumulate)
+
+
+_SUM = Kernel(
+    KernelFamily.REDUCTION,
+    "n P",
+    lambda v, n, p: (n * v.size_bytes, n * v.size_bytes, (p - 1) * n * v.size_bytes),
+    legal=lambda _, n, p: (n > 0) & (n % 8 == 0) & (p > 1),
+    in_place=True,
+)
+
+
 def _input_bytes(variant: Variant, rows: Any, width: Any) -> list[Any]:
     """The inputs of the variant's expression: row-major matrices, and single rows."""
     return [width * variant.size_bytes * (1 if leaf.function == ROW else rows) for leaf in variant.expression.inputs]
@@ -213,13 +230,9 @@ def _merge_bytes(variant: Variant, rows: Any, values: Any, first: Any, last: Any
 KERNELS: dict[str, Kernel] = {
     "gemm_interleaved": _gemm(interleaved=True),
     "gemm_standard": _gemm(interleaved=False),
-    "sum": Kernel(
-        KernelFamily.REDUCTION,
-        "n P",
-        lambda v, n, p: (n * v.size_bytes, n * v.size_bytes, (p - 1) * n * v.size_bytes),
-        legal=lambda _, n, p: (n > 0) & (n % 8 == 0) & (p > 1),
-        in_place=True,
-    ),
+    "gemm_streamed": dataclasses.replace(_gemm(interleaved=True), legal=_streamable, precisions=_HALF | {(FP8, F16)}),
+    "sum": _SUM,
+    "sum_interleaved": dataclasses.replace(_SUM, precisions=_HALF, alignment=16, interleaved=(1, 2)),
     "elementwise": Kernel(
         KernelFamily.ELEMENTWISE, "n", lambda v, n: _matrix_bytes(v, 1, n), _whole_words, _ANY, in_place=True
     ),

@@ -6,14 +6,19 @@ The planner imports this, so nothing here may import the assembler or a kernel's
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
+from ipubuild.ir.calls import Calls
 from ipubuild.ir.kernels import KernelFamily, Variant
 from ipubuild.kernels import peer
+from ipubuild.kernels.matmul import cost as matmul
+from ipubuild.kernels.moving import cost as moving
 from ipubuild.kernels.rowwise import cost as rowwise
 
 _COSTS: dict[KernelFamily, ModuleType] = {
-    KernelFamily.MATMUL: peer,
-    KernelFamily.REDUCTION: peer,
-    KernelFamily.MOVING: peer,
+    KernelFamily.MATMUL: matmul,
+    KernelFamily.REDUCTION: matmul,
+    KernelFamily.MOVING: moving,
     KernelFamily.ROWWISE: rowwise,
     KernelFamily.ELEMENTWISE: peer,
 }
@@ -22,6 +27,13 @@ _COSTS: dict[KernelFamily, ModuleType] = {
 def cycles(variant: Variant, *arguments: Any) -> Any:
     """From the `setzi $m0` to the return. Each argument is a number, or an array with one for each call."""
     return _COSTS[variant.kernel.family].cycles(variant, *arguments)
+
+
+def call_cycles(calls: Calls) -> Any:
+    """Like `cycles`, but also for the kernels whose time depends on their table."""
+    if calls.table is not None:
+        return moving.table_cycles(calls)
+    return cycles(calls.variant, *calls.arguments.T.astype(np.int64))
 
 
 def floor(variant: Variant, *arguments: Any) -> Any:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ipubuild.ir.calls import Calls
 from ipubuild.ir.expression import ROW
 from ipubuild.ir.kernels import F16, FP8, Variant
 from ipubuild.support.arrays import ceil_div, round_up
@@ -133,6 +134,10 @@ def zero_fill(size_bytes: Sizes) -> Cycles:
 def cycles(variant: Variant, *arguments: Sizes) -> Cycles:
     """What calls with these arguments cost. A kernel that the peer lacks is estimated from those that it has."""
     return _BY_KERNEL[variant.name](variant, *arguments)
+
+
+def call_cycles(calls: Calls) -> Cycles:
+    return cycles(calls.variant, *calls.arguments.T.astype(np.int64))
 
 
 def has_kernel(variant: Variant) -> bool:

@@ -19,12 +19,12 @@ def cycles(target: Target, variant: Variant, *arguments: Any) -> Ints:
 
 
 def has_kernel(target: Target, variant: Variant) -> bool:
-    """Whether one kernel does all of a variant that joins several operators, or that takes rows."""
+    """Whether one kernel does all of a variant that joins several operators, takes rows, or is a faster form."""
     return bool(_LISTS[target.prices].has_kernel(variant))
 
 
 def call_cycles(target: Target, calls: Calls) -> Ints:
-    return cycles(target, calls.variant, *calls.arguments.T.astype(np.int64))
+    return np.asarray(_LISTS[target.prices].call_cycles(calls))
 
 
 def tile_cycles(target: Target, calls: Calls) -> Ints:

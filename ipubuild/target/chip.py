@@ -11,3 +11,5 @@ class Target:
     tile_count: int
     prices: PriceList = "own"
     """Whose kernels the cycles are modelled on: ours, or those that the peer measured."""
+    streamed_gemm: bool = False
+    """Whether kernels may count on the accumulators surviving a launch, which is only inferred."""

@@ -7,6 +7,8 @@ import ipubuild
 from ipubuild import GraphBuilder, InputError, Random
 from ipubuild.ir.graph import Op, TensorType
 from ipubuild.ir.layout.layout import Sharing
+from ipubuild.ir.package.container import unpack
+from ipubuild.kernels import own, prices
 from ipubuild.planner.domain import IllegalPlanError, SearchDomain
 from ipubuild.planner.notation import spell_decisions
 from ipubuild.planner.ops.gemm_bounds import bounds_of, cells_of
@@ -55,7 +57,7 @@ def test_the_bound_is_never_above_the_price(seed):
     rng = random.Random(seed)
     signature, domain = (
         random_signature(rng, [Op.INPUT, Op.WEIGHT, Op.ARGUMENT]),
-        SearchDomain(Target(TILES), None, seed % 2 == 0),
+        SearchDomain(Target(TILES, streamed_gemm=seed % 3 == 0), None, seed % 2 == 0),
     )
     plan = random_plan(rng, signature, domain)
     (candidate,) = candidates(signature, domain, vars(plan), 0)
@@ -128,3 +130,29 @@ def test_weight_copies_caps_what_stays_on_the_chip(workspace):
     assert (
         workspace.build(*forced, "--set", "search.weight_copies=null").json["host_bytes"]["weights"] >= 2 * padded_bytes
     )
+
+
+@pytest.mark.parametrize(
+    ("plan", "price_list", "kernels"),
+    [
+        ("grid: 2x2x2, memory: std", "own", {"gemm_streamed", "sum_interleaved"}),
+        ("grid: 3x2x2, memory: std, owners: 2x1", "own", {"gemm_interleaved", "sum_interleaved"}),
+        ("grid: 2x2x2, memory: standard", "own", {"gemm_standard", "sum"}),
+        ("grid: 2x2x2, memory: std", "peer", {"gemm_interleaved", "sum"}),
+    ],
+)
+def test_the_faster_kernels_are_taken_only_where_they_are_allowed(plan, price_list, kernels, tmp_path, monkeypatch):
+    """A third of the rows is 17 on one tile, which is too few to stream."""
+    monkeypatch.setitem(prices._LISTS, "own", own)
+    graph = GraphBuilder()
+    graph.output(
+        "y", graph.gemm(graph.input("x", (53, 96)), graph.weight("w", Random(0.1), "f16", (96, 64)), "product")
+    )
+    (tmp_path / "plan.yaml").write_text(f"format: 1\noperators:\n  product: {{orientation: normal, {plan}}}\n")
+    settings = {"target.prices": price_list, "target.streamed_gemm": True}
+    package = ipubuild.compile(graph.finish(), 12, plan=tmp_path / "plan.yaml", settings=settings)
+    package.save(tmp_path / "product.ipupkg")
+    steps = unpack((tmp_path / "product.ipupkg").read_bytes(), "the package").calls
+    names = {batch.calls.variant.name for step in steps for batch in step.batches}
+    assert {name for name in names if name.startswith(("gemm", "sum"))} == kernels
+    assert package.validate()["passed"]

@@ -33,7 +33,8 @@ class Request:
 
     @property
     def target(self) -> Target:
-        return Target(self.tiles, self.settings.params.target.prices)
+        target = self.settings.params.target
+        return Target(self.tiles, target.prices, target.streamed_gemm)
 
     @property
     def domain(self) -> SearchDomain:

@@ -155,6 +155,7 @@ def kind_of(settings: Any) -> Any:
 
 class TargetSettings(Section):
     prices: Annotated[PriceList, Word, Field(description="own or peer")] = "own"
+    streamed_gemm: Switch = False
 
 
 class SearchSettings(Section):

@@ -20,6 +20,7 @@ from ipubuild.planner.ops.gemm_plan import Factor, Orientation, problem_of
 from ipubuild.planner.ops.gemm_stages import amp_left, amp_right, write_gemm
 from ipubuild.planner.signature import Signature
 from ipubuild.support.arrays import ceil_div, round_up
+from ipubuild.target.chip import Target
 
 QUERY, KEY, VALUE, MASK, SCORES, PROBABILITIES, PRODUCT = range(7)
 """The conversions, as plan files number their routes."""
@@ -33,20 +34,20 @@ class _Rows(NamedTuple):
     """Layouts in which each tile has whole rows of some heads' queries."""
 
     sizes: Sizes
-    tile_count: int
+    target: Target
     heads: Cut
     queries: Cut
 
     @classmethod
-    def of(cls, sizes: Sizes, tile_count: int, used: int) -> "_Rows":
-        options = part_counts([sizes.heads, sizes.queries], min(used or tile_count, tile_count))
+    def of(cls, sizes: Sizes, target: Target, used: int) -> "_Rows":
+        options = part_counts([sizes.heads, sizes.queries], min(used or target.tile_count, target.tile_count))
         matrices, rows = ceil_div(np.array(sizes[:2]), options).T
         heads, queries = options[np.lexsort((matrices, matrices * (rows + 1)))[0]].tolist()
-        return cls(sizes, tile_count, Cut(heads, queries), Cut(queries, 1))
+        return cls(sizes, target, Cut(heads, queries), Cut(queries, 1))
 
     def storage(self, label: str, width: int, order: Order, grain: int, *window: Cut) -> Storage:
         axes = Axis(1, (self.heads,)), Axis(1, (self.queries,)), Axis(grain, window)
-        return Storage(label, resolve((*self.sizes[:2], width), Layout(self.tile_count, axes, order)), F16)
+        return Storage(label, resolve((*self.sizes[:2], width), Layout(self.target.tile_count, axes, order)), F16)
 
     def panels(self, label: str, width: int, *window: Cut) -> Storage:
         return self.storage(label, width, amp_left(F16), _PANEL, *window)
@@ -67,7 +68,7 @@ class _Rows(NamedTuple):
             shape, axes = (self.sizes.depth, self.sizes.keys), (other, keys)
         else:
             shape, axes = (self.sizes.keys, self.sizes.values), (keys, other)
-        layout = Layout(self.tile_count, (Axis(1, (self.heads,)), *axes), amp_right(F16), self.queries)
+        layout = Layout(self.target.tile_count, (Axis(1, (self.heads,)), *axes), amp_right(F16), self.queries)
         return resolve((self.sizes.heads, *shape), layout)
 
 
@@ -81,7 +82,7 @@ def attention_stages(signature: Signature, plan: AttentionPlan, domain: SearchDo
     moves.append((views.broadcast(scores), views.reshape((*sizes[:2], sizes.keys))))
     factors = [Factor(index, operand.origin, moves[index]) for index, operand in enumerate(signature.operands)]
     write = _write_materialized if plan.method is Method.MATERIALIZED else _write_blocked
-    result = write(writer, plan, _Rows.of(sizes, domain.tile_count, plan.tiles), factors)
+    result = write(writer, plan, _Rows.of(sizes, domain.target, plan.tiles), factors)
     return writer.finish(result, (views.reshape(signature.result.shape),))
 
 
@@ -90,7 +91,7 @@ def _write_materialized(writer: ExecutionWriter, plan: AttentionPlan, rows: _Row
 
     def multiply(name: str, left: Factor, right: Factor) -> int:
         problem = problem_of(sizes.product(name), Orientation.NORMAL)._replace(left=left, right=right)
-        return write_gemm(writer, problem, plan.gemm(name), rows.tile_count)
+        return write_gemm(writer, problem, plan.gemm(name), rows.target)
 
     scores = multiply("qk", factors[QUERY], factors[KEY])
     scores = writer.fetch(rows.panels("scores", sizes.keys), SCORES, (), source=scores)

@@ -50,7 +50,7 @@ class Cells(NamedTuple):
 
 
 def cells_of(plan: GemmPlan, grids: Ints, problem: Problem, domain: SearchDomain) -> Cells:
-    """Of `plan`, only the kernel matters."""
+    """Of `plan`, only the kernels matter."""
     m, n, k, b = grids.T
     most, grain = problem.grains, problem.precision.contraction_grain
     matrices, rows = ceil_div(problem.matrices, b), ceil_div(most.rows, m)
@@ -58,15 +58,21 @@ def cells_of(plan: GemmPlan, grids: Ints, problem: Problem, domain: SearchDomain
     columns, variant = column_groups * COLUMN_GRAIN, plan.variant(problem)
     # A kernel's price is a launch and a part that grows with the depth, however the rounds divide that.
     one, two = (prices.cycles(domain.target, variant, rows, count * grain, columns, False) for count in (1, 2))
+    multiplying, launch = panels * (two - one), 2 * one - two
+    if streamed := plan.streamed_variant(problem, domain.target):
+        sizes = rows, panels * grain, columns, False
+        quickest = np.minimum(multiplying, prices.cycles(domain.target, streamed, *sizes) - launch)
+        multiplying = np.where(streamed.kernel.legal(streamed, *sizes), quickest, multiplying)
     results, size = matrices * rows * columns, problem.variant.result.size_bytes
     summed = ceil_div(results // SLICE_GRAIN, k) * SLICE_GRAIN
-    summing = PHASE_OVERHEAD + (k - 1) * summed * size // 4 + prices.cycles(domain.target, problem.summing, summed, k)
+    adding = prices.cycles(domain.target, plan.summing(problem, domain.target), summed, k)
+    summing = PHASE_OVERHEAD + (k - 1) * summed * size // 4 + adding
     line_bytes = matrices * grain * problem.precision.size_bytes
     return Cells(
         np.ascontiguousarray(grids),
         most.contraction // k,
-        matrices * panels * (two - one) + (k > 1) * summing,
-        matrices * (2 * one - two),
+        matrices * multiplying + (k > 1) * summing,
+        matrices * launch,
         panels,
         rows * line_bytes,
         columns * line_bytes,

@@ -11,9 +11,11 @@ from ipubuild.ir.graph import Op
 from ipubuild.ir.kernels import Variant
 from ipubuild.ir.layout.layout import Sharing
 from ipubuild.ir.views import Move
+from ipubuild.kernels import prices
 from ipubuild.planner.domain import IllegalPlanError, SearchDomain
 from ipubuild.planner.signature import Signature
 from ipubuild.support.arrays import ceil_div
+from ipubuild.target.chip import Target
 from ipubuild.target.precision import Precision
 
 COLUMN_GRAIN = 16
@@ -87,6 +89,21 @@ class GemmPlan:
         standard = self.memory is Memory.STANDARD
         return dataclasses.replace(problem.variant, name="gemm_standard") if standard else problem.variant
 
+    def streamed_variant(self, problem: "Problem", target: Target) -> Variant | None:
+        """The faster kernel that it takes if all its calls are legal for that."""
+        if not target.streamed_gemm:
+            return None
+        return self._faster(dataclasses.replace(problem.variant, name="gemm_streamed"), target)
+
+    def summing(self, problem: "Problem", target: Target) -> Variant:
+        plain = Variant("sum", problem.variant.result, problem.variant.result)
+        return self._faster(dataclasses.replace(plain, name="sum_interleaved"), target) or plain
+
+    def _faster(self, variant: Variant, target: Target) -> Variant | None:
+        """The faster kernels take more of interleaved memory, so a plan for standard memory does without them."""
+        is_usable = variant.kernel.takes(variant) and prices.has_kernel(target, variant)
+        return variant if is_usable and self.memory is not Memory.STANDARD else None
+
     def sharing(self, origin: str) -> Sharing:
         return {Op.WEIGHT: self.weights, Op.INPUT: self.inputs}.get(origin, Sharing.SLICES)
 
@@ -116,10 +133,6 @@ class Problem(NamedTuple):
     @property
     def precision(self) -> Precision:
         return self.variant.precision
-
-    @property
-    def summing(self) -> Variant:
-        return Variant("sum", self.variant.result, self.variant.result)
 
     @property
     def grains(self) -> Grid:

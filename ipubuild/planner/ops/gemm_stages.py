@@ -1,5 +1,6 @@
 """From a GEMM's plan to its layouts and execution stages."""
 
+import dataclasses
 import functools
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from ipubuild.ir.work import Product, Sum
 from ipubuild.planner.domain import SearchDomain
 from ipubuild.planner.ops.gemm_plan import COLUMN_GRAIN, FLAT, GemmPlan, Memory, Problem, problem_of
 from ipubuild.planner.signature import Signature
+from ipubuild.target.chip import Target
 from ipubuild.target.precision import Precision
 
 
@@ -76,12 +78,12 @@ def amp_right(precision: Precision) -> Order:
 @functools.lru_cache(maxsize=512)
 def gemm_stages(signature: Signature, plan: GemmPlan, domain: SearchDomain, _: object) -> Execution:
     problem, writer = problem_of(signature, plan.orientation), ExecutionWriter()
-    return writer.finish(write_gemm(writer, problem, plan, domain.tile_count), problem.result_moves)
+    return writer.finish(write_gemm(writer, problem, plan, domain.target), problem.result_moves)
 
 
-def write_gemm(writer: ExecutionWriter, problem: Problem, plan: GemmPlan, tile_count: int) -> int:
+def write_gemm(writer: ExecutionWriter, problem: Problem, plan: GemmPlan, target: Target) -> int:
     """Add a GEMM's stages, and return the buffer of its result."""
-    layouts, variant = _Layouts.of(plan, problem, tile_count), plan.variant(problem)
+    layouts, variant = _Layouts.of(plan, problem, target.tile_count), plan.variant(problem)
     partials = writer.buffer(Storage("product", layouts.partials(), variant.result))
     for index in range(plan.rounds):
         window, operands = Cut(plan.rounds, only=index), []
@@ -97,10 +99,17 @@ def write_gemm(writer: ExecutionWriter, problem: Problem, plan: GemmPlan, tile_c
                 )
             )
         product = Product(variant, layouts.partials(), layouts.left(window), accumulate=index > 0)
+        product = _streamed_if_legal(product, plan.streamed_variant(problem, target))
         writer.add(Compute(product, (partials, *operands)))
     if plan.output_stationary:
         return partials
-    return _reduce(writer, plan, layouts, partials, problem.summing)
+    return _reduce(writer, plan, layouts, partials, plan.summing(problem, target))
+
+
+def _streamed_if_legal(product: Product, streamed: Variant | None) -> Product:
+    if streamed and streamed.kernel.legal(streamed, *product.calls().arguments.T).all():
+        return dataclasses.replace(product, variant=streamed)
+    return product
 
 
 def _reduce(writer: ExecutionWriter, plan: GemmPlan, layouts: _Layouts, partials: int, variant: Variant) -> int:

@@ -118,7 +118,7 @@ def _loaded_tile(calls: Calls, code: Code, operands: Sequence[Array | int | None
     tile.load(caller.code(), CALLER, {"entry": ENTRY}, "the caller")
     tile.load(code, ENTRY, {abi.SCRATCH: SCRATCH}, calls.variant.label)
     tile.write(DESCRIPTOR, catalog.descriptors(calls, TABLE)[0])
-    if (table := catalog.table(calls)) is not None:
+    for table in catalog.tables(calls):
         tile.write(TABLE, table)
     for address, contents in zip(calls.operands[0].tolist(), operands, strict=True):
         if isinstance(contents, np.ndarray):
@@ -136,9 +136,9 @@ def _loaded_tile(calls: Calls, code: Code, operands: Sequence[Array | int | None
 
 
 def _place(calls: Calls, operands: Sequence[Array | int | None], all_interleaved: bool) -> list[int]:
-    kernel, table = calls.variant.kernel, catalog.table(calls)
+    kernel, table_bytes = calls.variant.kernel, sum(table.nbytes for table in catalog.tables(calls))
     hosts = [contents if isinstance(contents, int) else index for index, contents in enumerate(operands)]
-    standard_end, interleaved_end = TABLE + (0 if table is None else table.nbytes), memory.INTERLEAVED_START
+    standard_end, interleaved_end = TABLE + table_bytes, memory.INTERLEAVED_START
     addresses: dict[int, int] = {}
     for index, size in enumerate(calls.operand_bytes[0].tolist()):
         if hosts[index] != index:

@@ -1,8 +1,8 @@
-"""The GEMM kernel, with the chip's rounding.
+"""The GEMM kernels, with the chip's rounding.
 
-The left operand and the result are in AMP left order, and the right one in AMP right order. Products are
-summed in F32 within one panel of the contraction, and an F16 result is rounded after every panel. The order
-of additions is fixed, so every machine gives the same bits.
+The left operand and the result are in AMP left order, and the right one in AMP right order. The chip takes 8 bytes
+of a row at a time, rounds their sum of products to F32, and adds that in F32. An F16 result is rounded after every
+panel, and saturates. The order of additions is fixed, so every machine gives the same bits.
 """
 
 from typing import NamedTuple
@@ -11,9 +11,13 @@ import numpy as np
 
 from ipubuild.engine.jit import compiled
 from ipubuild.support.arrays import Array, Ints
+from ipubuild.target.precision import F16_LARGEST
 from ipubuild.verify.simulate.numbers import read, round_to_half, write
 
-_DEPTH = 16
+_DEPTH = 8
+"""Of one pass over the rows."""
+_VECTOR_ROWS = 8
+"""More than a few rows are padded to a multiple of this, so that vector loops have no slow tail."""
 
 
 class Format(NamedTuple):
@@ -32,26 +36,74 @@ def multiply(sram: Array, operands: Ints, arguments: Ints, number: Format, outpu
     for call in range(len(operands)):
         rows, depth, columns, accumulate = arguments[call]
         result_at, left_at, right_at = operands[call]
-        left = _columns(sram[left_at:], rows, depth, number)
-        right = np.empty(depth * columns, np.float32)
+        padded = rows + (rows > 2) * (-rows % _VECTOR_ROWS)
+        left, right = np.zeros((depth, padded), np.float64), np.empty(depth * columns, np.float32)
+        before = np.zeros((columns, padded), np.float32)
+        _get_columns(sram[left_at:], rows, number, left)
         read(sram[right_at:], number.size_bytes, number.table, right)
-        result = (
-            _columns(sram[result_at:], rows, columns, output) if accumulate else np.zeros((columns, rows), np.float32)
-        )
-        coefficients = np.empty(_DEPTH, np.float32)
-        for first in range(0, depth, _DEPTH):
-            rounds = output.size_bytes == 2 and (first + _DEPTH) % number.panel == 0
-            for column in range(columns):
-                for k in range(0, _DEPTH, 8):
-                    at = _right_index(first + k, column, depth, number.panel)
-                    for index in range(8):
-                        coefficients[k + index] = right[np.uint64(at + index)] * unit
-                _add_panel(result[column], left[first : first + _DEPTH], coefficients, rounds)
-        if _count_not_finite(result.reshape(-1)):
-            before = _columns(sram[result_at:], rows, columns, output) if accumulate else np.zeros_like(result)
+        if accumulate:
+            _get_columns(sram[result_at:], rows, output, before)
+        result, saturated = before.copy(), np.zeros(before.shape, np.bool_)
+        _add_products(result, left, right, number, unit, saturated)
+        overflows += int(np.count_nonzero(saturated))
+        if output.size_bytes == 4 and _count_not_finite(result.reshape(-1)):
             overflows += _count_overflows(result, before, left, right, number.panel)
-        _put_columns(sram[result_at:], result, output)
+        _put_columns(sram[result_at:], rows, output, result)
     return overflows
+
+
+@compiled(allocates=False)
+def _add_products(result: Array, left: Array, right: Array, number: Format, unit: np.float32, saturated: Array) -> None:
+    depth = len(left)
+    for first in range(0, depth, number.panel):
+        for group in range(0, len(result), 16):
+            panel_at = _right_index(first, group, depth, number.panel)
+            for column in range(16):
+                sums = result[group + column]
+                for k in range(0, number.panel, _DEPTH):
+                    weights = right[panel_at + column * number.panel + k :]
+                    if number.size_bytes == 4:
+                        _add_singles(sums, left[first + k :], weights)
+                    else:
+                        _add_dots(sums, left[first + k :], weights, np.float64(unit), number.size_bytes == 2)
+                if number.size_bytes < 4 and _round(sums):
+                    _saturate(sums, saturated[group + column])
+
+
+@compiled(allocates=False)
+def _add_singles(sums: Array, left: Array, weights: Array) -> None:
+    for k in range(_DEPTH):
+        weight = weights[k]
+        for r in range(len(sums)):
+            sums[r] += weight * np.float32(left[k, r])
+
+
+@compiled(allocates=False, fuses=True)
+def _add_dots(sums: Array, left: Array, weights: Array, unit: np.float64, by_fours: bool) -> None:
+    """Products of F16 or FP8 values are exact in F64."""
+    w0, w1, w2, w3 = weights[0] * unit, weights[1] * unit, weights[2] * unit, weights[3] * unit
+    w4, w5, w6, w7 = weights[4] * unit, weights[5] * unit, weights[6] * unit, weights[7] * unit
+    for r in range(len(sums)):
+        low = w0 * left[0, r] + w1 * left[1, r] + w2 * left[2, r] + w3 * left[3, r]
+        high = w4 * left[4, r] + w5 * left[5, r] + w6 * left[6, r] + w7 * left[7, r]
+        sums[r] = sums[r] + np.float32(low) + np.float32(high) if by_fours else sums[r] + np.float32(low + high)
+
+
+@compiled(allocates=False)
+def _round(sums: Array) -> bool:
+    """To F16. Says whether any became infinite."""
+    overflows = False
+    for r in range(len(sums)):
+        sums[r] = np.copysign(round_to_half(sums[r]), sums[r])
+        overflows |= abs(sums[r]) == np.float32(np.inf)
+    return overflows
+
+
+@compiled(allocates=False)
+def _saturate(sums: Array, saturated: Array) -> None:
+    for r in range(len(sums)):
+        if np.isinf(sums[r]):
+            sums[r], saturated[r] = np.copysign(F16_LARGEST, sums[r]), True
 
 
 @compiled
@@ -89,37 +141,20 @@ def _right_index(k: int, column: int, depth: int, panel: int) -> int:
 
 
 @compiled
-def _add_panel(result: Array, left: Array, coefficients: Array, half: bool) -> None:
-    c = coefficients
-    c0, c1, c2, c3, c4, c5, c6, c7 = c[0], c[1], c[2], c[3], c[4], c[5], c[6], c[7]
-    c8, c9, c10, c11, c12, c13, c14, c15 = c[8], c[9], c[10], c[11], c[12], c[13], c[14], c[15]
-    for r in range(len(result)):
-        low = (c0 * left[0, r] + c1 * left[1, r]) + (c2 * left[2, r] + c3 * left[3, r])
-        low += (c4 * left[4, r] + c5 * left[5, r]) + (c6 * left[6, r] + c7 * left[7, r])
-        high = (c8 * left[8, r] + c9 * left[9, r]) + (c10 * left[10, r] + c11 * left[11, r])
-        high += (c12 * left[12, r] + c13 * left[13, r]) + (c14 * left[14, r] + c15 * left[15, r])
-        total = result[r] + (low + high)
-        result[r] = round_to_half(total) if half else total
-
-
-@compiled
-def _columns(raw: Array, rows: int, columns: int, number: Format) -> Array:
-    """A matrix in AMP left order, by column and row."""
-    stored = np.empty(rows * columns, np.float32)
+def _get_columns(raw: Array, rows: int, number: Format, matrix: Array) -> None:
+    """From AMP left order to `matrix`, which goes by column and row."""
+    stored = np.empty(rows * len(matrix), np.float32)
     read(raw, number.size_bytes, number.table, stored)
-    matrix = np.empty((columns, rows), np.float32)
-    for column in range(columns):
+    for column in range(len(matrix)):
         of = stored[column // number.panel * rows * number.panel + column % number.panel :]
         for row in range(rows):
             matrix[column, row] = of[np.uint64(row * number.panel)]
-    return matrix
 
 
 @compiled
-def _put_columns(raw: Array, matrix: Array, number: Format) -> None:
-    columns, rows = matrix.shape
-    stored = np.empty(rows * columns, np.float32)
-    for column in range(columns):
+def _put_columns(raw: Array, rows: int, number: Format, matrix: Array) -> None:
+    stored = np.empty(rows * len(matrix), np.float32)
+    for column in range(len(matrix)):
         to = stored[column // number.panel * rows * number.panel + column % number.panel :]
         for row in range(rows):
             to[np.uint64(row * number.panel)] = matrix[column, row]

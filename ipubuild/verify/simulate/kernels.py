@@ -1,13 +1,16 @@
 """What each kernel does to the bytes at its operands' addresses."""
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
 
 from ipubuild.engine.jit import compiled
 from ipubuild.ir.calls import Calls
+from ipubuild.ir.kernels import Variant
 from ipubuild.support.arrays import Array, Ints, ragged
 from ipubuild.support.errors import InputError
+from ipubuild.target.precision import F16_LARGEST, Precision
 from ipubuild.verify.simulate import attention, elementwise, rowwise
 from ipubuild.verify.simulate.gemm import Format, multiply
 from ipubuild.verify.simulate.numbers import code_values
@@ -29,7 +32,7 @@ def execute(sram: Sram, calls: Calls) -> None:
 
 def _gemm(sram: Sram, calls: Calls, at: Ints) -> None:
     variant = calls.variant
-    number, output = (Format(it.size_bytes, it.panel, code_values(it)) for it in (variant.precision, variant.result))
+    number, output = _format(variant.precision), _format(variant.result)
     sram.overflows += multiply(
         sram.bytes,
         np.ascontiguousarray(at),
@@ -40,16 +43,27 @@ def _gemm(sram: Sram, calls: Calls, at: Ints) -> None:
     )
 
 
-def _sum(sram: Sram, calls: Calls, at: Ints) -> None:
-    """Each partial sum is stored, and so rounded, before the next partial is added."""
-    precision, (count, partials) = calls.variant.precision, calls.arguments.T
-    for index in range(partials.max(initial=0) - 1):
-        n = count * (index < partials - 1)
-        so_far = sram.load(at[:, 0 if index else 1], n, precision)
-        partial = sram.load(at[:, 2] + index * n * precision.size_bytes, n, precision)
+@functools.cache
+def _format(precision: Precision) -> Format:
+    """F16 arithmetic takes an infinity as NaN."""
+    values = code_values(precision)
+    return Format(precision.size_bytes, precision.panel, np.where(np.isinf(values), np.float32(np.nan), values))
+
+
+def _sum(sram: Sram, variant: Variant, at: Ints, n: int, partials: int) -> None:
+    """Partials are added in order, in F32. An F16 result is rounded once, and saturates."""
+    precision = variant.precision
+    total = sram.load(at[:, 1], n, precision)
+    for index in range(partials - 1):
+        so_far, partial = total, sram.load(at[:, 2] + index * n * precision.size_bytes, n, precision)
         total = so_far + partial
-        sram.count_infinities(total, so_far, partial)
-        sram.store(at[:, 0], n, precision, total)
+        if precision is Precision.F32:
+            sram.count_infinities(total, so_far, partial)
+    if precision is Precision.F16:
+        total[np.isinf(total)] = np.nan
+        sram.overflows += int(np.isinf(total[np.abs(total) > F16_LARGEST].astype(np.float16)).sum())
+        total = total.clip(-F16_LARGEST, F16_LARGEST)
+    sram.store(at[:, 0], n, precision, total)
 
 
 def _by_shape(kernel: Callable[..., None]) -> Meaning:
@@ -105,7 +119,9 @@ def _gather(result: Array, source: Array, table: Ints) -> None:
 _MEANINGS: dict[str, Meaning] = {
     "gemm_interleaved": _gemm,
     "gemm_standard": _gemm,
-    "sum": _sum,
+    "gemm_streamed": _gemm,
+    "sum": _by_shape(_sum),
+    "sum_interleaved": _by_shape(_sum),
     "elementwise": elementwise.flat,
     "elementwise_rows": _by_shape(elementwise.with_rows),
     "rowwise": _by_shape(rowwise.whole),

@@ -1,0 +1,1 @@
+"""Matrix products, and the sums of their partials."""
