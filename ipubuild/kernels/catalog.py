@@ -14,6 +14,7 @@ from ipubuild.engine.step import Step
 from ipubuild.ir.calls import Calls
 from ipubuild.ir.code import Code
 from ipubuild.ir.kernels import Variant
+from ipubuild.kernels.elementwise import code as elementwise
 from ipubuild.kernels.matmul import drained, streamed, sums
 from ipubuild.kernels.moving import copy, fill, pack, rearrange, strided_copy, supervisor_copy
 from ipubuild.kernels.rowwise import attention_softmax, merge, norms, reductions, whole_rows
@@ -43,6 +44,8 @@ MODULES: dict[str, ModuleType] = {
     "softmax": attention_softmax,
     "attention_merge": merge,
     # Elementwise.
+    "elementwise": elementwise,
+    "elementwise_rows": elementwise,
 }
 
 

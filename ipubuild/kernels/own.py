@@ -10,7 +10,7 @@ import numpy as np
 
 from ipubuild.ir.calls import Calls
 from ipubuild.ir.kernels import KernelFamily, Variant
-from ipubuild.kernels import peer
+from ipubuild.kernels.elementwise import cost as elementwise
 from ipubuild.kernels.matmul import cost as matmul
 from ipubuild.kernels.moving import cost as moving
 from ipubuild.kernels.rowwise import cost as rowwise
@@ -20,7 +20,7 @@ _COSTS: dict[KernelFamily, ModuleType] = {
     KernelFamily.REDUCTION: matmul,
     KernelFamily.MOVING: moving,
     KernelFamily.ROWWISE: rowwise,
-    KernelFamily.ELEMENTWISE: peer,
+    KernelFamily.ELEMENTWISE: elementwise,
 }
 
 

@@ -16,7 +16,7 @@ def overflows(graph, tiles=1, settings=None, **tensors):
 
 @pytest.fixture
 def hidden():
-    """`x / sqrt(x * x)`, which ends as zero where the square overflows."""
+    """`x / sqrt(x * x)`, which looks harmless where the square saturates."""
     graph = GraphBuilder()
     x = graph.input("x", (2, 8))
     graph.output("y", graph.pointwise("divide", x, graph.pointwise("sqrt", graph.multiply(x, x, "square"))))
@@ -29,14 +29,14 @@ def with_outliers(value):
     return x
 
 
-def test_run_warns_and_validate_counts_an_overflow_that_ends_as_zeros(workspace, hidden):
+def test_run_warns_and_validate_counts_an_overflow_that_ends_as_a_small_number(workspace, hidden):
     hidden.save("p.ipupkg")
     np.savez("mild.npz", x=with_outliers(255))
     assert workspace.run("run", "p.ipupkg", "--inputs", "mild.npz", "--outputs", "y.npz").err == ""
     assert workspace.run("validate", "p.ipupkg", "--inputs", "mild.npz", "--json").json["overflows"] == {}
     np.savez("loud.npz", x=with_outliers(256))
     ran = workspace.run("run", "p.ipupkg", "--inputs", "loud.npz", "--outputs", "y.npz")
-    assert (ran.status, np.load("y.npz")["y"][1, 0]) == (0, 0)
+    assert (ran.status, np.load("y.npz")["y"][1, 0]) == (0, 1 + 2**-10)
     assert ran.err.startswith("warning: 3 values overflowed first in square, so")
     validate = "validate", "p.ipupkg", "--inputs", "loud.npz", "--log", "validation.json"
     assert workspace.run(*validate, "--json")._replace(status=0).json["overflows"] == {"square": 6}
@@ -57,7 +57,7 @@ def test_the_warning_names_the_first_operator_and_not_the_worst():
     x = graph.input("x", (2, 8))
     square = graph.multiply(x, x, "square")
     graph.output("y", graph.add(square, square, "double"))
-    with pytest.warns(RuntimeWarning, match="3 values overflowed first in square, and 13 in later operators"):
+    with pytest.warns(RuntimeWarning, match="3 values overflowed first in square, and 16 in later operators"):
         ipubuild.compile(graph.finish(), 1).start()(x=200 * with_outliers(2))
 
 
