@@ -36,13 +36,17 @@ EDITS = {
     "expand": Edit("planner/lower/expand.py", "work.calls() for work in works", REVERSED_CALLS),
     "transfers": Edit("planner/convert/transfers.py", "(messages, paired,", "(messages, paired & False,"),
     "link": Edit("planner/lower/link.py", "_row_bytes(program))", "_row_bytes(program) + 20000)"),
+    "kernels": Edit("kernels/moving/copy.py", "    return asm.code()", "    asm.nop()\n    return asm.code()"),
     "place": Edit("backend/place/placement.py", "room = row_room(", "room = 16384 + row_room("),
     "phases": Edit("backend/codegen/addressing.py", "target_offset[:, None]", "target_offset[:, None] + 8"),
     "schedule": Edit("backend/schedule/scheduler.py", "", DELAYING_EDIT),
     "encode": Edit(
         "backend/codegen/encoder.py", "schedule.start_event.astype(np.int64)", "np.int64(8) + schedule.start_event"
     ),
-    "score": Edit("backend/scoring.py", "(rows.horizon +", "(1 + rows.horizon +"),
+    "score": Edit("backend/scoring.py", "return overhead +", "return 1 + overhead +"),
+    "codegen": Edit(
+        "backend/codegen/linker.py", "Entry.TILE: np.arange(MAX_TILES)", "Entry.TILE: 1 + np.arange(MAX_TILES)"
+    ),
     "package": Edit("backend/packing.py", "Weights(seed,", "Weights(seed + 1,"),
     "check": Edit("verify/check/reserved.py", "address < memory.DATA_START", "address >= memory.DATA_START"),
     "simulate": Edit("verify/simulate/device.py", "Tensors(weights, bound, call)", "Tensors(weights, bound, 0)"),

@@ -4,39 +4,55 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ipubuild.backend.overlap import exposed_events, slacks, tile_cycles
 from ipubuild.engine.encoding import refer
 from ipubuild.engine.step import step
 from ipubuild.ir.program import Program, ProgramStep
-from ipubuild.kernels.cycles import Timing, add_up, address_update_cycles
-from ipubuild.support.arrays import totals
-from ipubuild.target import control, topology
+from ipubuild.kernels.cycles import Timing, add_up, address_update_cycles, exchange_overhead, iteration_cycles
+from ipubuild.support.arrays import Ints, totals
+from ipubuild.target import topology
+from ipubuild.target.chip import Target
 
 
 class ExchangeBound(NamedTuple):
     runs: int
     """In each call but the first."""
     horizon: int
+    exposed_events: int
+    """What the work after it leaves of that horizon."""
+    hidden_events: int
+    """The most that the work after it can hide of any horizon."""
     overhead_cycles: int
-    """The barrier and any address updates."""
-    strides: str
-    """A digest of how its sources move in a Repeat. With the scheduler's problem, that fixes what it costs."""
+    """The control code."""
+    context: str
+    """A digest of how its sources move and of what follows it. With the scheduler's problem, that fixes its cost."""
     destinations: int
     """What the work of scheduling it grows with."""
+
+    def least_cycles(self, horizon: int) -> int:
+        return self.overhead_cycles + max(self.exposed_events, horizon - self.hidden_events)
 
 
 class Bounds(NamedTuple):
     loop_cycles: int
+    """The control code of the call and of its Repeats."""
     exchanges: tuple[ExchangeBound, ...]
 
 
 @step(layer="link")
-def bound_exchanges(program: Program) -> Bounds:
-    loops = add_up(Timing(0, None, program_step.cadence) for program_step in program.steps)
-    exchanges = (_bound(program, program_step) for program_step in program.steps if program_step.sends)
-    return Bounds(loops.total, tuple(exchanges))
+def bound_exchanges(program: Program, target: Target) -> Bounds:
+    loops = (
+        Timing(0, iteration_cycles(target, program.least_moving_words(steps)), steps[0].cadence)
+        for steps in program.repeats()
+    )
+    compute = [tile_cycles(program_step, target) for program_step in program.steps]
+    exchanging = (program_step for program_step in program.steps if program_step.sends)
+    pairs = zip(exchanging, slacks(program, compute, target), strict=True)
+    exchanges = (_bound(program, program_step, slack, target) for program_step, slack in pairs)
+    return Bounds(add_up(loops, target).total, tuple(exchanges))
 
 
-def _bound(program: Program, program_step: ProgramStep) -> ExchangeBound:
+def _bound(program: Program, program_step: ProgramStep, slack: Ints, target: Target) -> ExchangeBound:
     """A tile sends one item at a time, and receives one at a time. A paired message borrows its partner's lane."""
     tile_count, destinations, senders, strides = program.tile_count, 0, [], []
     sent, received = np.zeros((2, tile_count), np.int64)
@@ -49,7 +65,10 @@ def _bound(program: Program, program_step: ProgramStep) -> ExchangeBound:
         senders.append(sender)
         strides.append(program.stride_bytes(send.source)[sender])
     stride_bytes = np.concatenate(strides)
-    # Each transfer has at least one word that holds its source's address.
-    overhead = control.PHASE_OVERHEAD + address_update_cycles(np.concatenate(senders), stride_bytes, tile_count)
-    horizon = int(max(sent.max(), received.max()))
-    return ExchangeBound(program_step.cadence.per_call, horizon, overhead, refer(stride_bytes).digest, destinations)
+    overhead = exchange_overhead(target, program_step.cadence, moving=bool(stride_bytes.any()))
+    if target.prices == "peer":  # Each transfer has at least one word that holds its source's address.
+        overhead += address_update_cycles(np.concatenate(senders), stride_bytes, tile_count)
+    events, context = np.maximum(sent, received), refer((overhead, stride_bytes, slack)).digest
+    exposed, hidden = exposed_events(events, slack), int(slack[events > 0].max(initial=0))
+    runs = program_step.cadence.per_call
+    return ExchangeBound(runs, int(events.max()), exposed, hidden, overhead, context, destinations)

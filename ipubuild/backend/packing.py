@@ -6,13 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ipubuild.backend.ports import Ports
 from ipubuild.engine.encoding import Ref, digest, refer
 from ipubuild.engine.step import step
 from ipubuild.ir.data import Data
-from ipubuild.ir.graph import Graph, Numbering, Op
+from ipubuild.ir.graph import Graph, Numbering
 from ipubuild.ir.hop import Hop
+from ipubuild.ir.machine_code import MachineCode
 from ipubuild.ir.model import Source
-from ipubuild.ir.outline import Binding, Outline, Part, Task, moments
+from ipubuild.ir.outline import Outline, Part, Task, moments
 from ipubuild.ir.package.container import Section, join
 from ipubuild.ir.package.contents import (
     Batch,
@@ -23,8 +25,6 @@ from ipubuild.ir.package.contents import (
     Notes,
     OperatorNote,
     Owner,
-    Port,
-    Probe,
     TaskNote,
     Weights,
     without_owners,
@@ -38,7 +38,6 @@ from ipubuild.ir.score import CycleTable
 from ipubuild.planner.notation import spell_decisions
 from ipubuild.planner.ops.families import Plan
 from ipubuild.support.arrays import Array, Ints
-from ipubuild.target import memory
 
 
 class Described(NamedTuple):
@@ -51,7 +50,7 @@ class Described(NamedTuple):
 @step(layer="package")
 def find_row_start(placement: Placement) -> Ints:
     """By tile. It is a step of its own, so that exchanges can be checked before the rest is described."""
-    return (memory.CODE_START - placement.row_room_bytes).astype(np.int32)
+    return placement.row_start
 
 
 @step(layer="package")
@@ -61,7 +60,7 @@ def describe(
     """The parts of a package that no schedule and no price changes."""
     address, outline, program = placement.address, outline.in_model(numbering), program.in_model(numbering)
     plans = {numbering.nodes[node]: plan for node, plan in plans.items()}
-    ports, buffers = _Ports(graph, program, address), _buffer_table(outline, address)
+    ports, buffers = Ports(graph, program, address), _buffer_table(outline, address)
     calls = tuple(
         CodeStep(tuple(_batch(launch, program, address) for launch in launches), bool(sends), cadence)
         for launches, sends, cadence in program.steps
@@ -76,7 +75,6 @@ def describe(
             tuple(Owner(send.node, len(send.plan.paired)) for send in sends) for _, sends, _ in program.steps if sends
         ),
         "row_start": find_row_start(placement),
-        "code": None,
     }
     return Described({name: refer(value) for name, value in fields.items()}, refer(without_owners(buffers, calls)))
 
@@ -97,9 +95,14 @@ def concatenate(
 
 @step(layer="package")
 def measure(
-    host: Host, buffers: BufferTable, cycles: CycleTable, phases: tuple[Phase, ...], rows: tuple[ExchangeRows, ...]
+    host: Host,
+    buffers: BufferTable,
+    cycles: CycleTable,
+    phases: tuple[Phase, ...],
+    rows: tuple[ExchangeRows, ...],
+    code: MachineCode,
 ) -> dict[str, Any]:
-    return metrics_from(host, buffers, cycles, phases, rows)
+    return metrics_from(host, buffers, cycles, phases, rows, code)
 
 
 def _batch(launch: Launch, program: Program, address: Ints) -> Batch:
@@ -107,48 +110,6 @@ def _batch(launch: Launch, program: Program, address: Ints) -> Batch:
     operands = calls.operands + address[list(buffers)][:, calls.tile].T
     strides = np.stack([program.stride_bytes(buffer)[calls.tile] for buffer in buffers], axis=1).astype(np.int32)
     return Batch(node, dataclasses.replace(calls, operands=operands), strides if strides.any() else None, activity)
-
-
-class _Ports(NamedTuple):
-    graph: Graph
-    program: Program
-    address: Ints
-
-    def host(self, outline: Outline) -> Host:
-        written = [self._written(binding) for binding in outline.writes]
-        weights, inputs = (
-            tuple(port for port in written if self.graph.nodes[port.index].op == op) for op in (Op.WEIGHT, Op.INPUT)
-        )
-        return Host(
-            outline.tile_count,
-            weights,
-            inputs,
-            tuple(self._port(binding, self.graph.outputs[binding.which]) for binding in outline.reads),
-        )
-
-    def probes(self, outline: Outline) -> tuple[Probe, ...]:
-        return tuple(
-            Probe(result.producer, self._port(Binding(node, result.view, result.layout, result.buffer), node))
-            for node, result in sorted(outline.results.items())
-            if result.producer is not None
-        )
-
-    def _written(self, binding: Binding) -> Port:
-        node, port = self.graph.nodes[binding.which], self._port(binding, binding.which)
-        if node.op != Op.EACH:
-            return port
-        return dataclasses.replace(
-            port, index=node.operands[0], iterations=self.graph.nodes[node.operands[0]].type.shape[0]
-        )
-
-    def _port(self, binding: Binding, node: int) -> Port:
-        tensor, layout = self.graph.nodes[node].type, binding.layout
-        tile, block, first, size = layout.shards
-        boxes = map(layout.by_block, ("start", "stop", "extent"))
-        places = self.address[binding.buffer, tile], self.program.stride_bytes(binding.buffer)[tile]
-        arrays = (array.astype(np.int32) for array in (*boxes, block, first, size, tile, *places))
-        digits = layout.layout.order.digits(len(layout.shape))
-        return Port(binding.which, binding.view, tensor.precision, tensor.scale, 0, digits, *arrays)
 
 
 def _buffer_table(outline: Outline, address: Ints) -> BufferTable:

@@ -1,22 +1,21 @@
 """Modelled cycles: kernel prices and scheduled horizons, added up."""
 
-from collections.abc import Sequence
-
-import numpy as np
-
+from ipubuild.backend.overlap import exposed_events, slacks, tile_cycles
 from ipubuild.engine.encoding import refer
 from ipubuild.engine.step import step
-from ipubuild.ir.buffers import row_room
-from ipubuild.ir.calls import Calls
+from ipubuild.ir.buffers import CodeRoom, row_room
 from ipubuild.ir.kernels import Variant
+from ipubuild.ir.moving_words import table_bytes
+from ipubuild.ir.outline import Cadence
 from ipubuild.ir.phase import Phase
 from ipubuild.ir.placement import Placement
 from ipubuild.ir.program import Program
 from ipubuild.ir.rows import ExchangeRows, row_bytes
 from ipubuild.ir.score import CallCycles, CycleTable, PhaseCycles, Score
 from ipubuild.kernels import prices
-from ipubuild.kernels.cycles import Timing, add_up, address_update_cycles
-from ipubuild.target import control
+from ipubuild.kernels.cycles import Timing, add_up, address_update_cycles, exchange_overhead, iteration_cycles
+from ipubuild.support.arrays import Ints
+from ipubuild.target import memory
 from ipubuild.target.chip import Target
 from ipubuild.target.precision import Precision
 
@@ -25,21 +24,27 @@ from ipubuild.target.precision import Precision
 def score(
     program: Program,
     placement: Placement,
+    code: CodeRoom,
     phases: tuple[Phase, ...],
     exchanges: tuple[ExchangeRows, ...],
     target: Target,
 ) -> Score:
-    lengths = (rows.horizon + update_cycles(phase, rows) for phase, rows in zip(phases, exchanges, strict=True))
-    timings = [
-        Timing(
-            slowest_tile([launch.calls for launch in launches], target),
-            next(lengths) if sends else None,
-            cadence,
-        )
-        for launches, sends, cadence in program.steps
-    ]
-    size_bytes = row_bytes(exchanges, program.tile_count)
-    table, outgrown = _cycle_table(timings, target), (row_room(size_bytes) > placement.row_room_bytes).any()
+    compute = [tile_cycles(program_step, target) for program_step in program.steps]
+    scheduled = zip(phases, exchanges, slacks(program, compute, target), strict=True)
+    moving_words = {steps[0].cadence: program.moving_operands(steps) for steps in program.repeats()}
+    timings = []
+    for (_, sends, cadence), cycles in zip(program.steps, compute, strict=True):
+        exchange = 0
+        if sends:
+            phase, rows, slack = next(scheduled)
+            exchange = _exchange_cycles(phase, rows, slack, cadence, target)
+            if cadence.loop is not None:
+                moving_words[cadence] += rows.moving_words(phase)
+        timings.append(Timing(int(cycles.max()), exchange, cadence))
+    loops = [Timing(0, iteration_cycles(target, words), cadence) for cadence, words in moving_words.items()]
+    table = _cycle_table(timings, loops, target)
+    size_bytes = sum(map(table_bytes, moving_words.values()), row_bytes(exchanges, program.tile_count))
+    outgrown = (placement.row_start + row_room(size_bytes + code.code_bytes) > memory.INTERLEAVED_START).any()
     return Score(table.call, refer(table), size_bytes if outgrown else None)
 
 
@@ -50,28 +55,26 @@ def price_calls(program: Program, target: Target) -> CallCycles:
     )
 
 
-def slowest_tile(batches: Sequence[Calls], target: Target) -> int:
-    return int(np.max(sum(prices.tile_cycles(target, calls) for calls in batches)))
+def _exchange_cycles(phase: Phase, rows: ExchangeRows, slack: Ints, cadence: Cadence, target: Target) -> int:
+    overhead = exchange_overhead(target, cadence, moving=phase.stride_bytes is not None)
+    if target.prices == "own":
+        return overhead + exposed_events(rows.events, slack)
+    if phase.stride_bytes is not None:
+        transfer = rows.relocations.transfer
+        overhead += address_update_cycles(phase.source_tile[transfer], phase.stride_bytes[transfer], phase.tile_count)
+    return overhead + rows.horizon
 
 
-def update_cycles(phase: Phase, rows: ExchangeRows) -> int:
-    if phase.stride_bytes is None:
-        return 0
-    transfer = rows.relocations.transfer
-    return address_update_cycles(phase.source_tile[transfer], phase.stride_bytes[transfer], phase.tile_count)
-
-
-def _cycle_table(timings: list[Timing], target: Target) -> CycleTable:
-    first_call = (
-        Timing(compute, length, cadence._replace(first_call_only=False))
-        for compute, length, cadence in timings
+def _cycle_table(timings: list[Timing], loops: list[Timing], target: Target) -> CycleTable:
+    first_call_extra = sum(
+        cadence.iterations * (compute + exchange)
+        for compute, exchange, cadence in timings + loops
         if cadence.first_call_only
     )
-    phases = tuple(
-        PhaseCycles(compute, 0 if length is None else length + control.PHASE_OVERHEAD) for compute, length, _ in timings
-    )
+    phases = tuple(PhaseCycles(compute, exchange) for compute, exchange, _ in timings)
+    loop_overhead = {loop.cadence.loop or 0: loop.exchange for loop in loops}
     peaks = {precision: _peak_multiply_adds(precision, target) for precision in Precision}
-    return CycleTable(add_up(timings), add_up(first_call).total, phases, control.LOOP_OVERHEAD, peaks)
+    return CycleTable(add_up(timings + loops, target), first_call_extra, phases, loop_overhead, peaks)
 
 
 def _peak_multiply_adds(precision: Precision, target: Target) -> int:

@@ -4,15 +4,17 @@ from typing import NamedTuple
 
 from ipubuild.engine.encoding import Ref, refer
 from ipubuild.engine.run import Run, by_ref
+from ipubuild.ir.machine_code import MachineCode
 from ipubuild.ir.moves import DecodedTransfers
 from ipubuild.ir.package.contents import BufferTable, CodeStep, Contents, without_owners
 from ipubuild.ir.phase import Phase
 from ipubuild.ir.rows import ExchangeRows
 from ipubuild.support.arrays import Ints
 from ipubuild.support.errors import CheckError
+from ipubuild.verify.check.code import check_code
 from ipubuild.verify.check.exchange import check_exchange
 from ipubuild.verify.check.memory import check_memory
-from ipubuild.verify.check.reserved import reserved_elements
+from ipubuild.verify.check.reserved import check_row_room, reserved_elements
 
 
 class Checkable(NamedTuple):
@@ -22,12 +24,13 @@ class Checkable(NamedTuple):
     row_start: Ref[Ints]
     transfers: tuple[Ref[Phase], ...]
     rows: tuple[Ref[ExchangeRows], ...]
+    code: Ref[MachineCode] | None
 
     @classmethod
     def of(cls, contents: Contents) -> "Checkable":
         memory = refer(without_owners(contents.buffers, contents.calls))
         transfers, rows = tuple(map(refer, contents.transfers)), tuple(map(refer, contents.rows))
-        return cls(memory, refer(contents.row_start), transfers, rows)
+        return cls(memory, refer(contents.row_start), transfers, rows, refer(contents.code) if contents.code else None)
 
 
 def check(
@@ -45,14 +48,18 @@ def check(
 
 def check_room_and_memory(run: Run, package: Checkable, label: str) -> Ref[Ints]:
     """All but the exchanges. Returns the memory that is reserved for code and rows."""
-    reserved = run.cached(reserved_elements, f"{label}/room")(by_ref(package.row_start), by_ref(package.rows))
-    run.cached(check_memory, f"{label}/memory")(by_ref(package.memory), by_ref(reserved))
+    memory, row_start, transfers, rows, code = package
+    reserved = reserved_memory(run, row_start, label)
+    run.call(check_row_room, memory, code, row_start, transfers, rows, label=f"{label}/room")
+    run.cached(check_memory, f"{label}/memory")(by_ref(memory), by_ref(reserved))
+    if code:
+        run.cached(check_code, f"{label}/code")(by_ref(memory), by_ref(code), by_ref(row_start))
     return reserved
 
 
 def reserved_memory(run: Run, row_start: Ref[Ints], label: str) -> Ref[Ints]:
     """The same memory, before any row is known."""
-    return run.cached(reserved_elements, f"{label}/reserved")(by_ref(row_start), ())
+    return run.cached(reserved_elements, f"{label}/reserved")(by_ref(row_start))
 
 
 def check_one_exchange(

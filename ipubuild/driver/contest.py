@@ -21,7 +21,7 @@ class Contest:
         """By number. A finalist that cannot be placed has none."""
         self.horizons: dict[Ref[Problem], int] = {}
         self._cycles: dict[tuple[Ref[Problem], str], int] = {}
-        """Of one run of each exchange that has been scored, by its problem and its strides."""
+        """Of one run of each exchange that has been scored, by its problem and its context."""
 
     def can_win(self, linked: Linked) -> bool:
         return self._beats_best(self.bound(linked), linked.number)
@@ -45,7 +45,7 @@ class Contest:
         placed, linked = scored.placed, scored.placed.linked
         cycles = [phase.exchange for phase in table.phases if phase.exchange]
         for exchange, one_run in zip(placed.exchanges, cycles, strict=True):
-            self._cycles[exchange.problem, exchange.bound.strides] = one_run
+            self._cycles[exchange.problem, exchange.bound.context] = one_run
         self.standings[linked.number] = self.standings[linked.number]._replace(score=scored.score.cycles)
         if self._beats_best(scored.score.cycles.total, linked.number):
             self.best = scored
@@ -54,10 +54,10 @@ class Contest:
         return not self.best or (cycles, number) < (self.best.score.cycles.total, self.best.placed.linked.number)
 
     def _least_cycles(self, exchange: Exchange) -> int:
-        unscored = self.horizons.get(exchange.problem, exchange.bound.horizon) + exchange.bound.overhead_cycles
-        return self._cycles.get((exchange.problem, exchange.bound.strides), unscored)
+        unscored = exchange.bound.least_cycles(self.horizons.get(exchange.problem, 0))
+        return self._cycles.get((exchange.problem, exchange.bound.context), unscored)
 
 
 def _unplaced_bound(linked: Linked) -> int:
-    exchange_cycles = sum(bound.runs * (bound.horizon + bound.overhead_cycles) for bound in linked.bounds.exchanges)
+    exchange_cycles = sum(bound.runs * bound.least_cycles(0) for bound in linked.bounds.exchanges)
     return linked.finalist.compute_cycles + linked.bounds.loop_cycles + exchange_cycles

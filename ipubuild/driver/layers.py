@@ -11,11 +11,13 @@ class Layer(enum.StrEnum):
     EXPAND = "expand"
     TRANSFERS = "transfers"
     LINK = "link"
+    KERNELS = "kernels"
     PLACE = "place"
     PHASES = "phases"
     SCHEDULE = "schedule"
     ENCODE = "encode"
     SCORE = "score"
+    CODEGEN = "codegen"
     PACKAGE = "package"
     CHECK = "check"
 

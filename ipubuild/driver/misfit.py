@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from ipubuild.ir.buffers import ROW_LOOKAHEAD_BYTES, Crowding
+from ipubuild.ir.buffers import Crowding
 from ipubuild.ir.graph import Names
-from ipubuild.ir.placement import LongRows, Misfit, Stuck
+from ipubuild.ir.placement import LongProgram, Misfit, Stuck
 from ipubuild.planner.search.programs import Overflow
 from ipubuild.target import memory
 
@@ -25,12 +25,16 @@ def explain_misfit(model: str, misfit: Misfit | Overflow, names: Names, *, restr
         case Overflow(crowding, node, row_bytes, _, exhausted):
             during = "" if node is None else f", in {names.nodes[node]}"
             reason = f"at moment {crowding.moment}{during}, tile {crowding.tile} needs {_bytes(crowding, names)}"
-            if row_bytes + ROW_LOOKAHEAD_BYTES > memory.MAX_ROW_BYTES:
+            if row_bytes + memory.LOOKAHEAD_BYTES > memory.MAX_ROW_BYTES:
                 reason = f"{_long_rows(row_bytes)}. Its memory is fullest where, {reason}"
             effort = " before it ran out of budget" * exhausted
             return f"{model} does not fit in any plan that the search found{effort}. In the leanest, {reason}. {remedy}"
-        case LongRows(size_bytes=size_bytes):
-            reason = _long_rows(size_bytes)
+        case LongProgram(tile, row_bytes, code_bytes, constant_bytes):
+            reason = (
+                f"the program of tile {tile} is too long. Its exchange rows need an estimated {row_bytes:,} bytes and "
+                f"its code {code_bytes:,}, of {memory.MAX_CODE_BYTES:,} that are executable; its descriptors and "
+                f"tables need {constant_bytes:,}"
+            )
         case Crowding():
             reason = f"at moment {misfit.moment}, tile {misfit.tile} needs {_bytes(misfit, names)}"
         case Stuck(tile, node, label, size_bytes, hole_bytes):
@@ -50,8 +54,7 @@ def _bytes(crowding: Crowding, names: Names) -> str:
     by_role: Counter[str] = Counter()
     for _, _, role, size_bytes in crowding.live:
         by_role[role] += size_bytes
-    if crowding.reserved_bytes:
-        by_role.update(rows=crowding.reserved_bytes - memory.CODE_BYTES, code=memory.CODE_BYTES)
+    by_role.update(rows=crowding.row_bytes, code=crowding.code_bytes)
     roles = ", ".join(f"{role} {size_bytes:,}" for role, size_bytes in by_role.most_common() if size_bytes)
     largest = sorted(crowding.live, key=lambda it: -it[3])
     live = [f"{names.nodes[node]} ({label}) {size:,}" for node, label, _, size in largest[:_LISTED_BUFFERS]]

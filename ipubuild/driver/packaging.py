@@ -9,14 +9,16 @@ from ipubuild.driver.outcome import Assembled
 from ipubuild.driver.records import Scored
 from ipubuild.driver.settings.plan_file import plan_text
 from ipubuild.driver.settings.request import Request
+from ipubuild.engine.encoding import Ref
 from ipubuild.engine.run import Run, by_ref
 from ipubuild.ir.graph import Numbering
+from ipubuild.ir.machine_code import MachineCode
 from ipubuild.ir.model import ModelRefs
 from ipubuild.ir.package.container import by_section
 
 
 def assemble(
-    run: Run, request: Request, model: ModelRefs, numbering: Numbering, winner: Scored
+    run: Run, request: Request, model: ModelRefs, numbering: Numbering, winner: Scored, code: Ref[MachineCode]
 ) -> tuple[Assembled, Checkable]:
     name, placed, finalist = request.name, winner.placed, winner.placed.linked.finalist
     program, placement = by_ref(placed.linked.program), by_ref(placed.placement)
@@ -31,14 +33,15 @@ def assemble(
         "call_cycles": run.cached(price_calls, name)(program, request.target),
         "transfers": placed.phases,
         "rows": winner.rows,
+        "code": code,
     }
     parts = by_section(fields)
     sections = run.map(lambda part: (part, run.cached(encode_section, f"{name}/{part}")(parts[part])), parts)
     file, digest = run.load(
         run.call(concatenate, tuple(sections), request.seed, model.data, model.source, label=f"{name}/file")
     )
-    measured = (fields[field] for field in ("host", "buffers", "cycles", "transfers", "rows"))
+    measured = (fields[field] for field in ("host", "buffers", "cycles", "transfers", "rows", "code"))
     metrics = run.load(run.cached(measure, f"{name}/metrics")(*measured))
     plan = plan_text(run.load(model.graph), run.load(model.names), run.load(fields["notes"]))
-    checkable = Checkable(described.memory, fields["row_start"], placed.phases, winner.rows)
+    checkable = Checkable(described.memory, fields["row_start"], placed.phases, winner.rows, code)
     return Assembled(file, digest, metrics, plan), checkable

@@ -6,7 +6,7 @@ the best score. What is called depends on results alone, never on which thread f
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
 from ipubuild.backend.bounding import bound_exchanges
@@ -21,6 +21,7 @@ from ipubuild.driver import checking
 from ipubuild.driver.catalog import model_of
 from ipubuild.driver.contest import Contest
 from ipubuild.driver.layers import Layer
+from ipubuild.driver.machine_code import Kernels, assemble_kernels, generate_code, lay_out
 from ipubuild.driver.outcome import Outcome, Standing
 from ipubuild.driver.packaging import assemble
 from ipubuild.driver.planning import Planning
@@ -32,7 +33,7 @@ from ipubuild.engine.step import Step
 from ipubuild.ir.calls import Calls
 from ipubuild.ir.model import ModelRefs
 from ipubuild.ir.phase import Phase
-from ipubuild.ir.placement import Placement
+from ipubuild.ir.placement import Misfit
 from ipubuild.ir.rows import ExchangeRows
 from ipubuild.ir.schedule import Problem, Schedule
 from ipubuild.ir.transfers import TransferPlan
@@ -99,19 +100,23 @@ def _layers(build: _Build, model: ModelRefs) -> Iterator[Outcome]:
         linked = run.map(lambda arguments: _link(build, *arguments), parts)
         contest = Contest(linked)
         yield _outcome(Layer.LINK, contest)
-        yield from _hold_contest(build, contest, linked)
+        kernels = assemble_kernels(run, request.name, linked)
+        yield _outcome(Layer.KERNELS, contest)
+        yield from _hold_contest(build, contest, linked, kernels)
         if winner := contest.best:
             break
     assert winner
     done = _outcome(Layer.SCORE, contest, winner.placed)
     yield done
-    package, checkable = assemble(run, request, model, build.planning.numbering, winner)
+    code = generate_code(run, build.planning, winner.placed, request.name)
+    yield done._replace(layer=Layer.CODEGEN)
+    package, checkable = assemble(run, request, model, build.planning.numbering, winner, code)
     yield done._replace(layer=Layer.PACKAGE, package=package)
     checking.check_room_and_memory(run, checkable, request.name)
     yield done._replace(layer=Layer.CHECK, package=package)
 
 
-def _hold_contest(build: _Build, contest: Contest, finalists: Sequence[Linked]) -> Iterator[Outcome]:
+def _hold_contest(build: _Build, contest: Contest, finalists: Sequence[Linked], kernels: Kernels) -> Iterator[Outcome]:
     """The layers from `place` to `score`. Rows that outgrow their room are the one way back to placement."""
     waiting = [_Entry(linked) for linked in finalists]
     while waiting := [entry for entry in waiting if contest.can_win(entry.linked)]:
@@ -121,7 +126,7 @@ def _hold_contest(build: _Build, contest: Contest, finalists: Sequence[Linked]) 
         batch = [entry for entry in waiting if contest.bound(entry.linked) <= limit]
         waiting = [entry for entry in waiting if contest.bound(entry.linked) > limit]
         batch.sort(key=lambda entry: (entry.linked is not expected, contest.bound(entry.linked)))
-        if not (placements := _place(build, contest, batch)):
+        if not (placements := _place(build, contest, batch, kernels)):
             continue
         yield _outcome(Layer.PLACE, contest)
         contenders = _address(build.run, placements)
@@ -146,20 +151,22 @@ def _link(
 ) -> Linked:
     run, target = build.run, build.request.target
     linked = run.load(run.cached(link, label)(by_ref(finalist.outline), by_ref(expansions), by_ref(transfers), target))
-    bounds = run.load(run.cached(bound_exchanges, f"{label}/bounds")(by_ref(linked.program)))
-    return Linked(number, label, finalist, linked.program, linked.demands, bounds)
+    bounds = run.load(run.cached(bound_exchanges, f"{label}/bounds")(by_ref(linked.program), target))
+    return Linked(number, label, finalist, linked.program, linked.demands, bounds, linked.variants)
 
 
-def _place(build: _Build, contest: Contest, entries: Sequence[_Entry]) -> list[tuple[Linked, Ref[Placement]]]:
+def _place(build: _Build, contest: Contest, entries: Sequence[_Entry], kernels: Kernels) -> list[Placed]:
     """Those that can be placed. The others leave the contest."""
     run, placements, failures = build.run, [], []
-    results = run.map(
-        lambda entry: run.load(run.cached(place, entry.linked.label)(by_ref(entry.linked.demands), entry.row_bytes)),
-        entries,
-    )
-    for entry, result in zip(entries, results, strict=True):
-        if isinstance(result, Ref):
-            placements.append((entry.linked, result))
+
+    def attempt(entry: _Entry) -> Placed | Misfit:
+        linked, code = entry.linked, lay_out(run, build.planning, entry.linked, kernels)
+        result = run.load(run.cached(place, linked.label)(by_ref(linked.demands), by_ref(code.room), entry.row_bytes))
+        return Placed(linked, code, result) if isinstance(result, Ref) else result
+
+    for entry, result in zip(entries, run.map(attempt, entries), strict=True):
+        if isinstance(result, Placed):
+            placements.append(result)
         else:
             failures.append(result)
             del contest.standings[entry.linked.number]
@@ -167,18 +174,21 @@ def _place(build: _Build, contest: Contest, entries: Sequence[_Entry]) -> list[t
     return placements
 
 
-def _address(run: Run, placements: Sequence[tuple[Linked, Ref[Placement]]]) -> list[Placed]:
-    def phases_of(linked: Linked, placement: Ref[Placement]) -> tuple[Ref[Phase], ...]:
-        return run.load(run.cached(address_phases, linked.label)(by_ref(linked.program), by_ref(placement)))
+def _address(run: Run, placements: Sequence[Placed]) -> list[Placed]:
+    """The same, with their exchanges."""
 
-    phases = run.map(lambda arguments: phases_of(*arguments), placements)
-    problems = _for_each_part(run, pose, [linked.label for linked, _ in placements], phases)
-    placed = []
-    for (linked, placement), own_phases, own_problems in zip(placements, phases, problems, strict=True):
-        labels = [f"{linked.label}/{index}" for index in range(len(own_phases))]
-        exchanges = map(Exchange, labels, own_phases, own_problems, linked.bounds.exchanges)
-        placed.append(Placed(linked, placement, tuple(exchanges)))
-    return placed
+    def phases_of(placed: Placed) -> tuple[Ref[Phase], ...]:
+        linked = placed.linked
+        return run.load(run.cached(address_phases, linked.label)(by_ref(linked.program), by_ref(placed.placement)))
+
+    phases = run.map(phases_of, placements)
+    problems = _for_each_part(run, pose, [placed.linked.label for placed in placements], phases)
+    addressed = []
+    for placed, own_phases, own_problems in zip(placements, phases, problems, strict=True):
+        labels = [f"{placed.linked.label}/{index}" for index in range(len(own_phases))]
+        exchanges = map(Exchange, labels, own_phases, own_problems, placed.linked.bounds.exchanges)
+        addressed.append(replace(placed, exchanges=tuple(exchanges)))
+    return addressed
 
 
 def _may_win(build: _Build, contest: Contest, placed: Placed) -> bool:
@@ -220,7 +230,9 @@ def _finish(build: _Build, contest: Contest, placed: Placed) -> Scored | None:
         return None
     in_order = tuple(rows[index] for index in sorted(rows))
     program, placement, phases = by_ref(placed.linked.program), by_ref(placed.placement), by_ref(placed.phases)
-    cycles = run.cached(score, label)(program, placement, phases, by_ref(in_order), build.request.target)
+    cycles = run.cached(score, label)(
+        program, placement, by_ref(placed.code.room), phases, by_ref(in_order), build.request.target
+    )
     return Scored(placed, in_order, run.load(cycles))
 
 

@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 from ipubuild.backend.bounding import Bounds, ExchangeBound
 from ipubuild.engine.encoding import Ref
+from ipubuild.ir.buffers import CodeRoom
+from ipubuild.ir.kernels import Variant
+from ipubuild.ir.machine_code import CodeLayout
 from ipubuild.ir.phase import Phase
 from ipubuild.ir.placement import Placement
 from ipubuild.ir.program import Demands, Program
@@ -23,6 +26,12 @@ class Linked:
     program: Ref[Program]
     demands: Ref[Demands]
     bounds: Bounds
+    variants: tuple[Variant, ...]
+
+
+class LaidOut(NamedTuple):
+    layout: Ref[CodeLayout]
+    room: Ref[CodeRoom]
 
 
 class Exchange(NamedTuple):
@@ -35,8 +44,9 @@ class Exchange(NamedTuple):
 @dataclass(frozen=True)
 class Placed:
     linked: Linked
+    code: LaidOut
     placement: Ref[Placement]
-    exchanges: tuple[Exchange, ...]
+    exchanges: tuple[Exchange, ...] = ()
 
     @property
     def phases(self) -> tuple[Ref[Phase], ...]:

@@ -8,9 +8,6 @@ import numpy as np
 from ipubuild.support.arrays import Array, Ints, round_up
 from ipubuild.target import memory
 
-ROW_LOOKAHEAD_BYTES = 64
-"""Instruction fetch reads this far past a row."""
-
 
 class Role(enum.StrEnum):
     WEIGHT = "weights"
@@ -42,6 +39,15 @@ class Buffer(NamedTuple):
     """By tile, if each iteration of a Repeat has its own part: how far apart the parts lie."""
 
 
+class CodeRoom(NamedTuple):
+    """By tile: what a program's code takes from its buffers. The first element, scratch and stacks are set aside."""
+
+    code_bytes: Ints
+    """At the top of standard memory, above the rows."""
+    constant_bytes: Ints
+    """Descriptors and tables."""
+
+
 class Crowding(NamedTuple):
     """One tile at one moment. If it needs more than there is, no placement can exist."""
 
@@ -49,10 +55,14 @@ class Crowding(NamedTuple):
     moment: int
     live: tuple[tuple[int, str, Role, int], ...]
     """Each live buffer's node, label, role and bytes."""
-    reserved_bytes: int
-    """For rows and code."""
+    row_bytes: int
+    code_bytes: int
     capacity_bytes: int
     interleaved_only: bool
+
+    @property
+    def reserved_bytes(self) -> int:
+        return self.row_bytes + self.code_bytes
 
     @property
     def needed_bytes(self) -> int:
@@ -64,8 +74,8 @@ class Crowding(NamedTuple):
 
 
 def row_room(row_bytes: Ints) -> Ints:
-    """Rows take whole elements, since nothing that is exchanged may share one with them."""
-    return np.asarray(round_up(row_bytes + ROW_LOOKAHEAD_BYTES, memory.STANDARD_ELEMENT_BYTES) * (row_bytes > 0))
+    """Rows and the code above them take whole elements, since nothing that is exchanged may share one with them."""
+    return np.asarray(round_up(row_bytes + memory.LOOKAHEAD_BYTES, memory.STANDARD_ELEMENT_BYTES) * (row_bytes > 0))
 
 
 def live_bytes(buffers: list[Buffer] | tuple[Buffer, ...], tile_count: int) -> Array:
@@ -77,25 +87,28 @@ def live_bytes(buffers: list[Buffer] | tuple[Buffer, ...], tile_count: int) -> A
     return change[:-1].cumsum(axis=0)
 
 
-def crowdings(buffers: tuple[Buffer, ...], row_room_bytes: Ints) -> tuple[Crowding, Crowding]:
+def crowdings(buffers: tuple[Buffer, ...], row_bytes: Ints, code: CodeRoom) -> tuple[Crowding, Crowding]:
     """Where memory as a whole is fullest, and where interleaved memory is."""
+    executable_bytes = row_room(row_bytes + code.code_bytes)
     # No buffer straddles the two kinds, so one that is larger than standard memory has to be interleaved too.
-    standard_bytes = memory.CODE_START - memory.DATA_START - row_room_bytes
+    standard_bytes = memory.INTERLEAVED_START - memory.DATA_START - executable_bytes
     interleaved = tuple(
         it if it.interleaved else it._replace(size_bytes=it.size_bytes * (it.size_bytes > standard_bytes))
         for it in buffers
     )
+    rows, rest = executable_bytes - code.code_bytes, code.code_bytes + code.constant_bytes
     return (
-        _fullest(buffers, row_room_bytes + memory.CODE_BYTES, memory.TILE_BUDGET_BYTES, interleaved_only=False),
-        _fullest(interleaved, 0 * row_room_bytes, memory.INTERLEAVED_BYTES, interleaved_only=True),
+        _fullest(buffers, rows, rest, memory.TILE_BUDGET_BYTES, interleaved_only=False),
+        _fullest(interleaved, 0 * rows, 0 * rest, memory.INTERLEAVED_BYTES, interleaved_only=True),
     )
 
 
-def _fullest(buffers: tuple[Buffer, ...], reserved: Ints, capacity: int, *, interleaved_only: bool) -> Crowding:
+def _fullest(buffers: tuple[Buffer, ...], rows: Ints, code: Ints, capacity: int, *, interleaved_only: bool) -> Crowding:
+    reserved = rows + code
     moment, tile = divmod(int((live_bytes(buffers, len(reserved)) + reserved).argmax()), len(reserved))
     live = tuple(
         (it.node, it.label, it.role, int(it.size_bytes[tile]))
         for it in buffers
         if it.first <= moment <= it.last and it.size_bytes[tile]
     )
-    return Crowding(tile, moment, live, int(reserved[tile]), capacity, interleaved_only)
+    return Crowding(tile, moment, live, int(rows[tile]), int(code[tile]), capacity, interleaved_only)

@@ -3,6 +3,7 @@
 Arrays by tile cover the whole chip, in logical order, since a tile that the model does not use still passes barriers.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -51,6 +52,10 @@ class MovingWords(NamedTuple):
     value: Ints
     stride: Ints
 
+    @classmethod
+    def joined(cls, parts: Sequence["MovingWords"]) -> "MovingWords":
+        return cls(*np.hstack([np.zeros((4, 0), np.int64), *parts]).astype(np.int64))
+
 
 class ExchangeLink(NamedTuple):
     """Where the control programs refer to one exchange. The arrays cover the tiles that the model uses."""
@@ -79,3 +84,15 @@ class MachineCode:
     """Descriptors, tables and whatever else is complete."""
     exchanges: tuple[ExchangeLink, ...]
     repeats: tuple[RepeatLink, ...]
+    symbols: dict[str, int]
+    """All that the routines use, but for `CALLS` and the AMP's immediates."""
+
+
+class CodeLayout(NamedTuple):
+    """Where the code will lie, by tile. It is known before any buffer has an address."""
+
+    routines: tuple[Routine, ...]
+    control_address: Ints
+    host_program_address: Ints
+    host_table_bytes: Ints
+    """A tile's data starts with its host table. Descriptors follow."""

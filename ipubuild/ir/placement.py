@@ -11,8 +11,10 @@ from ipubuild.support.arrays import Ints
 class Placement:
     address: Ints
     """By buffer and tile; 0 where the buffer is empty."""
-    row_room_bytes: Ints
-    """By tile. The room ends where the code starts."""
+    row_start: Ints
+    """By tile. From here to the end of standard memory there are only rows and code."""
+    constants_address: Ints
+    """By tile: where its descriptors and tables start."""
 
 
 class Stuck(NamedTuple):
@@ -25,9 +27,13 @@ class Stuck(NamedTuple):
     largest_hole_bytes: int
 
 
-class LongRows(NamedTuple):
+class LongProgram(NamedTuple):
+    """A tile's rows and code overflow its executable memory, or its descriptors find no room in one piece."""
+
     tile: int
-    size_bytes: int
+    row_bytes: int
+    code_bytes: int
+    constant_bytes: int
 
 
-Misfit = Crowding | Stuck | LongRows
+Misfit = Crowding | Stuck | LongProgram

@@ -1,5 +1,7 @@
 """A linked program: every tile's work in every phase, at offsets into buffers that have no address yet."""
 
+import itertools
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,9 +10,11 @@ import numpy as np
 from ipubuild.ir.buffers import Buffer
 from ipubuild.ir.calls import Activity, Calls
 from ipubuild.ir.graph import Numbering
+from ipubuild.ir.kernels import Variant
 from ipubuild.ir.outline import Cadence
 from ipubuild.ir.transfers import TransferPlan
-from ipubuild.support.arrays import Bools, Ints
+from ipubuild.support.arrays import Bools, Ints, totals
+from ipubuild.target import topology
 
 
 class Launch(NamedTuple):
@@ -47,6 +51,50 @@ class Program:
         """By tile: what each iteration adds to the addresses in a buffer."""
         return self.strides.get(buffer, np.zeros(self.tile_count, np.int32))
 
+    def variants(self) -> tuple[Variant, ...]:
+        return tuple(dict.fromkeys(launch.calls.variant for step in self.steps for launch in step.launches))
+
+    def operand_strides(self, launch: Launch, cadence: Cadence) -> Ints | None:
+        """By call and operand: what each iteration adds, unless none moves."""
+        if cadence.loop is None or self.strides.keys().isdisjoint(launch.buffers):
+            return None
+        return np.stack([self.stride_bytes(buffer)[launch.calls.tile] for buffer in launch.buffers], axis=1)
+
+    def moving_operands(self, steps: Iterable[ProgramStep]) -> Ints:
+        """By tile: how many addresses in its descriptors move."""
+        counts = np.zeros(self.tile_count, np.int64)
+        for step in steps:
+            for launch in step.launches:
+                if (strides := self.operand_strides(launch, step.cadence)) is not None:
+                    counts += totals(launch.calls.tile, np.count_nonzero(strides, axis=1), self.tile_count)
+        return counts
+
+    def moving_messages(self, step: ProgramStep) -> Ints:
+        """By tile: how many of its sends have a source that moves."""
+        counts = np.zeros(self.tile_count, np.int64)
+        for send in step.sends:
+            if send.source in self.strides and step.cadence.loop is not None:
+                sent = np.bincount(send.plan.messages.source_tile, minlength=self.tile_count)
+                counts += sent * (self.strides[send.source] > 0)
+        return counts
+
+    def least_moving_words(self, steps: Sequence[ProgramStep]) -> Ints:
+        """By tile: what a Repeat sets in each iteration if the outgoing base serves all sends that move."""
+        return sum((np.sign(self.moving_messages(step)) for step in steps), self.moving_operands(steps))
+
+    def repeats(self) -> list[list[ProgramStep]]:
+        groups = itertools.groupby(self.steps, lambda step: step.cadence)
+        return [list(steps) for cadence, steps in groups if cadence.loop is not None]
+
+    def active_tiles(self, step: ProgramStep) -> Bools:
+        """Those that send, receive or lend their lane in a step's exchange."""
+        active = np.zeros(self.tile_count, bool)
+        for plan in (send.plan for send in step.sends):
+            active[plan.messages.source_tile] = True
+            active[topology.partner(plan.messages.source_tile[plan.paired])] = True
+            active[plan.receivers[np.bincount(plan.messages.holder, minlength=len(plan.receivers)) > 0]] = True
+        return active
+
     def in_model(self, numbering: Numbering) -> "Program":
         """The same with the model's numbers for nodes, in place of the planner's."""
         steps = tuple(
@@ -76,4 +124,4 @@ class Demands:
     buffers: tuple[Buffer, ...]
     separations: tuple[Separation, ...]
     row_bytes: Ints
-    """By tile: an estimate from the transfers, on the high side."""
+    """By tile: an estimate of the rows and of the tables of moving words, on the high side."""

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ipubuild.ir.phase import Phase
-from ipubuild.support.arrays import Ints, round_up
+from ipubuild.support.arrays import Bools, Ints, round_up
 
 ROW_ALIGNMENT = 8
 _ADDRESS_SHIFT = 3
@@ -21,6 +21,26 @@ class Relocations(NamedTuple):
 
     word: Ints
     transfer: Ints
+    based: Bools
+    """Whether the outgoing base is added to it. If not, and its source moves, it is patched."""
+
+    @classmethod
+    def none(cls) -> "Relocations":
+        return cls(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0, bool))
+
+
+class MovingBases(NamedTuple):
+    """By tile: the outgoing base that its row is entered with, and that a switch goes back to. 0 if it has none."""
+
+    address: Ints
+    stride_bytes: Ints
+
+
+class Patches(NamedTuple):
+    """Each iteration adds `step` to `word`."""
+
+    word: Ints
+    step: Ints
 
 
 @dataclass(frozen=True)
@@ -32,16 +52,30 @@ class ExchangeRows:
     words: NDArray[np.uint32]
     horizon: int
     """The events that the longest row takes."""
-    relocations: Relocations = field(default_factory=lambda: Relocations(*np.zeros((2, 0), np.int32)))
+    relocations: Relocations = field(default_factory=Relocations.none)
     """In order of their words. Left empty unless a source of the exchange moves."""
+    bases: MovingBases | None = None
+    events: Ints = field(default_factory=lambda: np.zeros(0, np.int32))
+    """By tile: what its row takes. Version 1 does not say."""
+
+    def patches(self, phase: Phase) -> Patches:
+        word, transfer, based = self.relocations
+        stride_bytes = 0 * transfer if phase.stride_bytes is None else phase.stride_bytes[transfer] * ~based
+        step = stride_bytes >> (2 + phase.paired[transfer]) << _ADDRESS_SHIFT
+        return Patches(word[step > 0], step[step > 0])
+
+    def moving_words(self, phase: Phase) -> Ints:
+        """By tile: how many words each iteration sets, the base included."""
+        patched = np.diff(np.searchsorted(self.patches(phase).word, self.first))
+        return patched if self.bases is None else patched + (self.bases.stride_bytes > 0)
 
     def patched(self, phase: Phase, iteration: int) -> "ExchangeRows":
         """The rows as a later iteration of a Repeat runs them."""
-        words, (word, transfer) = self.words.copy(), self.relocations
-        if phase.stride_bytes is not None:
-            stride_items = phase.stride_bytes[transfer] >> (2 + phase.paired[transfer])
-            words[word] += (iteration * stride_items << _ADDRESS_SHIFT).astype(np.uint32)
-        return dataclasses.replace(self, words=words)
+        words, (word, step), bases = self.words.copy(), self.patches(phase), self.bases
+        words[word] += (iteration * step).astype(np.uint32)
+        if bases is not None:
+            bases = bases._replace(address=bases.address + iteration * bases.stride_bytes)
+        return dataclasses.replace(self, words=words, bases=bases)
 
 
 def row_bytes(exchanges: Sequence[ExchangeRows], tile_count: int) -> Ints:

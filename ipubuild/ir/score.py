@@ -25,15 +25,15 @@ class PhaseCycles(NamedTuple):
     compute: int
     """Of the slowest tile."""
     exchange: int
-    """The horizon, the barrier and any address updates; 0 if there is no exchange."""
+    """The horizon and the control code, less what the next compute phase hides; 0 if there is no exchange."""
 
 
 class CycleTable(NamedTuple):
     call: Cycles
     first_call_extra: int
     phases: tuple[PhaseCycles, ...]
-    loop_overhead: int
-    """For each iteration of a Repeat."""
+    loop_overhead: dict[int, int]
+    """For each iteration, by the number of the Repeat."""
     peak_multiply_adds: dict[Precision, int]
     """For each tile and cycle."""
 
@@ -42,4 +42,4 @@ class Score(NamedTuple):
     cycles: Cycles
     table: Ref[CycleTable]
     outgrown_row_bytes: Ints | None
-    """Each tile's rows, if some tile's do not fit the room that placement left."""
+    """Each tile's rows and tables of moving words, if some tile's do not fit the room that placement left."""

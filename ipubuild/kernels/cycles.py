@@ -1,4 +1,4 @@
-"""How phases add up to a call's modelled cycles. Estimates and final scores both go through here."""
+"""How phases add up to a call's modelled cycles. Estimates, bounds and final scores all go through here."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -7,32 +7,44 @@ import numpy as np
 
 from ipubuild.ir.outline import Cadence
 from ipubuild.ir.score import Cycles
-from ipubuild.support.arrays import Ints, totals
-from ipubuild.target.control import BASE_UPDATE, LOOP_OVERHEAD, PATCH_PER_WORD, PHASE_OVERHEAD
+from ipubuild.support.arrays import Ints, ceil_div, totals
+from ipubuild.target import control
+from ipubuild.target.chip import Target
 
 
 class Timing(NamedTuple):
-    """One superstep."""
+    """One run of a superstep, or the control code of one iteration of a Repeat."""
 
     compute: int
     """The slowest tile's kernels, copies and fills."""
-    exchange: int | None
-    """The horizon and any address updates, if there is an exchange."""
+    exchange: int
+    """All else."""
     cadence: Cadence
 
 
-def add_up(timings: Iterable[Timing]) -> Cycles:
-    compute, exchange, loops = 0, 0, set()
-    for slowest, length, cadence in timings:
-        compute += cadence.per_call * slowest
-        exchange += 0 if length is None else cadence.per_call * (length + PHASE_OVERHEAD)
-        if cadence.loop is not None:
-            loops.add(cadence)
-    return Cycles(compute, exchange + LOOP_OVERHEAD * sum(cadence.per_call for cadence in loops))
+def add_up(timings: Iterable[Timing], target: Target) -> Cycles:
+    total_compute, total_exchange = 0, control.CONTROL_CYCLES[target.prices].call
+    for compute, exchange, cadence in timings:
+        total_compute += cadence.per_call * compute
+        total_exchange += cadence.per_call * exchange
+    return Cycles(total_compute, total_exchange)
+
+
+def exchange_overhead(target: Target, cadence: Cadence, *, moving: bool) -> int:
+    """What an exchange costs beyond its rows. The peer adds `address_update_cycles`."""
+    ours = control.SHORT_EXCHANGE if cadence.loop is None else control.BASE_LOAD * moving
+    return control.CONTROL_CYCLES[target.prices].exchange + ours * (target.prices == "own")
+
+
+def iteration_cycles(target: Target, moving_words: Ints) -> int:
+    """The control code of one iteration, on the slowest tile. `moving_words` is by tile."""
+    most = int(moving_words.max()) * (target.prices == "own")
+    setting = control.MOVING_WORDS_LAUNCH + control.SIX_MOVING_WORDS * ceil_div(most, 6) if most else 0
+    return control.CONTROL_CYCLES[target.prices].iteration + setting
 
 
 def address_update_cycles(tile: Ints, stride_bytes: Ints, tile_count: int) -> int:
-    """What the slowest tile spends before an exchange in a Repeat, given the words that hold a source's address.
+    """What the peer's slowest tile spends before an exchange in a Repeat, given the words that hold a source's address.
 
     A tile whose sends all move by one stride sets its outgoing base register instead of patching them.
     """
@@ -40,4 +52,4 @@ def address_update_cycles(tile: Ints, stride_bytes: Ints, tile_count: int) -> in
     some_stride[tile] = stride_bytes
     mixed = totals(tile, stride_bytes != some_stride[tile], tile_count) > 0
     patched = totals(tile, stride_bytes != 0, tile_count)
-    return int(np.where(mixed, PATCH_PER_WORD * patched, BASE_UPDATE * (patched > 0)).max())
+    return int(np.where(mixed, control.PATCH_PER_WORD * patched, control.BASE_UPDATE * (patched > 0)).max())

@@ -19,6 +19,9 @@ WRITE_DRAIN_EVENTS = 5
 FORMAT_LEAD_EVENTS = 2
 """How long before a paired payload its format goes on."""
 
+SWITCH_EVENTS = 13
+"""How long a row takes to change its outgoing base."""
+
 
 def write_lag(receiver_tile: Any) -> Any:
     """Events from a tile's select to its first write. A paired payload takes one more."""

@@ -20,22 +20,27 @@ SCRATCH = 0x54000
 
 COMPLETION, FIRST_SAMPLE, LAST_SAMPLE = 0x58000, 0x58004, 0x58008
 """The words that a loader may read, at the peer's addresses."""
-ITERATIONS_LEFT, CALLS_DONE, TILE_NUMBER = 0x5800C, 0x58010, 0x58014
-"""The control program's own words."""
+ITERATIONS_LEFT, CALLS_DONE, DIRECTORY, DIRECTORY_END = 0x5800C, 0x58010, 0x58014, 0x58030
+"""The runtime's own words."""
 STACKS = 0x580E0
 """The supervisor's stack grows down from here, and the workers' lie above."""
 
 DATA_START = 0x58000 + 1760
 
-CODE_BYTES = 3 * STANDARD_ELEMENT_BYTES
-CODE_START = INTERLEAVED_START - CODE_BYTES
-"""Kernel code and tables fill the top of standard memory. Exchange rows lie just below them."""
+LOOKAHEAD_BYTES = 64
+"""Instruction fetch reads this far past the code, and a kernel may read as far past an operand."""
 
-MAX_ROW_BYTES = (CODE_START - DATA_START) // STANDARD_ELEMENT_BYTES * STANDARD_ELEMENT_BYTES
-"""Rows are code, so they can take no more than the rest of standard memory."""
+FIRST_CODE_END = HOST_WINDOW - LOOKAHEAD_BYTES
+CODE_END = INTERLEAVED_START - LOOKAHEAD_BYTES
+"""Code that the first element has no room for lies at the top of standard memory, with the rows below it."""
+
+MAX_CODE_BYTES = (INTERLEAVED_START - DATA_START) // STANDARD_ELEMENT_BYTES * STANDARD_ELEMENT_BYTES
+"""For the rows and that code together. Only standard memory is executable."""
+MAX_ROW_BYTES = MAX_CODE_BYTES - 3 * STANDARD_ELEMENT_BYTES
+"""What the search lets rows take. Code needs the rest in a program that long."""
 
 TILE_BUDGET_BYTES = SRAM_END - DATA_START
-"""What buffers, rows and code share."""
+"""What buffers, descriptors, rows and that code share."""
 
 
 def element(address: Any) -> Any:

@@ -1,6 +1,7 @@
 """What a Repeat costs beyond its body, and the relocations that it follows from."""
 
 import dataclasses
+import json
 
 import numpy as np
 import pytest
@@ -10,16 +11,27 @@ from ipubuild.backend.codegen.encoder import encode
 from ipubuild.backend.schedule.effort import Effort
 from ipubuild.backend.schedule.problem import pose
 from ipubuild.backend.schedule.scheduler import schedule
-from ipubuild.backend.scoring import update_cycles
 from ipubuild.ir.phase import Phase
+from ipubuild.kernels.cycles import address_update_cycles
 from ipubuild.support.errors import CheckError
+from ipubuild.tools.schedule.snapshot import rows_json
+from ipubuild.verify.check.decoder import decode
 from ipubuild.verify.check.exchange import check_exchange
-from tests.backend.phases import A, B, Transfer, all_to_all, phase_of, random_phase, rows_for
+from ipubuild.verify.check.rows import check_rows
+from tests.backend.phases import A, B, Transfer, phase_of, random_phase, rows_at, rows_for
 
 
 def moving(listed, strides, iterations=3):
     fields = {field.name: getattr(listed, field.name) for field in dataclasses.fields(Phase)}
     return Phase(**fields | {"stride_bytes": np.array(strides, np.int32), "iterations": iterations})
+
+
+def update_cycles(phase, rows):
+    """By the peer's prices."""
+    if phase.stride_bytes is None:
+        return 0
+    transfer = rows.relocations.transfer
+    return address_update_cycles(phase.source_tile[transfer], phase.stride_bytes[transfer], phase.tile_count)
 
 
 @pytest.mark.parametrize(
@@ -39,12 +51,13 @@ def test_a_tile_sets_one_base_register_or_patches_each_moving_word(strides, cycl
     assert update_cycles(phase, rows_for(phase)) == cycles
 
 
-def test_a_call_pays_for_each_iteration_barrier_and_update():
+def test_by_the_peers_prices_a_call_pays_for_each_iteration_barrier_and_update():
     graph = ipubuild.GraphBuilder()
     weights = graph.weight("w", ipubuild.Random(0.1), shape=(7, 64, 64))
     (result,) = graph.repeat(7, lambda x: graph.gemm(x, graph.each(weights), "up"), graph.input("x", (32, 64)))
     graph.output("y", result)
-    package = ipubuild.compile(graph.finish(), 8, settings={"diagnostics.gemm.up": "4x2x1", "search.weight_copies": 1})
+    settings = {"diagnostics.gemm.up": "4x2x1", "search.weight_copies": 1, "target.prices": "peer"}
+    package = ipubuild.compile(graph.finish(), 8, settings=settings)
     contents = package._contents
     runs = [code_step.cadence.per_call for code_step in contents.calls if code_step.exchanges]
     updates = list(map(update_cycles, contents.transfers, contents.rows))
@@ -62,24 +75,73 @@ def test_relocations_move_each_transfer_by_its_own_stride(seed):
     starts = schedule(pose(phase), Effort.FAST)
     rows = encode(phase, starts)
     assert set(rows.relocations.transfer.tolist()) == set(range(len(phase.words)))
-    later = dataclasses.replace(phase, source_address=phase.source_address + 2 * phase.stride_bytes)
-    assert np.array_equal(rows.patched(phase, 2).words, encode(later, starts).words)
+    first, later = (decode(rows.patched(phase, count), phase.tile_count).messages for count in (0, 2))
+    by_time = np.lexsort((starts.start_event, phase.source_tile))
+    assert np.array_equal(first.address, phase.source_address[by_time])
+    assert np.array_equal(later.address, (phase.source_address + 2 * phase.stride_bytes)[by_time])
+    check_rows(phase, rows)
+    assert rows.horizon == encode(listed, starts).horizon
+
+
+BASE_ON, BASE_OFF = 0x436080A7, 0x43F080A7
+
+
+def one_sender(strides, gap_events):
+    """Tile 0 sends eight words for each stride, and waits between them."""
+    sends = [Transfer(0, A + 4096 * index, 8, [(1 + index, B)]) for index in range(len(strides))]
+    phase = moving(phase_of(8, sends), strides)
+    return phase, rows_at(phase, 100 + (8 + gap_events) * np.arange(len(strides)))
+
+
+def check(phase, rows):
+    return check_exchange(phase, rows, np.zeros(phase.tile_count, np.int32))
+
+
+@pytest.mark.parametrize(
+    ("strides", "gap_events", "base", "switches", "patches"),
+    [
+        ((256, 256, 256), 0, A, [], 0),
+        ((256, 0, 256), 15, A, [BASE_OFF, BASE_ON], 0),
+        ((0, 256, 256), 15, A + 4096, [BASE_OFF, BASE_ON], 0),
+        ((512, 256, 256), 15, A + 4096, [BASE_OFF, BASE_ON], 1),
+        ((256, 0, 256), 12, None, [], 2),
+    ],
+)
+def test_sources_follow_the_base_where_a_switch_fits_and_are_patched_elsewhere(
+    strides, gap_events, base, switches, patches
+):
+    phase, rows = one_sender(strides, gap_events)
+    assert (rows.bases and rows.bases.address[0]) == base
+    assert [word for word in rows.words.tolist() if word in (BASE_ON, BASE_OFF)] == switches
+    assert len(rows.patches(phase).word) == patches
+    assert tuple(check(phase, rows).stride_bytes) == strides
+    assert json.loads(rows_json([rows]))["phases"][0].get("moving_bases") == (base and [base] + [0] * 7)
 
 
 def test_a_missing_relocation_is_found():
-    phase = moving(phase_of(4, all_to_all(range(4), 8)), [256] * 12)
-    rows, reserved = rows_for(phase), np.zeros(4, np.int32)
-    assert set(check_exchange(phase, rows, reserved).stride_bytes) == {256}
+    phase, rows = one_sender((256, 0, 256), 0)
     fewer = rows.relocations._make(field[1:] for field in rows.relocations)
     with pytest.raises(CheckError, match="iteration 2"):
-        check_exchange(phase, dataclasses.replace(rows, relocations=fewer), reserved)
+        check(phase, dataclasses.replace(rows, relocations=fewer))
+
+
+def test_a_wrong_base_stride_or_switch_is_found():
+    phase, rows = one_sender((256, 0, 256), 15)
+    wrong = [
+        dataclasses.replace(rows, bases=None),
+        dataclasses.replace(rows, bases=rows.bases._replace(address=rows.bases.address + 8)),
+        dataclasses.replace(rows, bases=rows.bases._replace(stride_bytes=2 * rows.bases.stride_bytes)),
+        dataclasses.replace(rows, words=np.where(rows.words == BASE_OFF, np.uint32(BASE_ON), rows.words)),
+    ]
+    for spoilt in wrong:
+        with pytest.raises(CheckError):
+            check(phase, spoilt)
 
 
 def test_a_patch_that_changes_a_receiver_is_found():
     phase = moving(phase_of(4, [Transfer(0, A, 8, [(2, B)])]), [256])
     rows = rows_for(phase)
     (pointer,) = np.flatnonzero(rows.words & 0x3FFFF == B >> 2)
-    word, transfer = np.append(rows.relocations.word, pointer), np.append(rows.relocations.transfer, 0)
-    stray = rows.relocations._replace(word=word, transfer=transfer)
+    stray = rows.relocations._make(map(np.append, rows.relocations, (pointer, 0, False)))
     with pytest.raises(CheckError, match="iteration 2, patching the rows changes their pointers"):
-        check_exchange(phase, dataclasses.replace(rows, relocations=stray), np.zeros(4, np.int32))
+        check(phase, dataclasses.replace(rows, relocations=stray))

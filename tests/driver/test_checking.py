@@ -50,6 +50,6 @@ def test_neither_owners_nor_cycles_reach_the_keys_of_check(workspace, contents):
         calls=tuple(dataclasses.replace(step, batches=tuple(map(renumbered, step.batches))) for step in contents.calls),
         owners=tuple((Owner(0, len(phase.words)),) for phase in contents.transfers),
         call_cycles=tuple(tuple(2 * cycles for cycles in phase) for phase in contents.call_cycles),
-        cycles=contents.cycles._replace(loop_overhead=1),
+        cycles=contents.cycles._replace(first_call_extra=1),
     )
     assert checks_that_ran(workspace, changed) == []

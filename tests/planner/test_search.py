@@ -1,3 +1,4 @@
+import dataclasses
 import re
 import shutil
 
@@ -14,34 +15,38 @@ _counts = {"placements": 0}
 
 
 @step(layer="place")
-def place_all_but_the_first(demands, real_row_bytes=None):
+def place_all_but_the_first(demands, code, real_row_bytes=None):
     _counts["placements"] += 1
     return (
-        placement.Stuck(0, 0, "home", 8, 0) if _counts["placements"] == 1 else placement.place(demands, real_row_bytes)
+        placement.Stuck(0, 0, "home", 8, 0)
+        if _counts["placements"] == 1
+        else placement.place(demands, code, real_row_bytes)
     )
 
 
 @step(layer="place")
-def place_nothing(demands, real_row_bytes=None):
+def place_nothing(demands, code, real_row_bytes=None):
     return placement.Stuck(3, 1, "home", 4096, 1024)
 
 
 @step(layer="place")
-def place_with_no_room_for_rows(demands, real_row_bytes=None):
-    return placement.place(type(demands)(demands.buffers, demands.separations, 0 * demands.row_bytes), real_row_bytes)
+def place_with_no_room_for_rows(demands, code, real_row_bytes=None):
+    return placement.place(
+        type(demands)(demands.buffers, demands.separations, 0 * demands.row_bytes), code, real_row_bytes
+    )
 
 
 @step(layer="place")
-def place_further_up(demands, real_row_bytes=None):
-    found = decode(placement.place(demands, real_row_bytes).held.data)
-    return refer(placement.Placement(found.address + 64 * (found.address > 0).astype(np.int32), found.row_room_bytes))
+def place_further_up(demands, code, real_row_bytes=None):
+    found = decode(placement.place(demands, code, real_row_bytes).held.data)
+    return refer(dataclasses.replace(found, address=found.address + 64 * (found.address > 0).astype(np.int32)))
 
 
 def test_buffers_that_move_keep_their_schedules_and_get_new_rows(workspace, monkeypatch):
     before = workspace.build().json
     monkeypatch.setattr(pipeline, "place", place_further_up)
     moved = workspace.build()
-    assert moved.layers_that_ran == {"place", "phases", "encode", "score", "package", "check"}
+    assert moved.layers_that_ran == {"place", "phases", "encode", "score", "codegen", "package", "check"}
     assert (moved.json["horizons"], moved.json["digest"] == before["digest"]) == (before["horizons"], False)
     assert workspace.validate().json["passed"]
 
@@ -72,7 +77,7 @@ def test_a_search_that_ran_out_of_budget_does_not_claim_a_proof(workspace, monke
 
 def test_rows_that_outgrow_their_room_are_placed_again(workspace, monkeypatch):
     monkeypatch.setattr(pipeline, "place", place_with_no_room_for_rows)
-    assert workspace.build().json["steps"]["place"]["ran"] > 2
+    assert workspace.build().json["steps"]["place"]["ran"] > 3
     assert workspace.validate().json["passed"]
     assert row_room(np.array([0, 1, 16_384])).tolist() == [0, 16_384, 32_768]
 
@@ -86,7 +91,7 @@ def test_a_tight_fit_streams_its_operands(workspace):
 
 def test_a_model_that_cannot_fit_comes_with_its_proof(workspace):
     hopeless = workspace.build("--set=models.mlp.tiles=1", "--set=models.mlp.hidden=2000").refusal
-    assert re.match(r"mlp does not fit: .* tile 0 needs 1,829,152 bytes \(weights 1,600,000, .* has 586,960", hopeless)
+    assert re.match(r"mlp does not fit: .* tile 0 needs 1,780,000 bytes \(weights 1,600,000, .* has 586,960", hopeless)
     forced = workspace.build("--set=models.mlp.tokens=900", "--set=diagnostics.gemm.up=1x1x1").refusal
     assert re.search(r"at moment \d+, in \w+, tile 0 needs [\d,]+ bytes.*Live: up \(product\) 604,800", forced)
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import ipubuild
+from ipubuild.target.control import CONTROL_CYCLES
 from ipubuild.tools.profile.files import profile_stage
 from ipubuild.tools.profile.summary import Profile
 from tests.random_graphs import random_case
@@ -27,7 +28,7 @@ def test_a_profiles_figures_add_up_to_the_metrics(seed):
     package = ipubuild.compile(model, tiles, settings=settings)
     profile, metrics = Profile.of("it", package.digest, package._contents), package.metrics
     assert sum(it.cycles for it in profile.operators) + profile.loop_cycles == metrics["cycles"]["total"]
-    assert profile.loop_cycles == 0 or model.graph.loops
+    assert profile.loop_cycles == CONTROL_CYCLES["own"].call or model.graph.loops
     assert profile.peak_bytes.max() == metrics["peak_tile_bytes"]
     assert [it.figures.horizon for it in profile.exchanges] == metrics["horizons"]
     assert all(it.figures.endpoint_bound <= it.figures.lower_bound <= it.figures.horizon for it in profile.exchanges)

@@ -100,7 +100,11 @@ def test_a_wrong_kernel_address_is_found_with_its_operator_tile_and_element(fail
     [
         (0, lambda it: it + 8, "not aligned to 32"),
         (0, lambda it: memory.DATA_START + 0 * it, "must be interleaved"),
-        (2, lambda it: memory.CODE_START + 0 * it, "shares a memory element with code or rows"),
+        (
+            2,
+            lambda it: memory.INTERLEAVED_START - memory.STANDARD_ELEMENT_BYTES + 0 * it,
+            "shares a memory element with code or rows",
+        ),
     ],
 )
 def test_a_kernel_that_breaks_its_constraints(failure, operand, address, rule):

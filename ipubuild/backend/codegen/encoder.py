@@ -3,10 +3,12 @@
 Times here are `tile << 31 | event`, so that one sorted list holds every tile's sends, and one its controls.
 """
 
+import dataclasses
 from typing import NamedTuple
 
 import numpy as np
 
+from ipubuild.backend.codegen.moving import BaseUse, use_bases
 from ipubuild.backend.schedule.timing import Receives, time_receives
 from ipubuild.engine.jit import tight, wide
 from ipubuild.engine.step import step
@@ -19,7 +21,7 @@ from ipubuild.target import fabric, topology
 
 _DELAY, _DELAY_PIC, _DELAY_XPIC = 0x40A00000, 0x60000000, 0x64000000
 _SEND, _SEND_OFF, _SEND_PIC, _SEND_PICP = 0x78000000, 0x70000000, 0x70100000, 0xF0000000
-_RETURN = 0x43A00000
+_RETURN, _BASE_ON, _BASE_OFF = 0x43A00000, 0x436080A7, 0x43F080A7
 _DELAY_EVENTS, _DELAY_PIC_EVENTS, _DELAY_XPIC_EVENTS = 1 << 19, 128, 4096
 _SEND_EVENTS, _SEND_OFF_EVENTS = 64, 4096
 
@@ -31,7 +33,7 @@ _NEVER = topology.MAX_TILES << _TILE_SHIFT
 
 
 class _Sends(NamedTuple):
-    """In order of time, and then one that never starts."""
+    """In order of time, and then one that never starts. A switch is a send whose `sctl` is 0 and `item` its word."""
 
     start: Ints
     end: Ints
@@ -51,34 +53,46 @@ class _Output(NamedTuple):
 def encode(phase: Phase, schedule: Schedule) -> ExchangeRows:
     """Write the rows that perform `phase` at the events of `schedule`."""
     receives, start = time_receives(phase), schedule.start_event.astype(np.int64)
-    sends, controls = _sends(phase, receives, start), _controls(phase, receives, start)
+    controls, use = _controls(phase, receives, start), None
+    if phase.stride_bytes is not None:
+        times = _times(phase.source_tile, start), _times(phase.source_tile, 0 * start)
+        use = use_bases(phase, phase.stride_bytes, *times, controls >> 20)
+    sends = _sends(phase, receives, start, use)
     lengths = _row_lengths(phase, receives, start)
     # A send needs at most a delay, a send and a sendoff. A control needs itself, a filler and a split.
-    room = 3 * (len(start) + len(controls)) + int((lengths // _DELAY_EVENTS + 2).sum())
+    room = 3 * (len(sends.start) + len(controls)) + int((lengths // _DELAY_EVENTS + 2).sum())
     first, words = np.zeros(phase.tile_count + 1, np.int32), np.empty(room, np.uint32)
     transfer = np.full(room, -1, np.int32)
     failed_tile = _write_rows(sends, controls, lengths, _Output(first, words, transfer))
     if failed_tile >= 0:
         raise CheckError(f"tile {failed_tile}: the schedule has controls that no row can hold")
-    relocated = np.flatnonzero((transfer >= 0) & (phase.stride_bytes is not None)).astype(np.int32)
-    relocations = Relocations(relocated, transfer[relocated])
-    return ExchangeRows(first, words[: first[-1]].copy(), int(lengths.max()), relocations)
+    rows = ExchangeRows(first, words[: first[-1]].copy(), int(lengths.max()), events=lengths.astype(np.int32))
+    if use is None:
+        return rows
+    relocated = np.flatnonzero(transfer >= 0).astype(np.int32)
+    relocations = Relocations(relocated, transfer[relocated], use.based[transfer[relocated]])
+    return dataclasses.replace(rows, relocations=relocations, bases=use.bases if use.based.any() else None)
 
 
 def _times(tile: Ints, event: Ints) -> Ints:
     return (tile.astype(np.int64) << _TILE_SHIFT) + event
 
 
-def _sends(phase: Phase, receives: Receives, start: Ints) -> _Sends:
+def _sends(phase: Phase, receives: Receives, start: Ints, use: BaseUse | None) -> _Sends:
     first = phase.destination_first[:-1]
     one_way = np.diff(phase.destination_first) == 1 + phase.paired
     one_way &= ~phase.paired | (phase.destination_tile[first] >> 1 != phase.source_tile >> 1)
     sctl = np.where(one_way, receives.direction[first], 3) + 4 * phase.paired
-    item = phase.source_address >> (2 + phase.paired)
+    base = 0 if use is None else use.based * use.bases.address[phase.source_tile]
+    item = phase.source_address - base >> (2 + phase.paired)
     time = _times(phase.source_tile, start)
-    order = stable_order(time)
-    fields = time, time + phase.items, item, sctl, np.arange(len(time))
-    return _Sends(*(np.append(field[order], _NEVER) for field in fields))
+    sends = _Sends(time, time + phase.items, item, sctl, np.arange(len(time)))
+    if use is not None:
+        time, word = use.switch_time, np.where(use.switch_on, _BASE_ON, _BASE_OFF)
+        switches = _Sends(time, time + fabric.SWITCH_EVENTS, word, 0 * time, 0 * time)
+        sends = _Sends._make(map(np.append, sends, switches))
+    order = stable_order(sends.start)
+    return _Sends(*(np.append(field[order], _NEVER) for field in sends))
 
 
 def _controls(phase: Phase, receives: Receives, start: Ints) -> Ints:
@@ -150,7 +164,7 @@ def _write_rows(sends: _Sends, controls: Ints, lengths: Ints, output: _Output) -
             if carried == 2:
                 words[at + 1] = (controls[control] & _VALUE) << 18 | controls[control + 1] & _VALUE
                 spare = -1
-            if events > 1:
+            if events > 1 and word not in (_BASE_ON, _BASE_OFF):
                 spare, spare_sctl = at, sctl
             at, control, now = at + max(carried, 1), control + carried, now + events
             send += now == sends.end[send]
@@ -166,6 +180,8 @@ def _instruction(sends: _Sends, send: int, controls: Ints, now: int, end: int) -
     sctl = sends.sctl[send] if sending else 0
     item = sends.item[send] + now - sends.start[send] if sending else 0
     room = (sends.end[send] if sending else min(sends.start[send], end)) - now
+    if sending and not sctl:
+        return item, room, 0, sctl
     # A control belongs to the instruction that runs on the event before it.
     wait, code = (controls[0] >> 20) - 1 - now, controls[0] & 0xFFFFF
     joined = controls[0] >> 20 == controls[1] >> 20

@@ -9,7 +9,7 @@ import json
 from collections import defaultdict
 from pathlib import Path
 
-from ipubuild.driver import checking, packaging, pipeline, planning
+from ipubuild.driver import checking, machine_code, packaging, pipeline, planning
 from ipubuild.driver.artifacts import json_bytes, write_artifact, write_package
 from ipubuild.driver.layers import Layer
 from ipubuild.driver.outcome import Outcome
@@ -20,6 +20,7 @@ from ipubuild.driver.settings.request import Request
 from ipubuild.engine.encoding import digest
 from ipubuild.engine.run import Run
 from ipubuild.engine.step import Step
+from ipubuild.kernels import catalog
 from ipubuild.support.errors import InputError
 
 _LAYERS = list(Layer)
@@ -58,10 +59,12 @@ def unused_modules(stage: str) -> set[str]:
     A build can go back to an earlier layer at any time, so a stage depends on the code of all layers up to its last.
     """
     later_layers = _LAYERS[_LAYERS.index(_LAST_LAYER[stage]) + 1 :]
-    modules = pipeline, planning, packaging, checking
+    modules = pipeline, planning, machine_code, packaging, checking
     steps = [value for module in modules for value in vars(module).values() if isinstance(value, Step)]
     used_files = {file for step in steps if step.layer not in later_layers for file in step.fingerprint}
     homes = {step.function.__module__ for step in steps}
+    if Layer.KERNELS in later_layers:
+        homes.add(catalog.__name__)
     return {module for module in homes if module.replace(".", "/") + ".py" not in used_files}
 
 

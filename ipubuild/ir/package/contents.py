@@ -18,6 +18,9 @@ from ipubuild.ir.views import View
 from ipubuild.support.arrays import Bools, Ints
 from ipubuild.target.precision import Precision
 
+VERSION_1_CODE_START = 0x74000
+"""Version 1 holds no code, but kept standard memory free for it from here on."""
+
 
 @dataclass(frozen=True)
 class Port:

@@ -4,21 +4,28 @@ from typing import Any
 
 import numpy as np
 
-from ipubuild.ir.buffers import row_room
+from ipubuild.ir.footprint import budget_parts
 from ipubuild.ir.host_transfers import HostTransfers
+from ipubuild.ir.machine_code import MachineCode
 from ipubuild.ir.package.contents import BufferTable, Contents, Host, Port
 from ipubuild.ir.phase import Phase
 from ipubuild.ir.rows import ExchangeRows, row_bytes
 from ipubuild.ir.score import CycleTable
-from ipubuild.target import memory
 
 
 def metrics_of(contents: Contents) -> dict[str, Any]:
-    return metrics_from(contents.host, contents.buffers, contents.cycles, contents.transfers, contents.rows)
+    return metrics_from(
+        contents.host, contents.buffers, contents.cycles, contents.transfers, contents.rows, contents.code
+    )
 
 
 def metrics_from(
-    host: Host, table: BufferTable, cycles: CycleTable, phases: tuple[Phase, ...], exchanges: tuple[ExchangeRows, ...]
+    host: Host,
+    table: BufferTable,
+    cycles: CycleTable,
+    phases: tuple[Phase, ...],
+    exchanges: tuple[ExchangeRows, ...],
+    code: MachineCode | None,
 ) -> dict[str, Any]:
     size_bytes = row_bytes(exchanges, host.tile_count)
     # Memory is fullest at a moment when some buffer has just come to life.
@@ -30,7 +37,9 @@ def metrics_from(
         "tiles": host.tile_count,
         "cycles": {"total": cycles.call.total, "compute": cycles.call.compute, "exchange": cycles.call.exchange},
         "first_call_extra_cycles": cycles.first_call_extra,
-        "peak_tile_bytes": int((np.max(live, axis=0) + row_room(size_bytes)).max()) + memory.CODE_BYTES,
+        "peak_tile_bytes": int(
+            sum(budget_parts(code, exchanges, host.tile_count).values(), np.max(live, axis=0)).max()
+        ),
         "row_bytes": int(size_bytes.max()),
         "host_bytes": {"weights": _bytes(host.weights), "inputs": _bytes(host.inputs), "outputs": _bytes(host.outputs)},
         "host_batches": {name: stream.batch_count for name, stream in HostTransfers.of(host)._asdict().items()},

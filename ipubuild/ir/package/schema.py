@@ -60,10 +60,11 @@ RECORDS: dict[type, str] = {
     contents.Owner: "node transfers",
     phase.Phase: "tile_count source_tile source_address words paired destination_first destination_tile "
     "destination_address stride_bytes iterations",
-    rows.ExchangeRows: "first words horizon relocations",
-    rows.Relocations: "word transfer",
+    rows.ExchangeRows: "first words horizon relocations bases events",
+    rows.Relocations: "word transfer based",
+    rows.MovingBases: "address stride_bytes",
     # Machine code.
-    machine_code.MachineCode: "routines control blocks exchanges repeats",
+    machine_code.MachineCode: "routines control blocks exchanges repeats symbols",
     machine_code.Routine: "name code address",
     machine_code.Block: "name executable words first end address",
     machine_code.ExchangeLink: "call base",

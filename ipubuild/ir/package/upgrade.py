@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from ipubuild.ir.package import version1_prices as prices
+from ipubuild.ir.package.contents import VERSION_1_CODE_START
 from ipubuild.ir.package.version1_graph import Plain, with_one_graph
 from ipubuild.support.arrays import totals
-from ipubuild.target import memory
 
 
 def from_version_1(old: Plain) -> Plain:
@@ -25,7 +25,12 @@ def from_version_1(old: Plain) -> Plain:
         for stepped, index in zip(old["transfers"], exchanging, strict=True)
     )
     exchanges = tuple(
-        rows | {"relocations": _relocations(phase, rows["words"], rows["first"])}
+        rows
+        | {
+            "relocations": _relocations(phase, rows["words"], rows["first"]),
+            "bases": None,
+            "events": np.zeros(0, np.int32),
+        }
         for phase, rows in zip(phases, old["rows"]["exchanges"], strict=True)
     )
     call_cycles = tuple(tuple(prices.call_cycles(batch["calls"]) for batch in step["batches"]) for step in steps)
@@ -35,7 +40,7 @@ def from_version_1(old: Plain) -> Plain:
             _owners(phase, tasks_by_step[index], old["buffers"])
             for phase, index in zip(phases, exchanging, strict=True)
         ),
-        "row_start": old["rows"]["address"].min(axis=0, initial=memory.CODE_START),
+        "row_start": old["rows"]["address"].min(axis=0, initial=VERSION_1_CODE_START),
         "call_cycles": call_cycles,
         "cycles": _cycles(steps, call_cycles, list(map(_exchange_cycles, phases, exchanges))),
         "transfers": phases,
@@ -104,14 +109,14 @@ def _phase(stepped: Plain, iterations: int) -> Plain:
 def _relocations(phase: Plain, words: Any, first: Any) -> Plain:
     """Each `send` and each transmitting `sendpicp` is given the nearest source of its width below its address."""
     if phase["stride_bytes"] is None:
-        return {"word": np.zeros(0, np.int32), "transfer": np.zeros(0, np.int32)}
+        return {"word": np.zeros(0, np.int32), "transfer": np.zeros(0, np.int32), "based": np.zeros(0, bool)}
     word = np.flatnonzero((words >> 27 == 0x0F) | ((words >> 28 == 0xF) & (words & 7 != 0)))
     tile, paired = np.searchsorted(first, word, side="right") - 1, words[word] >> 2 & 1
     position = (2 * tile + paired) << 20 | (words[word] >> 3 & 0x3FFFF) << (2 + paired)
     starts = (2 * phase["source_tile"].astype(np.int64) + phase["paired"]) << 20 | phase["source_address"]
     order = np.argsort(starts, kind="stable")
     transfer = order[np.searchsorted(starts[order], position, side="right") - 1]
-    return {"word": word.astype(np.int32), "transfer": transfer.astype(np.int32)}
+    return {"word": word.astype(np.int32), "transfer": transfer.astype(np.int32), "based": np.zeros(len(word), bool)}
 
 
 def _owners(phase: Plain, tasks: list[Plain], buffers: Plain) -> tuple[Plain, ...]:
@@ -157,6 +162,6 @@ def _cycles(steps: tuple[Plain, ...], call_cycles: tuple[tuple[Any, ...], ...], 
         "call": call,
         "first_call_extra": sum(first_call.values()),
         "phases": tuple(phases),
-        "loop_overhead": prices.LOOP_OVERHEAD,
+        "loop_overhead": {number: prices.LOOP_OVERHEAD for number, _ in sorted(loops)},
         "peak_multiply_adds": prices.PEAK_MULTIPLY_ADDS,
     }

@@ -10,6 +10,7 @@ from ipubuild.ir.calls import Calls
 from ipubuild.ir.data import RandomStream
 from ipubuild.ir.graph import Op
 from ipubuild.ir.kernels import KERNELS
+from ipubuild.ir.package.code_verifier import code_is_sound
 from ipubuild.ir.package.contents import Batch, BufferTable, Contents, Port
 from ipubuild.ir.phase import Phase, validate_phase
 from ipubuild.ir.rows import ExchangeRows
@@ -58,6 +59,7 @@ def verify_contents(contents: Contents, where: str) -> None:
         known = all(0 <= owner.node < len(contents.graph.nodes) and owner.transfers > 0 for owner in owners)
         complete = sum(owner.transfers for owner in owners) == len(phase.words)
         _require(known and complete, f"section owners, exchange {index}: it does not match the transfers")
+    _require(not contents.code or code_is_sound(contents.code, contents), "section code: an index is out of range")
 
 
 def _rows(rows: ExchangeRows, phase: Phase, place: str) -> None:
@@ -65,8 +67,13 @@ def _rows(rows: ExchangeRows, phase: Phase, place: str) -> None:
     words = np.diff(rows.first.astype(np.int64))
     divides = rows.words.shape == (rows.first[-1],) and rows.first[0] == 0 and (words >= 0).all()
     _require(divides, f"{place}: the rows' offsets do not divide their words")
-    word, transfer = rows.relocations
-    regular = word.ndim == 1 and word.shape == transfer.shape and _within(transfer, 0, len(phase.words) - 1)
+    for column in rows.bases or ():
+        regular = column.shape == (phase.tile_count,) and _within(column, 0, memory.SRAM_END)
+        _require(regular, f"{place}: a moving base is out of range")
+    word, transfer, based = rows.relocations
+    regular = (
+        word.ndim == 1 and word.shape == transfer.shape == based.shape and _within(transfer, 0, len(phase.words) - 1)
+    )
     _require(regular and _within(word, 0, len(rows.words) - 1), f"{place}: a relocation is out of range")
 
 
@@ -76,6 +83,8 @@ def _cycles(contents: Contents) -> None:
     _require(agree, "section call_cycles does not match the calls")
     table = contents.cycles
     _require(len(table.phases) == len(shapes), "section cycles does not match the calls")
+    loops = {code_step.cadence.loop for code_step in contents.calls} - {None}
+    _require(loops == table.loop_overhead.keys(), "section cycles does not match the Repeats")
     known = all(table.peak_multiply_adds.get(precision, 0) > 0 for precision in Precision)
     _require(known, "section cycles lacks a precision's peak")
 

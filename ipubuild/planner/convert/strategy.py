@@ -24,7 +24,7 @@ from ipubuild.planner.convert.transfers import delivery_of, row_major
 from ipubuild.planner.cost import CONVERSION_BYTE_PRICE, Cost
 from ipubuild.support.arrays import Ints
 from ipubuild.target.chip import Target
-from ipubuild.target.control import PHASE_OVERHEAD
+from ipubuild.target.control import CONTROL_CYCLES
 from ipubuild.target.precision import Precision
 
 MIN_DIRECT_RUN_BYTES = 8
@@ -153,7 +153,7 @@ def _promising_routes(conversion: Conversion, chip: Target) -> list[Route]:
 
 
 def _cost(hops: tuple[Hop, ...], chip: Target) -> Cost:
-    cycles, row_bytes = PHASE_OVERHEAD * any(hop.staged for hop in hops[:-1]), 0
+    cycles, row_bytes = CONTROL_CYCLES[chip.prices].exchange * any(hop.staged for hop in hops[:-1]), 0
     for traffic in (traffic_of(hop, chip) for hop in hops):
         cycles += int(traffic.before_cycles.max()) + predicted_horizon([traffic]) + int(traffic.after_cycles.max())
         row_bytes += int(traffic.row_bytes.max())

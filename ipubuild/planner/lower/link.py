@@ -10,6 +10,8 @@ from ipubuild.engine.encoding import Ref, refer
 from ipubuild.engine.step import step
 from ipubuild.ir.calls import Activity, Calls
 from ipubuild.ir.hop import Hop
+from ipubuild.ir.kernels import Variant
+from ipubuild.ir.moving_words import table_bytes
 from ipubuild.ir.outline import Outline, Part, Task
 from ipubuild.ir.program import Demands, Launch, Program, ProgramStep, Send, Separation
 from ipubuild.ir.transfers import TransferPlan
@@ -23,6 +25,7 @@ from ipubuild.target.chip import Target
 class Linked(NamedTuple):
     program: Ref[Program]
     demands: Ref[Demands]
+    variants: tuple[Variant, ...]
 
 
 @step(layer="link")
@@ -31,7 +34,8 @@ def link(
 ) -> Linked:
     """`expansions` and `plans` answer `outline.works()` and `outline.hops()`, in order."""
     program = link_program(outline, expansions, plans, target)
-    return Linked(refer(program), refer(Demands(outline.buffers, _separations(program), _row_bytes(program))))
+    demands = Demands(outline.buffers, _separations(program), _row_bytes(program))
+    return Linked(refer(program), refer(demands), program.variants())
 
 
 def link_program(
@@ -73,6 +77,8 @@ def _row_bytes(program: Program) -> Ints:
     for _, sends, _ in program.steps:
         row_bytes += PHASE_ROW_BYTES * bool(sends)
         row_bytes += sum(estimated_row_bytes(send.plan, program.tile_count) for send in sends)
+    for steps in program.repeats():
+        row_bytes += table_bytes(sum(map(program.moving_messages, steps), program.moving_operands(steps)))
     return row_bytes
 
 

@@ -13,7 +13,7 @@ from ipubuild.planner.cost import Cost
 from ipubuild.planner.domain import SearchDomain
 from ipubuild.planner.ops.gemm_plan import COLUMN_GRAIN, GemmPlan, Problem
 from ipubuild.support.arrays import Bools, Ints, ceil_div
-from ipubuild.target.control import PHASE_OVERHEAD
+from ipubuild.target.control import CONTROL_CYCLES
 
 _LEFT_MESSAGES = 8
 _AXES = "mnk"
@@ -66,7 +66,8 @@ def cells_of(plan: GemmPlan, grids: Ints, problem: Problem, domain: SearchDomain
     results, size = matrices * rows * columns, problem.variant.result.size_bytes
     summed = ceil_div(results // SLICE_GRAIN, k) * SLICE_GRAIN
     adding = prices.cycles(domain.target, plan.summing(problem, domain.target), summed, k)
-    summing = PHASE_OVERHEAD + (k - 1) * summed * size // 4 + adding
+    barrier = CONTROL_CYCLES[domain.target.prices].exchange
+    summing = barrier + (k - 1) * summed * size // 4 + adding
     line_bytes = matrices * grain * problem.precision.size_bytes
     return Cells(
         np.ascontiguousarray(grids),
@@ -112,12 +113,15 @@ def bounds_of(plan: GemmPlan, cells: Cells, problem: Problem, domain: SearchDoma
         if copied:
             legal &= domain.allows_copies(factor.origin, cells.grids[:, _AXES.index(axis)])
     cost = Cost(*np.empty((len(Cost._fields), len(legal)), np.int64))
-    _bound(cells, tuple(supplies), plan.rounds, plan.stage, domain.pairing, cost)
+    barrier = CONTROL_CYCLES[domain.target.prices].exchange
+    _bound(cells, tuple(supplies), plan.rounds, plan.stage, domain.pairing, barrier, cost)
     return Bounds(cost, legal)
 
 
 @compiled(allocates=False)
-def _bound(cells: Cells, supplies: tuple[_Supply, ...], rounds: int, stage: int, pairing: bool, cost: Cost) -> None:
+def _bound(
+    cells: Cells, supplies: tuple[_Supply, ...], rounds: int, stage: int, pairing: bool, barrier: int, cost: Cost
+) -> None:
     for grid in range(len(cells.grids)):
         cycles = cells.cycles[grid] + rounds * cells.launch_cycles[grid]
         panels, stored, fetched, resident, exchanges = cells.panels[grid], 0, 0, 0, False
@@ -137,7 +141,7 @@ def _bound(cells: Cells, supplies: tuple[_Supply, ...], rounds: int, stage: int,
             resident += home_bytes * supply.is_weight
         partials = cells.grids[grid, _CONTRACTION]
         sum_bytes = (partials > 1) * (min(stage or partials, partials - 1) + 1) * cells.slice_bytes[grid]
-        cost.cycles[grid] = cycles + exchanges * rounds * PHASE_OVERHEAD
+        cost.cycles[grid] = cycles + exchanges * rounds * barrier
         cost.standard_bytes[grid] = max(stored + fetched, resident + sum_bytes)
         cost.interleaved_bytes[grid], cost.resident_bytes[grid] = cells.result_bytes[grid], resident
         # A round takes one message or so for each panel of columns, and the rows for those take memory too.

@@ -6,8 +6,8 @@ from ipubuild.ir.buffers import Crowding, Role
 from ipubuild.ir.graph import Graph, Op
 from ipubuild.target import memory
 
-ROOM_BYTES = memory.TILE_BUDGET_BYTES - memory.CODE_BYTES - memory.STANDARD_ELEMENT_BYTES
-"""What buffers can use on a tile whose rows take one element."""
+ROOM_BYTES = memory.TILE_BUDGET_BYTES - 2 * memory.STANDARD_ELEMENT_BYTES
+"""What buffers can use on a tile whose rows take one element, and whose descriptors and tables as much."""
 
 BUDGETS_BYTES = tuple(int(share * ROOM_BYTES) for share in (1, 0.75, 0.55, 0.4, 0.28, 0.18, 0.1, 0))
 """Plans for a smaller budget are generated only if those for the larger ones do not fit together."""
@@ -31,4 +31,4 @@ def least_crowding(graph: Graph, tile_count: int) -> Crowding:
         share(index, Role.ACTIVATION) for index, op in sorted(whole.items()) if op in (Op.INPUT, Op.GEMM, Op.ATTENTION)
     ]
     live += sorted(others, key=lambda it: -it[3])[:1]
-    return Crowding(0, 0, tuple(live), memory.CODE_BYTES, memory.TILE_BUDGET_BYTES, interleaved_only=False)
+    return Crowding(0, 0, tuple(live), 0, 0, memory.TILE_BUDGET_BYTES, interleaved_only=False)

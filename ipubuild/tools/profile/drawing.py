@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ipubuild.ir.footprint import constants, row_limit
 from ipubuild.support.arrays import Ints
 from ipubuild.support.text import printable
 from ipubuild.target import memory
@@ -63,15 +64,24 @@ def _phase(phase: ProfiledPhase, columns: _Columns) -> dict[str, Any]:
 
 def _memory(profile: Profile, columns: _Columns) -> dict[str, Any]:
     contents, table = profile.contents, profile.contents.buffers
+    tile_count = contents.host.tile_count
     moments = {note.moment: note for note in reversed(contents.notes.tasks)}
     return {
         "map": {
             "dataStart": memory.DATA_START,
-            "codeStart": memory.CODE_START,
             "interleavedStart": memory.INTERLEAVED_START,
             "end": memory.SRAM_END,
         },
         "rowStart": columns.add(contents.row_start),
+        "codeStart": columns.add(row_limit(contents.code, tile_count)),
+        "constants": [
+            {
+                "name": printable(part.name),
+                "address": columns.add(part.start[:tile_count]),
+                "size": columns.add((part.end - part.start)[:tile_count]),
+            }
+            for part in (constants(contents.code) if contents.code else ())
+        ],
         "moments": [
             {"phase": note.superstep, "node": note.node, "what": printable(note.what)}
             for _, note in sorted(moments.items())

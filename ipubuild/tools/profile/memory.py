@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from ipubuild.ir.buffers import row_room
+from ipubuild.ir.footprint import budget_parts
 from ipubuild.ir.package.contents import Contents
-from ipubuild.ir.rows import row_bytes
 from ipubuild.support.arrays import Ints
-from ipubuild.target import memory
 
 
 def peak_parts(contents: Contents) -> dict[str, Ints]:
@@ -21,7 +19,6 @@ def peak_parts(contents: Contents) -> dict[str, Ints]:
     # The longest-lived first, so that a stack of them has a level base.
     order = sorted(set(table.roles), key=lambda role: (-int((table.last - table.first)[roles == role].min()), role))
     return {
-        "code": np.full(tile_count, memory.CODE_BYTES),
-        "rows": row_room(row_bytes(contents.rows, tile_count)),
+        **budget_parts(contents.code, contents.rows, tile_count),
         **{role: live[roles == role].sum(axis=0) for role in order},
     }

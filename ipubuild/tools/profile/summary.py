@@ -52,7 +52,7 @@ class Profile:
 
     @property
     def loop_cycles(self) -> int:
-        """What Repeats cost beyond their bodies: the only cycles that are no operator's."""
+        """What the call and its Repeats cost beyond their phases: the only cycles that are no operator's."""
         return self.cycles - sum(operator.cycles for operator in self.operators)
 
     @property

@@ -106,7 +106,8 @@ def rows_json(rows: Sequence[ExchangeRows], numbers: Iterable[int] | None = None
     entries = []
     for number, phase in zip(range(len(rows)) if numbers is None else numbers, rows, strict=True):
         programs = (_compact(phase.words[first:end].tolist()) for first, end in pairwise(phase.first))
-        entries.append(f'{{"phase":{number},"programs":[{",".join(programs)}]}}')
+        bases = "" if phase.bases is None else f',"moving_bases":{_compact(phase.bases.address.tolist())}'
+        entries.append(f'{{"phase":{number},"programs":[{",".join(programs)}]{bases}}}')
     return f'{{"phases":[{",".join(entries)}]}}\n'.encode()
 
 

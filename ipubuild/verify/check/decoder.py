@@ -12,11 +12,12 @@ from ipubuild.ir.phase import MAX_EVENTS, owners
 from ipubuild.ir.rows import ExchangeRows
 from ipubuild.support.arrays import Bools, Ints
 from ipubuild.support.errors import CheckError
-from ipubuild.target import fabric
+from ipubuild.target import fabric, memory
 
 TILE_SHIFT = 40
-_RETURN_WORD = 0x43A00000
-_UNKNOWN, _DELAY, _DELAYPIC, _DELAYXPIC, _SEND, _SENDOFF, _SENDPIC, _SENDPICP, _RETURN = range(9)
+_OPERANDS = 0x7FFFFFF
+_RETURN_WORD, _BASE_ON_WORD, _BASE_OFF_WORD = 0x43A00000, 0x436080A7, 0x43F080A7
+_UNKNOWN, _DELAY, _DELAYPIC, _DELAYXPIC, _SEND, _SENDOFF, _SENDPIC, _SENDPICP, _RETURN, _SWITCH = range(10)
 
 
 class Messages(NamedTuple):
@@ -69,7 +70,7 @@ def decode(rows: ExchangeRows, tile_count: int) -> Program:
     instructions = _instructions(rows)
     ends = instructions.start[instructions.opcode == _RETURN]
     lengths = ends - times(np.arange(tile_count))
-    program = Program(_messages(instructions), *_controls(instructions), lengths)
+    program = Program(_with_bases(_messages(instructions), instructions, rows), *_controls(instructions), lengths)
     starts = np.append(-2, program.messages.start)
     for controls in (program.muxes, program.pointers, program.formats):
         latest_start = starts[np.searchsorted(starts, controls.time, "right") - 1]
@@ -112,6 +113,7 @@ def _opcodes() -> Ints:
 def _instructions(rows: ExchangeRows) -> _Instructions:
     opcode, tile = _opcodes()[rows.words >> 19], owners(rows.first)
     opcode[rows.first[1:] - 1] = _RETURN
+    opcode[(rows.words == _BASE_ON_WORD) | (rows.words == _BASE_OFF_WORD)] = _SWITCH
     double = np.flatnonzero(opcode == _SENDPICP)
     misplaced = (opcode[double + 1] == _RETURN) | ((double - rows.first[tile[double]]) % 2 == 1)
     inline = rows.words[double + 1].astype(np.int64)
@@ -120,13 +122,14 @@ def _instructions(rows: ExchangeRows) -> _Instructions:
         place = f"tile {tile[index]}, word {index - rows.first[tile[index]]}"
         raise CheckError(f"{place}: a sendpicp is misaligned, is cut short or joins a paired control")
     opcode, word, tile = (np.delete(array, double + 1) for array in (opcode, rows.words, tile))
-    word = (word & 0x7FFFFFF).astype(np.int32)
+    word = (word & _OPERANDS).astype(np.int32)
 
     # By opcode: where the count of events lies in the word, and its mask.
-    shift = np.array([0, 0, 19, 14, 21, 21, 21, 21, 0], np.int8)
-    mask = np.array([0, 0x7FFFF, 127, 4095, 63, 63, 63, 63, 0], np.int32)
+    shift = np.array([0, 0, 19, 14, 21, 21, 21, 21, 0, 0], np.int8)
+    mask = np.array([0, 0x7FFFF, 127, 4095, 63, 63, 63, 63, 0, 0], np.int32)
     events = (word >> shift[opcode] & mask[opcode]) + (opcode != _RETURN)
     events += (opcode == _SENDOFF) * (word >> 8 & 0xFC0)
+    events[opcode == _SWITCH] = fabric.SWITCH_EVENTS
     start = np.cumsum(events, dtype=np.int64) - events
     row_start = np.append(0, start[opcode == _RETURN])[:-1]
     start += (times(np.arange(len(row_start))) - row_start)[tile]
@@ -153,6 +156,25 @@ def _messages(instructions: _Instructions) -> Messages:
     items = np.add.reduceat(events, first, dtype=np.int64)
     forbid(items > fabric.MAX_ITEMS, start[first], f"a message has more than {fabric.MAX_ITEMS} items")
     return Messages(start[first], items, item[first] << (2 + (sctl[first] >> 2)), sctl[first])
+
+
+def _with_bases(messages: Messages, instructions: _Instructions, rows: ExchangeRows) -> Messages:
+    """Add the outgoing base to each address. A row is entered on its tile's moving base.
+
+    A switch carries no control and interrupts no message, so the rules of a delay are all that it needs.
+    """
+    switches = instructions.opcode == _SWITCH
+    switch_time, tile = instructions.start[switches], messages.start >> TILE_SHIFT
+    base = np.zeros(len(rows.first) - 1, np.int64) if rows.bases is None else rows.bases.address
+    forbid(base[switch_time >> TILE_SHIFT] == 0, switch_time, "a switch is in a row that has no moving base")
+    if rows.bases is None:
+        return messages
+    latest = np.searchsorted(switch_time, messages.start)
+    switched = np.append(-1, switch_time)[latest] >> TILE_SHIFT == tile
+    turns_off = np.append(False, instructions.word[switches] == _BASE_OFF_WORD & _OPERANDS)
+    address = messages.address + base[tile] * ~(switched & turns_off[latest])
+    forbid((address < 0) | (address >= memory.SRAM_END), messages.start, "a send reads outside the SRAM")
+    return messages._replace(address=address)
 
 
 def _controls(instructions: _Instructions) -> tuple[Controls, Controls, Controls, Ints]:

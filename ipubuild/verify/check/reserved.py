@@ -3,24 +3,40 @@
 import numpy as np
 
 from ipubuild.engine.step import step
-from ipubuild.ir.phase import element_mask
-from ipubuild.ir.rows import ROW_ALIGNMENT, ExchangeRows, row_bytes
+from ipubuild.ir.footprint import row_end, row_limit
+from ipubuild.ir.machine_code import MachineCode
+from ipubuild.ir.package.contents import BufferTable, CodeStep
+from ipubuild.ir.phase import Phase, element_mask
+from ipubuild.ir.rows import ROW_ALIGNMENT, ExchangeRows
 from ipubuild.support.arrays import Bools, Ints
 from ipubuild.support.errors import CheckError
 from ipubuild.target import memory
 
+_MISPLACED_ROW = "a row is misaligned, or lies outside the executable memory that is free"
+
 
 @step(layer="check")
-def reserved_elements(row_start: Ints, exchanges: tuple[ExchangeRows, ...]) -> Ints:
-    """By tile, the mask of the elements from its first row to the end of its code.
+def reserved_elements(row_start: Ints) -> Ints:
+    """By tile, the mask of the elements from its first row to the end of standard memory.
 
     The rows' lengths do not change it, so a new schedule for one exchange checks nothing else again.
     """
-    end = row_start + row_bytes(exchanges, len(row_start))
-    misplaced = (row_start < memory.DATA_START) | (end > memory.CODE_START) | (row_start % ROW_ALIGNMENT != 0)
-    rule = "a row is misaligned, or lies outside the executable memory that is free"
-    refuse(misplaced, np.arange(len(row_start)), "rows", rule)
-    return element_mask(row_start, memory.CODE_START + memory.CODE_BYTES - row_start)
+    misplaced = (row_start < memory.DATA_START) | (row_start > memory.INTERLEAVED_START)
+    refuse(misplaced | (row_start % ROW_ALIGNMENT != 0), np.arange(len(row_start)), "rows", _MISPLACED_ROW)
+    return element_mask(row_start, memory.INTERLEAVED_START - row_start)
+
+
+@step(layer="check")
+def check_row_room(
+    program: tuple[BufferTable, tuple[CodeStep, ...]],
+    code: MachineCode | None,
+    row_start: Ints,
+    phases: tuple[Phase, ...],
+    exchanges: tuple[ExchangeRows, ...],
+) -> None:
+    _, code_steps = program
+    end, tile_count = row_end(row_start, code_steps, code, phases, exchanges), len(row_start)
+    refuse((end > row_limit(code, tile_count)) & (end > row_start), np.arange(tile_count), "rows", _MISPLACED_ROW)
 
 
 def check_data(tile: Ints, address: Ints, size_bytes: Ints, reserved: Ints, place: str) -> None:

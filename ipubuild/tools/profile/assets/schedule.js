@@ -9,7 +9,7 @@ data.phases.forEach((phase, number) => {
   let block = blocks.at(-1);
   if (block?.loop !== phase.loop) {
     const start = block ? block.start + block.runs * block.period : 0;
-    block = { loop: phase.loop, runs: phase.runs, start, period: phase.loop === null ? 0 : data.loopOverhead, phases: [] };
+    block = { loop: phase.loop, runs: phase.runs, start, period: phase.loop === null ? 0 : data.loopOverhead[phase.loop], phases: [] };
     blocks.push(block);
   }
   Object.assign(phase, { block, offset: block.period, start: block.start + block.period });

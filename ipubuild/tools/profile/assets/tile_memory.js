@@ -9,12 +9,20 @@ class TileMemory extends Chart {
 
   /** All that takes room on the tile. `first` and `last` are moments. */
   boxes() {
-    const { codeStart, interleavedStart } = data.map;
+    const { interleavedStart } = data.map;
+    const codeStart = column(data.codeStart)[chosen.tile];
     const rowStart = column(data.rowStart)[chosen.tile];
     const always = { first: 0, last: this.x.max - 1 };
     return [
-      { ...always, name: "kernel code and tables", role: "code", address: codeStart, size: interleavedStart - codeStart },
+      { ...always, name: "code", role: "code", address: codeStart, size: interleavedStart - codeStart },
       { ...always, name: "room for exchange rows", role: "rows", address: rowStart, size: codeStart - rowStart },
+      ...data.constants.map(({ name, address, size }) => ({
+        ...always,
+        name,
+        role: "code",
+        address: column(address)[chosen.tile],
+        size: column(size)[chosen.tile],
+      })),
       ...data.buffers.map((buffer) => ({
         ...buffer,
         name: `${data.names[buffer.node]} (${buffer.label})`,

@@ -129,7 +129,7 @@ class Timeline extends Chart {
     const { block, iteration, phase, exchange, tile, span } = this.find(cycle, height);
     if (!block) return null;
     const round = block.loop === null ? "" : `, iteration ${iteration + 1} of ${block.runs}`;
-    if (!phase) return ["Looping", `${data.loopOverhead} modelled cycles${round}`];
+    if (!phase) return ["Looping", `${data.loopOverhead[block.loop]} modelled cycles${round}`];
     const place = `Tile ${tile}, phase ${phase.number}${round}`;
     if (exchange) {
       return [

@@ -1,0 +1,54 @@
+"""Where the host finds a placed program's tensors."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+
+from ipubuild.ir.graph import Graph, Op
+from ipubuild.ir.outline import Binding, Outline
+from ipubuild.ir.package.contents import Host, Port, Probe
+from ipubuild.ir.program import Program
+from ipubuild.support.arrays import Ints
+
+
+class Ports(NamedTuple):
+    graph: Graph
+    program: Program
+    address: Ints
+
+    def host(self, outline: Outline) -> Host:
+        written = [self._written(binding) for binding in outline.writes]
+        weights, inputs = (
+            tuple(port for port in written if self.graph.nodes[port.index].op == op) for op in (Op.WEIGHT, Op.INPUT)
+        )
+        return Host(
+            outline.tile_count,
+            weights,
+            inputs,
+            tuple(self._port(binding, self.graph.outputs[binding.which]) for binding in outline.reads),
+        )
+
+    def probes(self, outline: Outline) -> tuple[Probe, ...]:
+        return tuple(
+            Probe(result.producer, self._port(Binding(node, result.view, result.layout, result.buffer), node))
+            for node, result in sorted(outline.results.items())
+            if result.producer is not None
+        )
+
+    def _written(self, binding: Binding) -> Port:
+        node, port = self.graph.nodes[binding.which], self._port(binding, binding.which)
+        if node.op != Op.EACH:
+            return port
+        return dataclasses.replace(
+            port, index=node.operands[0], iterations=self.graph.nodes[node.operands[0]].type.shape[0]
+        )
+
+    def _port(self, binding: Binding, node: int) -> Port:
+        tensor, layout = self.graph.nodes[node].type, binding.layout
+        tile, block, first, size = layout.shards
+        boxes = map(layout.by_block, ("start", "stop", "extent"))
+        places = self.address[binding.buffer, tile], self.program.stride_bytes(binding.buffer)[tile]
+        arrays = (array.astype(np.int32) for array in (*boxes, block, first, size, tile, *places))
+        digits = layout.layout.order.digits(len(layout.shape))
+        return Port(binding.which, binding.view, tensor.precision, tensor.scale, 0, digits, *arrays)
