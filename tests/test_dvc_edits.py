@@ -56,7 +56,7 @@ OUTPUTS = ("mlp.ipupkg", "metrics.json", "plan.yaml", "validation.json")
 
 
 def test_every_layer_has_an_edit():
-    assert {*Layer, *VALIDATION_LAYERS} <= set(EDITS)
+    assert {*Layer, *VALIDATION_LAYERS} - {"emulate"} <= set(EDITS)  # No DVC stage emulates.
 
 
 @pytest.fixture(scope="module")

@@ -19,6 +19,7 @@ _CARD_CONFIG = Path("c600-init.ipucfg")
 
 class On(enum.StrEnum):
     SIMULATOR = "simulator"
+    EMULATOR = "emulator"
     DEVICE = "device"
 
 
@@ -64,6 +65,10 @@ def machine_of(
     for name, value in options.items():
         if value is not None:
             raise InputError(f"--{name} does not apply to the {on}; add --on device, or leave it out")
+    if on is On.EMULATOR:
+        from ipubuild.driver.emulating import Emulator
+
+        return Emulator()
     return None
 
 

@@ -70,6 +70,8 @@ def run(
             machine_code_of(contents)
             (answer,), findings = machine.execute(this_run, contents, (supplied,), package.stem)
             overflows, done = findings.overflows, f"Ran one call on the {on}"
+            if findings.emulated_cycles:
+                done = f"Emulated one call of {findings.emulated_cycles:,} cycles"
             if findings.runner:
                 done = f"Ran one call with `{findings.runner}`, which counted {findings.measured_cycles:,} cycles"
         else:

@@ -109,5 +109,7 @@ def _require_device(outputs: Path | None, backend: str | None, checkpoints: bool
         raise InputError(f"--backend {backend}: this becomes part of a file's name; use letters, digits, ., - and _")
     if "simulat" in backend.lower():
         raise InputError(f"--backend {backend}: --outputs is for real devices; leave both out to simulate")
+    if backend.lower() == On.EMULATOR:
+        raise InputError(f"--backend {backend}: --outputs is for real devices; use --on emulator instead of both")
     if checkpoints:
         raise InputError("--checkpoints needs the simulator, since a device gives only its outputs; leave it out")

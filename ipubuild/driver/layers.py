@@ -4,7 +4,7 @@ import enum
 
 
 class Layer(enum.StrEnum):
-    """The layers of a build. Validation adds `simulate` and `validate`."""
+    """The layers of a build. Validation adds `simulate` or `emulate`, and `validate`."""
 
     GRAPH = "graph"
     PLAN = "plan"
@@ -22,4 +22,4 @@ class Layer(enum.StrEnum):
     CHECK = "check"
 
 
-VALIDATION_LAYERS = ("check", "simulate", "validate")
+VALIDATION_LAYERS = ("check", "simulate", "emulate", "validate")

@@ -14,6 +14,7 @@ from ipubuild.support.text import printable
 
 FORMAT_VERSION = 1
 BACKEND = "simulator"
+EMULATOR = "emulator"
 
 
 @dataclass
@@ -23,6 +24,8 @@ class Findings:
     runner: str | None = None
     """The command that ran the package, with `--on device`."""
     stand_in_amp_flags: bool = False
+    emulated_cycles: int | None = None
+    emulated_phases: list[dict[str, Any]] = field(default_factory=list)
     broken_rule: str | None = None
     verdicts: list[dict[str, Any]] = field(default_factory=list)
     clipped: dict[int, int] = field(default_factory=dict)
@@ -38,6 +41,7 @@ def validation_log(
         trace = trace | {"first_wrong": {"operator": names[wrong.pop("node")], **wrong}}
     sound = not findings.broken_rule and not (trace and trace["first_wrong"])
     runner = {"runner": findings.runner, "stand_in_amp_flags": findings.stand_in_amp_flags} if findings.runner else {}
+    emulated = {"emulated_cycles": findings.emulated_cycles, "emulated_phases": findings.emulated_phases}
     return {
         "format": FORMAT_VERSION,
         "package": digest,
@@ -51,6 +55,7 @@ def validation_log(
         "modelled_cycles": metrics_of(contents)["cycles"]["total"],
         "measured_cycles": findings.measured_cycles,
         **runner,
+        **(emulated if findings.backend == EMULATOR else {}),
         "broken_rule": findings.broken_rule,
         "clipped": {names[node]: count for node, count in sorted(findings.clipped.items())},
         "overflows": {names[node]: count for node, count in sorted(findings.overflows.items())},

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ipubuild.driver.validation_log import BACKEND, FORMAT_VERSION
+from ipubuild.driver.validation_log import BACKEND, EMULATOR, FORMAT_VERSION
 from ipubuild.support.bounded import read_bounded
 from ipubuild.support.errors import InputError
 from ipubuild.support.table import table
@@ -39,6 +39,8 @@ class Evidence(NamedTuple):
     def ran_on(self) -> str:
         if self.backend is None:
             return "unknown"
+        if self.backend == EMULATOR:
+            return f"{self.backend} (emulated)"
         if self.runner:
             return f"{self.backend} (whatever `{self.runner}` drives)"
         return f"{self.backend} (simulated)" if self.simulated else f"{self.backend} (outputs supplied from a device)"
@@ -129,4 +131,6 @@ def _findings(log: dict[str, Any]) -> str:
         parts.append(f"largest error norm {max(error_norms):g}")
     if overflows := _field(log, "overflows", dict, type(None)):
         parts.append(f"overflows in {', '.join(overflows)}")
+    if cycles := _field(log, "emulated_cycles", int, type(None)):
+        parts.append(f"{cycles:,} emulated cycles")
     return ", ".join(parts)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ipubuild.driver.validation_log import BACKEND
+from ipubuild.driver.validation_log import BACKEND, EMULATOR
 from ipubuild.ir.model import Tolerance, error_limit
 from ipubuild.support.table import table
 from ipubuild.support.text import printable, printable_lines
@@ -22,6 +22,8 @@ def verdict_text(log: dict[str, Any]) -> str:
         parts.append(printable(_checkpoints_text(log["checkpoints"])))
     if log.get("runner") and log["measured_cycles"] is not None:
         parts.append("Cycles: {measured_cycles:,} by the runner's samples, {modelled_cycles:,} modelled".format(**log))
+    if log.get("emulated_cycles"):
+        parts.append("Cycles: {emulated_cycles:,} emulated, {modelled_cycles:,} modelled".format(**log))
     # A runner's failure quotes its last lines.
     return "\n\n".join([*parts, (printable_lines if log["broken_rule"] else printable)(_verdict(log))])
 
@@ -53,7 +55,7 @@ def _verdict(log: dict[str, Any]) -> str:
     )
     element = " and ".join(demands)
     failure = next((output for output in log["outputs"] if not output["passed"]), None)
-    ran = "simulated" if log["backend"] == BACKEND else f"outputs from {log['backend']}"
+    ran = {BACKEND: "simulated", EMULATOR: "emulated"}.get(log["backend"], f"outputs from {log['backend']}")
     if runner := log.get("runner"):
         ran = f"run by `{runner}`" + " with stand-in AMP flags" * log["stand_in_amp_flags"]
     ran += " against onnxruntime" * (log["reference"]["kind"] == "onnxruntime")

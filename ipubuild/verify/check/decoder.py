@@ -53,11 +53,20 @@ class _Instructions(NamedTuple):
     """The second word of each `sendpicp`."""
 
 
-def forbid(broken: Bools, time: Ints, rule: str, error: type[CheckError] = CheckError) -> None:
+class RowError(CheckError):
+    """A row breaks a rule at `time`. The message starts with the tile."""
+
+    def __init__(self, message: str, time: int = 0) -> None:
+        super().__init__(message)
+        self.tile, self.event = divmod(time, 1 << TILE_SHIFT)
+
+
+def forbid(broken: Bools, time: Ints, rule: str, error: type[RowError] = RowError) -> None:
     """Raise `error` for the first entry that is `broken`."""
     if broken.any():
-        tile, event = divmod(int(time[broken.argmax()]), 1 << TILE_SHIFT)
-        raise error(f"tile {tile}, event {event}: {rule}")
+        first = int(time[broken.argmax()])
+        tile, event = divmod(first, 1 << TILE_SHIFT)
+        raise error(f"tile {tile}, event {event}: {rule}", first)
 
 
 def times(tile: Ints, event: Ints | int = 0) -> Ints:
@@ -120,7 +129,8 @@ def _instructions(rows: ExchangeRows) -> _Instructions:
     if (bad := misplaced | (inline >> 31 == 1)).any():
         index = double[bad.argmax()]
         place = f"tile {tile[index]}, word {index - rows.first[tile[index]]}"
-        raise CheckError(f"{place}: a sendpicp is misaligned, is cut short or joins a paired control")
+        rule = "a sendpicp is misaligned, is cut short or joins a paired control"
+        raise RowError(f"{place}: {rule}", int(times(tile)[index]))
     opcode, word, tile = (np.delete(array, double + 1) for array in (opcode, rows.words, tile))
     word = (word & _OPERANDS).astype(np.int32)
 

@@ -15,7 +15,7 @@ from ipubuild.ir.rows import ExchangeRows
 from ipubuild.support.arrays import Array, Ints, stable_order
 from ipubuild.support.errors import CheckError
 from ipubuild.target import fabric, topology
-from ipubuild.verify.check.decoder import TILE_SHIFT, Messages, Program, decode, forbid, times
+from ipubuild.verify.check.decoder import TILE_SHIFT, Messages, Program, RowError, decode, forbid, times
 from ipubuild.verify.check.playback import Arrivals, play, write_lags
 
 
@@ -29,7 +29,16 @@ class _Traffic(NamedTuple):
     """Tile and address, packed."""
 
 
-class HandoverError(CheckError):
+class Accesses(NamedTuple):
+    """The reads of sends, or the writes of receives."""
+
+    start: Ints
+    items: Ints
+    elements: Ints
+    """As a mask."""
+
+
+class HandoverError(RowError):
     """A pair's mux changes hands too soon. The rows can still be played, since no two payloads meet."""
 
 
@@ -54,10 +63,7 @@ def prove_rows(phase: Phase, rows: ExchangeRows, *, check_handovers: bool) -> Pr
     messages = program.messages
     arrivals, address = play(program, len(phase.destination_tile))
     message_of, arrival_of = _match(phase, messages, arrivals, address)
-    _check_directions(messages, arrivals)
-    _check_lanes(program)
-    if check_handovers:
-        _check_handovers(arrivals)
+    check_fabric(program, arrivals, check_handovers=check_handovers)
     read, write = messages.start[message_of], arrivals.write[arrival_of]
     _check_elements(phase, read, write)
     overlaps = find_overlaps(phase)
@@ -77,6 +83,14 @@ def prove_rows(phase: Phase, rows: ExchangeRows, *, check_handovers: bool) -> Pr
     source = (messages.start[message] >> TILE_SHIFT, messages.address[message])
     moves = Moves(*(field.astype(np.int32) for field in (*source, tile[order], address[order], size_bytes[order])))
     return Proof(program, message_of, moves, message)
+
+
+def check_fabric(program: Program, arrivals: Arrivals, *, check_handovers: bool = True) -> None:
+    """The rules that depend on no address."""
+    _check_directions(program.messages, arrivals)
+    _check_lanes(program)
+    if check_handovers:
+        _check_handovers(arrivals)
 
 
 def _match(phase: Phase, messages: Messages, arrivals: Arrivals, address: Ints) -> tuple[Ints, Ints]:
@@ -177,19 +191,23 @@ def _check_elements(phase: Phase, read: Ints, write: Ints) -> None:
     """`read` has the time of each transfer's send, and `write` that of each destination's first write."""
     transfer, items = owners(phase.destination_first), phase.items
     written = element_mask(phase.destination_address, 4 * phase.words[transfer])
-    elements, read_on_tile = read_elements(phase), np.zeros(phase.tile_count, np.int32)
-    np.bitwise_or.at(read_on_tile, read >> TILE_SHIFT, elements)
-    shared = written & read_on_tile[phase.destination_tile]
+    check_elements(Accesses(read, items, read_elements(phase)), Accesses(write, items[transfer], written))
+
+
+def check_elements(reads: Accesses, writes: Accesses) -> None:
+    read_on_tile = np.zeros(topology.MAX_TILES, np.int32)
+    np.bitwise_or.at(read_on_tile, reads.start >> TILE_SHIFT, reads.elements)
+    shared = writes.elements & read_on_tile[writes.start >> TILE_SHIFT]
     anywhere = int(np.bitwise_or.reduce(shared))
-    at_risk = np.flatnonzero(elements & anywhere)
-    by_time = at_risk[stable_order(read[at_risk])]
-    start, end, elements = read[by_time], (read + items)[by_time], elements[by_time]
+    at_risk = np.flatnonzero(reads.elements & anywhere)
+    by_time = at_risk[stable_order(reads.start[at_risk])]
+    start, end, elements = reads.start[by_time], (reads.start + reads.items)[by_time], reads.elements[by_time]
     for bit in (1 << index for index in range(anywhere.bit_length()) if anywhere >> index & 1):
-        reads, writes = elements & bit != 0, shared & bit != 0
-        first_write = write[writes]
-        drained = first_write + items[transfer[writes]] + fabric.WRITE_DRAIN_EVENTS
+        reading, writing = elements & bit != 0, shared & bit != 0
+        first_write = writes.start[writing]
+        drained = first_write + writes.items[writing] + fabric.WRITE_DRAIN_EVENTS
         # Some send overlaps if more have started by the drain than have ended by the first write.
-        meets = np.searchsorted(start[reads], drained) > np.searchsorted(end[reads], first_write, "right")
+        meets = np.searchsorted(start[reading], drained) > np.searchsorted(end[reading], first_write, "right")
         forbid(meets, first_write, "a send and a receive use one memory element at once")
 
 

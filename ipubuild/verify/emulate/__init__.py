@@ -1,1 +1,1 @@
-"""The tile emulator, which runs instruction words. `tile.Tile` is its face; the rest is compiled with numba."""
+"""The emulator, which runs instruction words: one tile in `tile.py`, and a package on the whole chip in `loader.py`."""

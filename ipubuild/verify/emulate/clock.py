@@ -3,6 +3,7 @@
 import numpy as np
 
 from ipubuild.engine.jit import compiled
+from ipubuild.support.arrays import Ints
 from ipubuild.target.instructions.control import Csr
 from ipubuild.target.instructions.encodings import BUNDLE_BIT
 from ipubuild.verify.emulate.decode import CACHE_ENTRIES, decode
@@ -15,26 +16,33 @@ from ipubuild.verify.emulate.state import SUPERVISOR, WORKERS, Context, Instruct
 
 
 @compiled(allocates=False)
-def run(tiles: Records, contexts: Records, forms: Records, cache: Records, deadline: int) -> None:
-    """Until the supervisor is due at `until` with no worker active, or a context has a reason to stop."""
-    tile, supervisor = tiles[0], contexts[SUPERVISOR]
-    while True:
-        if tile.active_workers == 0:
-            tile.cycle = max(tile.cycle, supervisor.due)
-            if supervisor.pc == tile.until:
-                return
-        context = contexts[np.uint64(tile.cycle) % np.uint64(WORKERS)]
-        if not context.is_active:
-            context = supervisor
-        is_held = context.number == SUPERVISOR and (tile.is_syncing or supervisor.pc == tile.until)
-        if context.due <= tile.cycle and not is_held:
-            if tile.cycle >= deadline:
-                fail(context, Reason.OUT_OF_CYCLES)
-            else:
-                _issue(tile, contexts, context, forms, cache)
-            if context.reason:
-                return
-        tile.cycle += 1
+def run(tiles: Records, all_contexts: Records, chosen: Ints, forms: Records, cache: Records, deadline: int) -> None:
+    """Run the chosen tiles one after another, up to the first that faults.
+
+    Each runs until its supervisor is due at `until` with no worker active, or a context has a reason to stop.
+    """
+    for number in chosen:
+        tile, contexts = tiles[number], all_contexts[number]
+        supervisor = contexts[SUPERVISOR]
+        while True:
+            if tile.active_workers == 0:
+                tile.cycle = max(tile.cycle, supervisor.due)
+                if supervisor.pc == tile.until:
+                    break
+            context = contexts[np.uint64(tile.cycle) % np.uint64(WORKERS)]
+            if not context.is_active:
+                context = supervisor
+            is_held = context.number == SUPERVISOR and (tile.is_syncing or supervisor.pc == tile.until)
+            if context.due <= tile.cycle and not is_held:
+                if tile.cycle >= deadline:
+                    fail(context, Reason.OUT_OF_CYCLES)
+                else:
+                    _issue(tile, contexts, context, forms, cache)
+                if context.reason == Reason.EXCHANGE:
+                    break
+                if context.reason:
+                    return
+            tile.cycle += 1
 
 
 @compiled(inline=True, allocates=False)

@@ -10,7 +10,7 @@ from ipubuild.verify.emulate.state import SUPERVISOR, WORD, WORKERS, Context, Re
 ADDRESS = 0xFFFFF
 _MODES = 0x180007
 _CLEARS_ACCUMULATORS, _CLEARS_WEIGHTS = 8, 4
-_EXCHANGE_PUT_CYCLES = 13
+EXCHANGE_PUT_CYCLES = 13
 
 
 def _by_number(writable: dict[int, int], read_only: list[int]) -> NDArray[np.int64]:
@@ -78,7 +78,7 @@ def put(tile: TileState, contexts: Records, context: Context, number: int, value
         if contexts[number - Csr.WORKER0_BASE.value].is_active:
             fail(context, Reason.WORKER_ACTIVE)
     elif Csr.INCOMING_MUX <= number <= LAST_EXCHANGE_CSR:
-        context.slots = _EXCHANGE_PUT_CYCLES
+        context.slots = EXCHANGE_PUT_CYCLES
 
 
 @compiled(allocates=False)

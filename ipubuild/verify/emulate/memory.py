@@ -11,7 +11,7 @@ from ipubuild.target.memory import INTERLEAVED_START, SRAM_START
 from ipubuild.verify.emulate.state import MEMORY_END, SUPERVISOR, WORD, Context, Reason, TileState, fail
 
 _STANDARD_ELEMENTS = 13
-_WORKER_FETCH_BYTES, _SUPERVISOR_FETCH_BYTES = 16, 64
+_WORKER_FETCH_BYTES, SUPERVISOR_FETCH_BYTES = 16, 64
 _EPOCHS = 32
 _INDEX = 0x3FFFF
 """Masking an index tells numba that it is not negative, which saves a test."""
@@ -62,7 +62,7 @@ def _fetched(context: Context) -> tuple[int, int]:
     """The first and the last address of code that may be fetched at the same time."""
     if context.csr[Csr.REPEAT_COUNT.value]:
         return context.csr[Csr.REPEAT_FIRST.value], context.csr[Csr.REPEAT_END.value]
-    ahead = _SUPERVISOR_FETCH_BYTES if context.number == SUPERVISOR else _WORKER_FETCH_BYTES
+    ahead = SUPERVISOR_FETCH_BYTES if context.number == SUPERVISOR else _WORKER_FETCH_BYTES
     return context.pc + 4, min(context.pc + ahead, INTERLEAVED_START + 8)
 
 

@@ -4,12 +4,14 @@ Integers are held in 64 signed bits, whatever their width on the chip, so that n
 """
 
 import enum
+import mmap
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from ipubuild.engine.jit import compiled
-from ipubuild.target.instructions.control import Csr
+from ipubuild.target.instructions.control import AMP_F16_NAMES, AMP_F32_NAMES, Csr
 
 WORKERS = 6
 SUPERVISOR = WORKERS
@@ -20,6 +22,8 @@ MEMORY_END = 0xE8000
 MEMORY_WORDS = 624 * 256
 WORD = 0xFFFFFFFF
 """The bits of a register."""
+JUNK = 0xFF80FF80
+"""Stands for what is not defined. It is not a number as F32 or F16, and in every other byte as FP8."""
 
 
 class Reason(enum.IntEnum):
@@ -52,6 +56,14 @@ class Reason(enum.IntEnum):
     UNKNOWN_CHAIN = enum.auto()
     UNKNOWN_ROUNDING = enum.auto()
     BAD_AMP_IMMEDIATE = enum.auto()
+    OUTSIDE_ROW = enum.auto()
+    BAD_MUX = enum.auto()
+    BAD_HOST_SEND = enum.auto()
+    BAD_HEADER = enum.auto()
+    PACKET_OUTSIDE = enum.auto()
+    HEADER_TOO_SOON = enum.auto()
+    AFTER_LAST_PACKET = enum.auto()
+    WORDS_MISSING = enum.auto()
     OUT_OF_CYCLES = enum.auto()
     EXCHANGE = enum.auto()
     """Not a fault: the supervisor has reached a barrier or a row's instruction, which needs other tiles."""
@@ -114,6 +126,17 @@ Context: TypeAlias = Any
 TileState: TypeAlias = Any
 Instruction: TypeAlias = Any
 Records: TypeAlias = Any
+
+
+def new_tiles(count: int, amp_symbols: Mapping[str, int]) -> tuple[Records, Records]:
+    """Tiles that are all zeros, and their contexts by tile. Memory that is never touched takes no room."""
+    tiles = np.frombuffer(mmap.mmap(-1, count * TILE.itemsize, flags=mmap.MAP_PRIVATE), TILE)
+    tiles["amp_phases"] = -1
+    for table, names in enumerate((AMP_F16_NAMES, AMP_F32_NAMES)):
+        tiles["amp_phases"][:, table, [amp_symbols[name] for name in names]] = range(len(names))
+    contexts = np.zeros((count, SUPERVISOR + 1), CONTEXT)
+    contexts["number"] = range(SUPERVISOR + 1)
+    return tiles, contexts
 
 
 @compiled(allocates=False)

@@ -2,23 +2,21 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ipubuild.ir.code import Code
 from ipubuild.support.errors import InputError
-from ipubuild.target.instructions.control import AMP_F16_NAMES, AMP_F32_NAMES, STAND_IN_AMP_SYMBOLS
-from ipubuild.target.instructions.disassembler import disassemble
-from ipubuild.target.instructions.encodings import BUNDLE_BIT
+from ipubuild.target.instructions.control import STAND_IN_AMP_SYMBOLS
 from ipubuild.target.instructions.operands import Kind, Register
 from ipubuild.target.memory import INTERLEAVED_START, SRAM_START
 from ipubuild.verify.emulate import clock
 from ipubuild.verify.emulate.decode import decode_cache, forms
-from ipubuild.verify.emulate.faults import Fault, context_name, explain
+from ipubuild.verify.emulate.faults import Fault, Routine, explain, fault_at
 from ipubuild.verify.emulate.registers import GENERAL_M
-from ipubuild.verify.emulate.state import CONTEXT, MEMORY_END, SUPERVISOR, TILE, WORD, Reason
+from ipubuild.verify.emulate.state import MEMORY_END, SUPERVISOR, WORD, Reason, new_tiles
 
 DEFAULT_BUDGET = 10_000_000
 """Cycles, after which a run counts as endless."""
@@ -27,28 +25,12 @@ _RETURN_ADDRESS = INTERLEAVED_START - 4
 _LINK, _STACK = 10, 11
 
 
-class Routine(NamedTuple):
-    """A stretch of code, which faults name."""
-
-    name: str
-    start: int
-    end: int
-    labels: Mapping[str, int]
-
-
 class Tile:
     """Everything starts at zero. Different tiles may run on different threads at once."""
 
     def __init__(self, amp_symbols: Mapping[str, int] = STAND_IN_AMP_SYMBOLS) -> None:
         self._amp_symbols = amp_symbols
-        self._state = np.zeros(1, TILE)
-        self._contexts = np.zeros(SUPERVISOR + 1, CONTEXT)
-        self._contexts["number"] = range(SUPERVISOR + 1)
-        phases = self._state["amp_phases"][0]
-        phases[:] = -1
-        for table, names in zip(phases, (AMP_F16_NAMES, AMP_F32_NAMES), strict=True):
-            table[[amp_symbols[name] for name in names]] = range(len(names))
-
+        self._state, (self._contexts,) = new_tiles(1, amp_symbols)
         self.words: NDArray[np.uint32] = self._state["memory"][0]
         """All of memory. Index 0 is the address `SRAM_START`."""
         self.memory: NDArray[np.uint8] = self.words.view(np.uint8)
@@ -107,7 +89,8 @@ class Tile:
         self.supervisor["pc"] = pc
         start = self.supervisor["due"] = max(cycle, self.cycle)
         if not self._contexts["reason"].any():  # A fault is for good.
-            clock.run(self._state, self._contexts, forms(), decode_cache(), int(start + budget))
+            contexts = self._contexts.reshape(1, -1)
+            clock.run(self._state, contexts, np.zeros(1, np.int64), forms(), decode_cache(), int(start + budget))
         if self.supervisor["reason"] == Reason.EXCHANGE:
             self.supervisor["reason"] = Reason.NONE
         for number, reason in enumerate(self._contexts["reason"].tolist()):
@@ -122,21 +105,4 @@ class Tile:
 
     def _fault(self, number: int, reason: Reason, budget: int) -> Fault:
         context = self._contexts[number]
-        address = int(context["pc"])
-        name, problem = explain(context, reason, budget)
-        who = context_name(number)
-        return Fault(name, who, address, self._routine_at(address), self._instruction_at(address), problem)
-
-    def _routine_at(self, address: int) -> str:
-        for routine in reversed(self.routines):
-            if routine.start <= address < routine.end:
-                before = [(start, label) for label, start in routine.labels.items() if start <= address]
-                start, label = max(before, default=(routine.start, "start"))
-                return f"{routine.name}, {label} + {address - start}"
-        return ""
-
-    def _instruction_at(self, address: int) -> str:
-        if address % 4 or not SRAM_START <= address <= INTERLEAVED_START:
-            return "no instruction"
-        first, second = self.read(address, np.uint32, 2).tolist()
-        return f"{{ {disassemble(first)}; {disassemble(second)} }}" if first & BUNDLE_BIT else disassemble(first)
+        return fault_at(self.words, self.routines, number, int(context["pc"]), *explain(context, reason, budget))
