@@ -31,8 +31,8 @@ def cycles(variant: Variant, *arguments: Any) -> Any:
 
 def call_cycles(calls: Calls) -> Any:
     """Like `cycles`, but also for the kernels whose time depends on their table."""
-    if calls.table is not None:
-        return moving.table_cycles(calls)
+    if calls.variant.kernel.family is KernelFamily.MOVING:
+        return moving.call_cycles(calls)
     return cycles(calls.variant, *calls.arguments.T.astype(np.int64))
 
 

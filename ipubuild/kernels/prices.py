@@ -6,11 +6,11 @@ import numpy as np
 
 from ipubuild.ir.calls import Calls
 from ipubuild.ir.kernels import Variant
-from ipubuild.kernels import peer
+from ipubuild.kernels import own, peer
 from ipubuild.support.arrays import Ints, totals
 from ipubuild.target.chip import Target
 
-_LISTS = {"own": peer, "peer": peer}
+_LISTS = {"own": own, "peer": peer}
 
 
 def cycles(target: Target, variant: Variant, *arguments: Any) -> Ints:

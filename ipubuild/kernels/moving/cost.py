@@ -24,8 +24,9 @@ def cycles(variant: Variant, *arguments: Any) -> Any:
     return _BY_KERNEL[variant.name](*arguments)
 
 
-def table_cycles(calls: Calls) -> Ints:
-    assert calls.table is not None
+def call_cycles(calls: Calls) -> Ints:
+    if calls.table is None:
+        return np.asarray(cycles(calls.variant, *calls.arguments.T.astype(np.int64)))
     variant, (n, _, first_row, end_row) = calls.variant, calls.arguments.T.astype(np.int64)
     jobs = jobs_of(variant.size_bytes, calls.table, first_row, end_row)
     worker = jobs.launch * WORKERS + place_in_launch(jobs.launch) % WORKERS

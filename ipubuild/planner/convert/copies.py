@@ -8,7 +8,7 @@ from ipubuild.engine.jit import compiled
 from ipubuild.ir.calls import Calls, make_calls
 from ipubuild.ir.kernels import Variant
 from ipubuild.ir.transfers import Pieces, TransferPlan
-from ipubuild.kernels import prices
+from ipubuild.kernels.moving import prices
 from ipubuild.support.arrays import Bools, Ints, totals, writable
 from ipubuild.target.chip import Target
 from ipubuild.target.precision import Precision

@@ -15,7 +15,7 @@ from ipubuild.ir.layout.order import Form
 from ipubuild.ir.layout.spread import subdivided
 from ipubuild.ir.layout.traversal import Summary
 from ipubuild.ir.views import View
-from ipubuild.kernels import prices
+from ipubuild.kernels.moving import prices
 from ipubuild.planner.convert.geometry import geometry_of
 from ipubuild.planner.convert.messages import whole_pairs
 from ipubuild.planner.convert.pieces import holders_of

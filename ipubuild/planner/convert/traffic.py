@@ -9,7 +9,7 @@ import numpy as np
 from ipubuild.engine.jit import compiled
 from ipubuild.ir.hop import WORD_BYTES, Hop
 from ipubuild.ir.transfers import TransferPlan
-from ipubuild.kernels.prices import tile_cycles
+from ipubuild.kernels.moving.prices import tile_cycles
 from ipubuild.planner.convert.copies import copy_cycles
 from ipubuild.planner.convert.transfers import plan_transfers
 from ipubuild.support.arrays import Bools, Ints, writable
