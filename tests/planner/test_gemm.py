@@ -8,7 +8,6 @@ from ipubuild import GraphBuilder, InputError, Random
 from ipubuild.ir.graph import Op, TensorType
 from ipubuild.ir.layout.layout import Sharing
 from ipubuild.ir.package.container import unpack
-from ipubuild.kernels import own, prices
 from ipubuild.planner.domain import IllegalPlanError, SearchDomain
 from ipubuild.planner.notation import spell_decisions
 from ipubuild.planner.ops.gemm_bounds import bounds_of, cells_of
@@ -141,9 +140,8 @@ def test_weight_copies_caps_what_stays_on_the_chip(workspace):
         ("grid: 2x2x2, memory: std", "peer", {"gemm_interleaved", "sum"}),
     ],
 )
-def test_the_faster_kernels_are_taken_only_where_they_are_allowed(plan, price_list, kernels, tmp_path, monkeypatch):
+def test_the_faster_kernels_are_taken_only_where_they_are_allowed(plan, price_list, kernels, tmp_path):
     """A third of the rows is 17 on one tile, which is too few to stream."""
-    monkeypatch.setitem(prices._LISTS, "own", own)
     graph = GraphBuilder()
     graph.output(
         "y", graph.gemm(graph.input("x", (53, 96)), graph.weight("w", Random(0.1), "f16", (96, 64)), "product")

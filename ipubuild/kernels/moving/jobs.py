@@ -75,7 +75,7 @@ class Jobs(NamedTuple):
 
 def jobs_of(size_bytes: int, table: Ints, first_row: Ints, end_row: Ints) -> Jobs:
     lanes = 4 // size_bytes
-    _, call, case_of_call = np.unique(first_row * (len(table) + 1) + end_row, return_index=True, return_inverse=True)
+    call, case_of_call = np.unique(_first_alike(table, first_row, end_row), return_inverse=True)
     case, index = ragged((end_row - first_row)[call])
     rows = table[first_row[call][case] + index].astype(np.int64)
     dimensions = rows[:, 2:].reshape(len(rows), (table.shape[1] - 2) // 3, 3)
@@ -98,6 +98,14 @@ def place_in_launch(launch: Ints) -> Ints:
 def word_slots(lanes: int) -> int:
     """A whole word takes a load for each element, and a store."""
     return lanes + 1
+
+
+def _first_alike(table: Ints, first_row: Ints, end_row: Ints) -> Ints:
+    """For each call, the first one whose rows are the same. Most tiles do just what many others do."""
+    firsts: dict[bytes, int] = {}
+    stretches = zip(first_row.tolist(), end_row.tolist(), strict=True)
+    alike = [firsts.setdefault(table[first:end].tobytes(), call) for call, (first, end) in enumerate(stretches)]
+    return np.array(alike, np.int64)
 
 
 def _slots(counts: Ints, kind: Ints, lanes: int) -> Ints:
