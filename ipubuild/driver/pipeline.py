@@ -44,6 +44,7 @@ from ipubuild.support.arrays import Ints
 
 T = TypeVar("T")
 R = TypeVar("R")
+Watch = Callable[[Outcome], None]
 
 _FIRST_WAVE = 2
 """How many of a rival's exchanges are scheduled before its bound is looked at again. Each wave is twice the last."""
@@ -69,7 +70,7 @@ def build(
     request: Request,
     model: ModelRefs | None = None,
     until: Layer = Layer.CHECK,
-    watch: Callable[[Outcome], None] = lambda _: None,
+    watch: Watch = lambda _: None,
 ) -> Outcome:
     """Build a model, by default the one that the request names. `watch` is called when a layer is done.
 

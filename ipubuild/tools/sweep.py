@@ -1,13 +1,16 @@
 """Building every combination of some parameters' values through one cache."""
 
+import contextlib
 import itertools
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from ipubuild.driver import pipeline
+from ipubuild.driver.layers import Layer
+from ipubuild.driver.pipeline import Watch
 from ipubuild.driver.settings.params import Settings
 from ipubuild.driver.settings.request import Request
 from ipubuild.driver.site import Site
@@ -26,13 +29,46 @@ _POINTS_IN_FLIGHT = 8
 """On a cluster, where one point's layers are too narrow to occupy the workers."""
 
 
+class _Turns:
+    """Lets each point be planned while the one before it goes through the later layers.
+
+    The search keeps only one core busy. No layer has two points in it, so which point runs a shared step is fixed.
+    """
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._planned = self._finished = 0
+
+    @contextlib.contextmanager
+    def of(self, number: int) -> Iterator[Watch]:
+        def finish_planning() -> None:
+            with self._changed:
+                self._planned = max(self._planned, number + 1)
+                self._changed.notify_all()
+                self._changed.wait_for(lambda: self._finished == number)
+
+        with self._changed:
+            self._changed.wait_for(lambda: self._planned == number)
+        try:
+            yield lambda outcome: finish_planning() if outcome.layer == Layer.PLAN else None
+        finally:
+            finish_planning()
+            with self._changed:
+                self._finished += 1
+                self._changed.notify_all()
+
+
 def build_points(site: Site, choose: Choose, combinations: list[dict[str, str]], csv: Path) -> list[Point]:
     """The CSV file is written again after each point, so that an interrupted sweep keeps its results."""
     finished: dict[int, Point] = {}
-    lock = threading.Lock()
+    lock, turns = threading.Lock(), _Turns()
 
-    def visit(number: int) -> Point:
-        point = _build(site, choose, combinations[number])
+    def visit_in_turn(number: int) -> Point:
+        with turns.of(number) as watch:
+            return visit(number, watch)
+
+    def visit(number: int, watch: Watch = lambda _: None) -> Point:
+        point = _build(site, choose, combinations[number], watch)
         outcome = f"{point.outcome}: {point.reason}" if point.cycles is None else f"{point.cycles:,} modelled cycles"
         with lock:
             finished[number] = point
@@ -41,7 +77,9 @@ def build_points(site: Site, choose: Choose, combinations: list[dict[str, str]],
         return point
 
     Store(site.cache)  # An unusable cache is no fault of any one point.
-    return in_parallel(visit, range(len(combinations)), _POINTS_IN_FLIGHT if site.cluster else 1)
+    if site.cluster:
+        return in_parallel(visit, range(len(combinations)), _POINTS_IN_FLIGHT)
+    return in_parallel(visit_in_turn, range(len(combinations)), min(site.jobs, 2))
 
 
 def combinations_of(assignments: list[str]) -> list[dict[str, str]]:
@@ -91,12 +129,12 @@ def name_at_a_valid_point(choose: Choose, combinations: list[dict[str, str]]) ->
     raise mistakes[0]
 
 
-def _build(site: Site, choose: Choose, values: dict[str, str]) -> Point:
+def _build(site: Site, choose: Choose, values: dict[str, str], watch: Watch) -> Point:
     point, started, run = Point(values), time.perf_counter(), None
     try:
         model, settings = choose(_spelt(values))
         with site.run(" ".join(["sweep", model, *_spelt(values)]), settings.resolved()) as run:
-            package = pipeline.build(run, Request.of(model, settings)).package
+            package = pipeline.build(run, Request.of(model, settings), watch=watch).package
         assert package
         cycles = package.metrics["cycles"]
         point.cycles, point.compute_cycles, point.exchange_cycles = (

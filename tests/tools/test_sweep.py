@@ -35,10 +35,10 @@ def test_points_are_ranked_share_steps_and_equal_single_builds(workspace):
 def test_a_sweep_that_was_stopped_resumes(workspace, monkeypatch):
     command, build = ("sweep", "mlp", "--set", "models.mlp.tokens=8,16", "--csv", "out.csv"), sweep._build
 
-    def stop_at_the_second(site, choose, values):
+    def stop_at_the_second(site, choose, values, watch):
         if values["models.mlp.tokens"] == "16":
             raise SystemExit(9)
-        return build(site, choose, values)
+        return build(site, choose, values, watch)
 
     with monkeypatch.context() as patch:
         patch.setattr(sweep, "_build", stop_at_the_second)
@@ -80,10 +80,10 @@ def test_a_mistake_that_all_points_share_is_refused(workspace, arguments, remedy
 def test_a_fault_of_the_compiler_at_one_point_fails_the_sweep(workspace, monkeypatch, fault, outcome):
     build = pipeline.build
 
-    def faulty(run, request):
+    def faulty(run, request, watch):
         if request.seed == 1:
             raise fault
-        return build(run, request)
+        return build(run, request, watch=watch)
 
     monkeypatch.setattr(pipeline, "build", faulty)
     swept = workspace.run("sweep", "mlp", "--set", "models.mlp.seed=0,1,-1", "--csv", "out.csv")
