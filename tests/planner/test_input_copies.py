@@ -35,9 +35,10 @@ def windows_of_a_mask(graph):
 
 def reader_in_a_loop(graph):
     x = graph.input("x", (32, 64))
+    start = graph.gelu(graph.transpose(graph.reshape(x, (64, 32))))
     stack = weight(graph, "w", 3, 64, 64)
-    result = graph.repeat(3, lambda carried: graph.add(graph.gemm(carried, graph.each(stack)), x), x)
-    return result[0] if isinstance(result, tuple | list) else result
+    (result,) = graph.repeat(3, lambda carried: graph.add(graph.gemm(carried, graph.each(stack)), x), start)
+    return result
 
 
 def compiled(model, limit, **options):
