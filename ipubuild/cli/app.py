@@ -15,6 +15,7 @@ _COMMANDS = {
     "run": "packages.run",
     "validate": "validate.validate",
     "export": "packages.export",
+    "ladder": "ladder.ladder",
     "inspect": "packages.inspect",
     "profile": "profile.profile",
     "calibrate": "calibrate.calibrate",

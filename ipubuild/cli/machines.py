@@ -11,6 +11,7 @@ from ipubuild.support.errors import InputError
 
 if TYPE_CHECKING:
     from ipubuild.driver.validating import Machine
+    from ipubuild.tools.device.card import Card
     from ipubuild.tools.device.sdk import AmpFlags
 
 TIMEOUT_SECONDS = 600
@@ -55,11 +56,7 @@ def machine_of(
 ) -> "Machine | None":
     """None for the simulator."""
     if on is On.DEVICE:
-        from ipubuild.tools.device.card import Card
-
-        card = Card.of(runner, sdk, amp_flags, card_config or _CARD_CONFIG, timeout or TIMEOUT_SECONDS, keep)
-        warn_of_stand_ins(card.amp_flags)
-        return card
+        return card_of(runner, sdk, amp_flags, card_config, timeout, keep)
     options: dict[str, object] = {"runner": runner, "sdk": sdk, "amp-flags": amp_flags}
     options |= {"card-config": card_config, "timeout": timeout, "keep": keep}
     for name, value in options.items():
@@ -70,6 +67,21 @@ def machine_of(
 
         return Emulator()
     return None
+
+
+def card_of(
+    runner: str | None,
+    sdk: Path | None,
+    amp_flags: str | None,
+    card_config: Path | None,
+    timeout: int | None,
+    keep: Path | None = None,
+) -> "Card":
+    from ipubuild.tools.device.card import Card
+
+    card = Card.of(runner, sdk, amp_flags, card_config or _CARD_CONFIG, timeout or TIMEOUT_SECONDS, keep)
+    warn_of_stand_ins(card.amp_flags)
+    return card
 
 
 def warn_of_stand_ins(amp_flags: "AmpFlags") -> None:

@@ -17,6 +17,8 @@ from ipubuild.tools.device.sdk import BOOTLOADER, AmpFlags, amp_flags_of, bootlo
 from ipubuild.verify.raw_files import inputs_file, read_answer, weights_file
 from ipubuild.verify.simulate.tensors import Tensors
 
+_PROGRAM, _TRANSCRIPT = "model.ipuexe", "runner.log"
+
 
 @dataclass(frozen=True)
 class Card:
@@ -58,17 +60,22 @@ class Card:
         findings.measured_cycles = answers[-1].cycles
         return Execution(tuple(answer.outputs for answer in answers), findings)
 
+    def host_run(self, folder: Path, program: bytes, arguments: list[str]) -> None:
+        """`arguments` name the files and the calls."""
+        (folder / _PROGRAM).write_bytes(program)
+        arguments = ["host-run", str(folder / _PROGRAM), str(self.bootloader), str(self.config), *arguments]
+        (folder / "command.txt").write_text(f"{self.runner.command} {shlex.join(arguments)}\n")
+        self.runner.run(arguments, folder / _TRANSCRIPT)
+
     def _output_files(self, contents: Contents, supplied: Supplied, folder: Path) -> list[bytes]:
-        program, transcript = folder / "model.ipuexe", folder / "runner.log"
-        program.write_bytes(ipuexe_bytes(contents, self.amp_flags, len(supplied)))
-        arguments, names = ["host-run", str(program), str(self.bootloader), str(self.config)], call_names(len(supplied))
+        arguments: list[str] = []
 
         def give(call: str, path: Path, data: bytes) -> None:
             if data:
                 path.write_bytes(data)
                 arguments.extend(("--input", f"{call}={path}"))
 
-        weights = weights_file(contents.host, Tensors(contents.weights, supplied[0]))
+        weights, names = weights_file(contents.host, Tensors(contents.weights, supplied[0])), call_names(len(supplied))
         give(INITIALIZE, folder / "weights.bin", weights)
         outputs = [folder / f"{name}-output.bin" for name in names]
         for call, (name, output) in enumerate(zip(names, outputs, strict=True)):
@@ -77,14 +84,13 @@ class Card:
             output.unlink(missing_ok=True)  # An earlier run's must not pass for this one's.
             arguments += ["--output", f"{name}={output}"]
         arguments += [INITIALIZE] * bool(weights) + names
-        (folder / "command.txt").write_text(f"{self.runner.command} {shlex.join(arguments)}\n")
+        self.host_run(folder, ipuexe_bytes(contents, self.amp_flags, len(supplied)), arguments)
 
-        self.runner.run(arguments, transcript)
         wanted_bytes = HostTransfers.of(contents.host).outputs.size_bytes
         for output in outputs:
             if not output.is_file():
-                raise self.runner.failure(f"did not write {output.name}", transcript)
+                raise self.runner.failure(f"did not write {output.name}", folder / _TRANSCRIPT)
             if (size_bytes := output.stat().st_size) != wanted_bytes:
                 problem = f"wrote {size_bytes:,} bytes to {output.name}, which should have {wanted_bytes:,}"
-                raise self.runner.failure(problem, transcript)
+                raise self.runner.failure(problem, folder / _TRANSCRIPT)
         return [output.read_bytes() for output in outputs]

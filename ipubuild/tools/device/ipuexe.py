@@ -50,20 +50,31 @@ def schema() -> Any:
 
 def ipuexe_bytes(contents: Contents, amp_flags: AmpFlags, calls: int = 1) -> bytes:
     """The chip serves `calls` calls, and then stops."""
-    application, transfers = schema().Application, HostTransfers.of(contents.host)
-    tile_images = images(contents, amp_flags.symbols, calls)
+    transfers = HostTransfers.of(contents.host)
     step = {"operation": "run", "kind": "compute", "kernel": "model"}
-    message = application.new_message(
-        version=5,
+    return _application(
+        images(contents, amp_flags.symbols, calls),
         producer="ipubuild" + " (stand-in AMP flags: for emulators only, must not run on a card)" * amp_flags.stand_in,
+        host=_host(transfers, calls),
+        plans=[{"tile": tile, "steps": [step]} for tile in sorted(map(physical, range(contents.host.tile_count)))],
+        **_bindings(contents, transfers),
+    )
+
+
+def bare_ipuexe_bytes(tile_images: list[Image]) -> bytes:
+    """For a program that moves no data. Its one call does nothing."""
+    return _application(tile_images, producer="ipubuild", host=_host(HostTransfers(*[Stream(())] * 3), 1))
+
+
+def _application(tile_images: list[Image], **fields: Any) -> bytes:
+    message = schema().Application.new_message(
+        version=5,
         target="ipu21",
         memoryBase=memory.SRAM_START,
         memorySize=_SRAM_BYTES,
         tiles=[_tile(tile, tile_images[tile]) for tile in sorted(range(MAX_TILES), key=physical)],
-        host=_host(transfers, calls),
         entries=[{"name": "run"}],
-        plans=[{"tile": tile, "steps": [step]} for tile in sorted(map(physical, range(contents.host.tile_count)))],
-        **_bindings(contents, transfers),
+        **fields,
     )
     # A copy into one segment of the right size has no pointers between segments, and no unused room.
     whole = message.as_reader().as_builder(num_first_segment_words=message.total_size.word_count + 1)
@@ -92,7 +103,7 @@ def _host(transfers: HostTransfers, calls: int) -> Fields:
         "startupMark": MAX_TILES // _TILES_LOADED_AT_ONCE,
         "pages": [
             {"index": _COMMAND_PAGE, "size": PAGE_BYTES},
-            {"index": _SLOT_PAGE, "size": transfers.host_memory_bytes - PAGE_BYTES},
+            {"index": _SLOT_PAGE, "size": max(transfers.host_memory_bytes - PAGE_BYTES, PAGE_BYTES)},
         ],
         "attachOrder": [_COMMAND_PAGE, _SLOT_PAGE],
         "calls": named + [run | {"name": name} for name in call_names(calls)],
