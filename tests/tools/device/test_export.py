@@ -113,4 +113,4 @@ def test_the_assembly_gives_back_a_tiles_words(workspace, package):
     for segment, text in zip(image, parts, strict=True):
         if "#   see " in text:
             text = (folder / text.split("#   see ")[1].strip()).read_text()
-        assert assemble(text, segment.name).linked(segment.address).tobytes() == segment.data
+        assert assemble(text, segment.address).words.tobytes() == segment.data

@@ -24,7 +24,8 @@ def package(workspace):
 
 def scripted(workspace, script):
     """The options for a runner that runs this Python, with its output files in `outputs`."""
-    prelude = "import pathlib, sys\noutputs = [pathlib.Path(word.partition('=')[2]) for word in sys.argv if '-output.' in word]\n"
+    prelude = "import pathlib, sys\n"
+    prelude += "outputs = [pathlib.Path(word.partition('=')[2]) for word in sys.argv if '-output.' in word]\n"
     (workspace.folder / "a runner.py").write_text(prelude + script)
     return "--on=device", "--amp-flags=stand-in", "--runner", shlex.join([sys.executable, "a runner.py"])
 
