@@ -8,12 +8,12 @@ from pathlib import Path
 import pytest
 
 import ipubuild
+from ipubuild.driver import validation_log
 from ipubuild.driver.settings import plan_file
 from ipubuild.engine.store import objects as store
 from ipubuild.ir.package import container
 from ipubuild.tools.archive import manifest
 from ipubuild.tools.hardware import measurement
-from ipubuild.tools.reports import validation
 from tests.harness import ROOT
 
 VERSIONS = sorted(it.name for it in Path(__file__).parent.glob("[0-9]*"))
@@ -33,7 +33,7 @@ def test_each_version_is_in_the_docs_and_has_fixtures():
     formats = {
         "package": container,
         "plan file": plan_file,
-        "validation log": validation,
+        "validation log": validation_log,
         "archive": manifest,
         "hardware measurement": measurement,
         "store and event log": store,

@@ -32,7 +32,7 @@ def test_every_report_gives_the_released_figures(name):
     inspected, profile = inspection(contents), Profile.of(name, "", contents)
     calls = csv.DictReader(io.StringIO(calls_csv(contents.calls, contents.call_cycles).decode()))
     assert CYCLES[name] == {
-        "metrics": inspected["metrics"],
+        "metrics": {name: figure for name, figure in inspected["metrics"].items() if name != "host_batches"},
         "compute_by_phase": [phase["compute_cycles"] for phase in inspected["phases"]],
         "all_calls": sum(int(call["cycles"]) for call in calls),
         "exchanges": [exchange.figures.cycles for exchange in profile.exchanges],

@@ -76,7 +76,7 @@ def imported(workspace, text, *options):
 
 def test_a_log_is_a_measurement_of_a_plan_and_validates_nothing(workspace):
     forced = ["search.pairing=false", "diagnostics.gemm.up=2x4x3", "diagnostics.gemm.down=2x4x3 std"]
-    forced += ["search.finalists=4"]
+    forced += ["search.finalists=4", "search.input_copies=null"]
     modelled = workspace.build(*(word for it in forced for word in ("--set", it))).json["cycles"]["total"]
     Path("profile.json").write_text(json.dumps({"profileSpanCycles": 25000}))
     subject = "--model", "mlp", "--plan", PLAN

@@ -54,15 +54,22 @@ class Entry(enum.IntEnum):
 def runtime() -> Code:
     """It lies at `memory.ENTRY`."""
     asm = Assembler()
-    asm.setzi(m0, "start")
-    asm.br(m0)
-    asm.label("start")
     _start_up(asm)
     _serve_calls(asm)
+    _complete(asm)
     _helpers(asm)
     _seed(asm)
     _sample(asm)
     _set_moving_words(asm)
+    return asm.code()
+
+
+def start_up_alone() -> Code:
+    """The first program to try on a card. Of the directory, it reads only the tile's number."""
+    asm = Assembler()
+    _start_up(asm)
+    _complete(asm)
+    _seed(asm)
     return asm.code()
 
 
@@ -96,6 +103,9 @@ def skip_exchange(asm: Assembler) -> None:
 
 
 def _start_up(asm: Assembler) -> None:
+    asm.setzi(m0, "start")
+    asm.br(m0)
+    asm.label("start")
     asm.sync(BARRIER)
     asm.sync(WORKERS_DONE)  # The bootloader's workers may still be running.
     _select(asm, fabric.DESELECTED)
@@ -135,6 +145,9 @@ def _serve_calls(asm: Assembler) -> None:
     asm.st32(m1, m0, 0)
     asm.cmpult(m2, m1, m2)
     asm.brnz(m2, "next_call")
+
+
+def _complete(asm: Assembler) -> None:
     asm.setzi(m0, memory.COMPLETION)
     asm.setzi(m1, 1)
     asm.st32(m1, m0, 0)

@@ -5,12 +5,12 @@ import itertools
 from pathlib import Path
 
 import numpy as np
-from ipubuild.verify.emulate.chip import Chip
 
 from ipubuild.ir.image import Segment
 from ipubuild.target.instructions.control import STAND_IN_AMP_SYMBOLS
 from ipubuild.target.topology import MAX_TILES, physical
 from ipubuild.tools.device.ipuexe import schema
+from ipubuild.verify.emulate.chip import Chip
 
 
 def read_ipuexe(path):
