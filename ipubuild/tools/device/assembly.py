@@ -7,7 +7,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from ipubuild.ir.image import Segment, images, machine_code_of
-from ipubuild.ir.machine_code import CALLS
 from ipubuild.ir.package.contents import Contents
 from ipubuild.target.instructions.disassembler import listing
 from ipubuild.target.topology import physical
@@ -20,18 +19,19 @@ def assembly_files(contents: Contents, amp_flags: AmpFlags) -> Iterator[tuple[st
     """Each file's name and text."""
     note = f"# Warning: {STAND_IN_WARNING}.\n" * amp_flags.stand_in
     file_at: dict[tuple[int, int], str] = {}
+    tile_images = images(contents, amp_flags.symbols)
     for number, routine in enumerate(machine_code_of(contents).routines):
         name = f"routine-{number:03}-{re.sub(r'[^A-Za-z0-9]+', '-', routine.name)[:60].strip('-')}.S"
         tiles = np.flatnonzero(routine.address).tolist()
         file_at |= {(tile, int(routine.address[tile])): name for tile in tiles}
         for tile in tiles[:1]:
             base = int(routine.address[tile])
-            words = routine.code.linked(base, {**amp_flags.symbols, CALLS: 1})
+            (words,) = (np.frombuffer(own.data, "<u4") for own in tile_images[tile] if own.address == base)
             heading = f"# {routine.name}, as tile {tile} has it. Assemble it with --base {base:#x}.\n"
             yield name, heading + note + listing(words, base, routine.code.addresses(base))
 
     text_of = functools.lru_cache(maxsize=256)(_text)
-    for tile, image in enumerate(images(contents, amp_flags.symbols)[: contents.host.tile_count]):
+    for tile, image in enumerate(tile_images[: contents.host.tile_count]):
         parts = [f"# Logical tile {tile}, physical tile {physical(tile)}.\n"]
         for segment in image:
             shared = file_at.get((tile, segment.address))

@@ -47,8 +47,9 @@ def test_the_sdk_and_the_option_give_the_same_file(workspace, package):
     assert workspace.run("export", package, "--ipuexe=a", "--sdk", sdk).err == ""
     workspace.run("export", package, "--ipuexe=b", "--amp-flags", ", ".join(map(hex, VALUES)))
     workspace.run("export", package, "--ipuexe=c", "--amp-flags=stand-in")
-    from_sdk, by_hand, stand_in = map(read_ipuexe, "abc")
-    assert (from_sdk, from_sdk["producer"]) == (by_hand, "ipubuild")
+    assert (workspace.folder / "a").read_bytes() == (workspace.folder / "b").read_bytes()
+    from_sdk, stand_in = map(read_ipuexe, "ac")
+    assert from_sdk["producer"] == "ipubuild"
     assert from_sdk["tiles"] != stand_in["tiles"]
     assert [binding["name"] for binding in from_sdk["outputs"]] == ["y", "profile.cycles"]
 
