@@ -5,7 +5,7 @@ import random
 import pytest
 from typer.testing import CliRunner
 
-from ipubuild.cli.main import app
+from ipubuild.cli.app import app
 from ipubuild.kernels.assembler.text import assemble
 from ipubuild.support.errors import InputError
 from ipubuild.target.instructions.disassembler import disassemble, listing

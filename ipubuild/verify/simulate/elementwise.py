@@ -10,7 +10,7 @@ from ipubuild.engine.jit import compiled
 from ipubuild.ir import arithmetic
 from ipubuild.ir.calls import Calls
 from ipubuild.ir.expression import CONSTANT, ROW, Expression
-from ipubuild.ir.kernels import F16, F32, FP8, Variant
+from ipubuild.ir.kernels import F16, FP8, Variant
 from ipubuild.support.arrays import Array, Ints
 from ipubuild.target.precision import F16_LARGEST, MASKED
 from ipubuild.verify.simulate.numbers import code_values, encoded, round_to_half
@@ -70,7 +70,7 @@ _POLES = frozenset({"divide", "log"})
 """They make infinities of zeros. Where every input is zero, as in padding, that is no overflow."""
 
 
-def evaluate(sram: Sram, expression: Expression, inputs: Sequence[Array], *, in_f16: bool = False) -> Array:
+def _evaluate(sram: Sram, expression: Expression, inputs: Sequence[Array], *, in_f16: bool) -> Array:
     """`in_f16` follows the F16 instructions where they differ from F32: on infinities, and in the two activations."""
 
     @functools.cache
@@ -97,7 +97,15 @@ def _as_half_operands(function: str, arguments: list[Array]) -> list[Array]:
     if function == "mask":
         scores, mask = arguments
         arguments = [scores, np.clip(mask, -F16_LARGEST, F16_LARGEST)]
-    return [np.where(infinite, np.nan, x) if (infinite := np.isinf(x)).any() else x for x in arguments]
+    return [np.where(np.isinf(x), np.nan, x) if _exceeds_f16(x.ravel()) else x for x in arguments]
+
+
+@compiled
+def _exceeds_f16(values: Array) -> bool:
+    count = 0
+    for index in range(len(values)):
+        count += abs(values[index]) > np.float32(F16_LARGEST)
+    return count > 0
 
 
 def _half(x: Array) -> Array:
@@ -132,7 +140,7 @@ def _look_up(sram: Sram, table: Array, arguments: Array) -> Array:
 
 def _saturated(sram: Sram, values: Array, *, keeps_infinity: bool) -> Array:
     """Bounded to F16's range. The finite values that were too large count as overflows."""
-    if not (np.abs(values) > F16_LARGEST).any():
+    if not _exceeds_f16(values.ravel()):
         return values
     finite = np.isfinite(values)
     sram.overflows += int((finite & (np.abs(values) >= _HALF_OVERFLOW)).sum())
@@ -140,24 +148,24 @@ def _saturated(sram: Sram, values: Array, *, keeps_infinity: bool) -> Array:
 
 
 @compiled
-def _through_f16(values: Array, per_unit: np.float32, in_f16: bool) -> Array:
-    """What the cast to FP8 is given, once scaled. A kernel in F32 scales before it narrows, and one in F16 after."""
-    result, largest = np.empty_like(values), np.float32(F16_LARGEST)
+def _through_f16(values: Array, before: np.float32, after: np.float32, infinity: np.float32) -> None:
+    """Scale, narrow to F16 and scale again, in place. An infinity narrows to `infinity`, with its sign."""
     for index in range(len(values)):
-        value = values[index] if in_f16 else values[index] * per_unit
-        if abs(value) > largest:
-            value = np.float32(np.nan) if in_f16 and np.isinf(value) else np.copysign(largest, value)
-        result[index] = round_to_half(value) * per_unit if in_f16 else round_to_half(value)
-    return result
+        value = values[index] * before
+        bound = infinity if abs(value) == np.float32(np.inf) else np.float32(F16_LARGEST)
+        values[index] = round_to_half(np.copysign(bound, value) if abs(value) > F16_LARGEST else value) * after
 
 
 def _compute(sram: Sram, variant: Variant, at: Ints, count: Ints | int, inputs: Sequence[Array], shape: Any) -> None:
     in_f16 = arithmetic.computes_in_f16(variant)
-    values = np.broadcast_to(evaluate(sram, variant.expression, inputs, in_f16=in_f16), shape)
-    if variant.result is FP8:
-        flattened = np.require(values, np.float32, ("C", "W")).reshape(-1)
-        values = _through_f16(flattened, np.float32(2.0**-variant.scale), in_f16)
-    elif variant.result is not F32:
+    values = _evaluate(sram, variant.expression, inputs, in_f16=in_f16)
+    values = (values if values.shape == shape else np.full(shape, values)).ravel()
+    per_unit, one = np.float32(2.0**-variant.scale), np.float32(1)
+    if variant.result is FP8 and in_f16:
+        _through_f16(values, one, per_unit, np.float32(np.nan))
+    elif variant.result is FP8:
+        _through_f16(values, per_unit, one, np.float32(F16_LARGEST))
+    elif variant.result is F16:
         values = _saturated(sram, values, keeps_infinity=in_f16)
     sram.store(at[:, 0], count, variant.result, values)
 
@@ -165,23 +173,12 @@ def _compute(sram: Sram, variant: Variant, at: Ints, count: Ints | int, inputs: 
 def flat(sram: Sram, calls: Calls, at: Ints) -> None:
     count, variant = calls.arguments[:, 0], calls.variant
     inputs = [sram.load(position, count, variant.precision, variant.scale) for position in at.T[1:]]
-    _compute(sram, variant, at, count, inputs, count.sum())
+    _compute(sram, variant, at, count, inputs, (count.sum(),))
 
 
 def with_rows(sram: Sram, variant: Variant, at: Ints, rows: int, width: int) -> None:
-    _compute(sram, variant, at, rows * width, _inputs(sram, variant, at, rows, width), (len(at), rows, width))
-
-
-def matrices(sram: Sram, variant: Variant, at: Ints, rows: int, width: int) -> Array:
-    """The value of the variant's expression in F32, by call, row and column."""
-    inputs = _inputs(sram, variant, at, rows, width)
-    return np.broadcast_to(evaluate(sram, variant.expression, inputs), (len(at), rows, width))
-
-
-def _inputs(sram: Sram, variant: Variant, at: Ints, rows: int, width: int) -> list[Array]:
-    """They follow the call's result."""
     inputs = []
-    for leaf, position in zip(variant.expression.inputs, at.T[1:], strict=False):
+    for leaf, position in zip(variant.expression.inputs, at.T[1:], strict=True):
         count = 1 if leaf.function == ROW else rows
         inputs.append(sram.load(position, count * width, variant.precision).reshape(-1, count, width))
-    return inputs
+    _compute(sram, variant, at, rows * width, inputs, (len(at), rows, width))
