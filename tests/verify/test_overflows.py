@@ -14,12 +14,20 @@ def overflows(graph, tiles=1, settings=None, **tensors):
     return package.validate(tensors, settings={"validate.calls": 1})["overflows"]
 
 
+def stored_square(graph, x):
+    """It is an output too. Otherwise it would be fused with its reader, stay in F32, and not overflow."""
+    square = graph.multiply(x, x, "square")
+    graph.output("squares", square)
+    return square
+
+
 @pytest.fixture
 def hidden():
     """`x / sqrt(x * x)`, which looks harmless where the square saturates."""
     graph = GraphBuilder()
     x = graph.input("x", (2, 8))
-    graph.output("y", graph.pointwise("divide", x, graph.pointwise("sqrt", graph.multiply(x, x, "square"))))
+    square = stored_square(graph, x)
+    graph.output("y", graph.pointwise("divide", x, graph.pointwise("sqrt", square)))
     return ipubuild.compile(graph.finish(Tolerance(cosine=0.999)), 1)
 
 
@@ -34,9 +42,9 @@ def test_run_warns_and_validate_counts_an_overflow_that_ends_as_a_small_number(w
     np.savez("mild.npz", x=with_outliers(255))
     assert workspace.run("run", "p.ipupkg", "--inputs", "mild.npz", "--outputs", "y.npz").err == ""
     assert workspace.run("validate", "p.ipupkg", "--inputs", "mild.npz", "--json").json["overflows"] == {}
-    np.savez("loud.npz", x=with_outliers(256))
+    np.savez("loud.npz", x=with_outliers(512))
     ran = workspace.run("run", "p.ipupkg", "--inputs", "loud.npz", "--outputs", "y.npz")
-    assert (ran.status, np.load("y.npz")["y"][1, 0]) == (0, 1 + 2**-10)
+    assert (ran.status, np.load("y.npz")["y"][1, 0]) == (0, pytest.approx(512 / 65504**0.5, abs=2e-3))
     assert ran.err.startswith("warning: 3 values overflowed first in square, so")
     validate = "validate", "p.ipupkg", "--inputs", "loud.npz", "--log", "validation.json"
     assert workspace.run(*validate, "--json")._replace(status=0).json["overflows"] == {"square": 6}
@@ -55,7 +63,7 @@ def test_a_simulator_warns_only_of_the_call_that_overflowed(hidden):
 def test_the_warning_names_the_first_operator_and_not_the_worst():
     graph = GraphBuilder()
     x = graph.input("x", (2, 8))
-    square = graph.multiply(x, x, "square")
+    square = stored_square(graph, x)
     graph.output("y", graph.add(square, square, "double"))
     with pytest.warns(RuntimeWarning, match="3 values overflowed first in square, and 16 in later operators"):
         ipubuild.compile(graph.finish(), 1).start()(x=200 * with_outliers(2))
