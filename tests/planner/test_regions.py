@@ -56,6 +56,30 @@ def test_a_graph_is_cut_along_its_residual_stream_and_a_small_one_not_at_all():
     assert [piece.graph.nodes[-1].op for piece in found] == ["add"] * 3
 
 
+@pytest.mark.parametrize("case", ["unread carry", "no carry is read", "whole and by iteration"])
+def test_odd_loops_are_cut_into_regions(case):
+    graph, names = GraphBuilder(), iter(range(100))
+    x, stacked = graph.input("x", (2, 4, 16)), graph.weight("stacked", Random(0.25), shape=(2, 16, 16))
+
+    def chain(value, length):
+        for _ in range(length):
+            value = graph.gemm(value, graph.weight(f"w{next(names)}", Random(0.25), shape=(16, 16)))
+        return value
+
+    bodies = {
+        "unread carry": lambda first, _: (chain(first, 8), graph.gelu(first)),
+        "no carry is read": lambda *_: (chain(x, 8), graph.gelu(x)),
+        "whole and by iteration": lambda first, second: (
+            graph.gemm(graph.gemm(first, stacked), graph.each(stacked)),
+            chain(second, 6),
+        ),
+    }
+    for name, value in zip("yz", graph.repeat(2, bodies[case], x, x), strict=True):
+        graph.output(name, value)
+    model = graph.finish()
+    assert pieces(model) and ipubuild.compile(model, 2).validate()["passed"]
+
+
 def test_equal_regions_are_searched_once(tmp_path):
     package, searched = regions_searched(blocks([48] * 6), tmp_path)
     assert package.validate()["passed"]

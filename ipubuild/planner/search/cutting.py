@@ -89,24 +89,31 @@ class _Cutter:
         loop = loop if loop and first >= self.body_start(loop) else None
         local: dict[int, int] = {}
         copies: list[Node] = []
+        originals: list[int] = []
+
+        def append(index: int, node: Node) -> int:
+            originals.append(index)
+            copies.append(node)
+            return len(copies) - 1
 
         def copy(index: int) -> int:
             if index not in local:
                 node = nodes[index]
                 if not self._hosted[index] and (index < first or node.op == Op.YIELD):
                     node = Node(Op.ARGUMENT, (), node.type)
-                node = node._replace(operands=tuple(map(copy, node.operands)))
-                if node.op == Op.EACH:
-                    (whole,) = node.operands
-                    copies[whole] = copies[whole]._replace(type=node.type._replace(shape=(1, *node.type.shape)))
-                local[index] = len(copies)
-                copies.append(node)
+                if node.op == Op.EACH:  # It gets a tensor of its own with one part, since others may read the whole.
+                    (whole,), one_part = node.operands, node.type._replace(shape=(1, *node.type.shape))
+                    operands: tuple[int, ...] = (append(whole, nodes[whole]._replace(type=one_part)),)
+                else:
+                    operands = tuple(map(copy, node.operands))
+                local[index] = append(index, node._replace(operands=operands))
             return local[index]
 
         own = [index for index in range(first, end) if not self._hosted[index] and nodes[index].op != Op.YIELD]
         for index in own:
             copy(index)
-        handed_on = [index for index in own if self._last_reader[index] >= end or index in self._graph.outputs]
+        kept = {*self._graph.outputs, *(index for index in own if nodes[index].op == Op.CARRY)}  # Even if unread.
+        handed_on = [index for index in own if self._last_reader[index] >= end or index in kept]
         outputs = [local[index] for index in handed_on]
         yields = self._graph.yields(loop) if loop and end == loop.end else []
         successors = [copy(nodes[index].operands[-1]) for index in yields]
@@ -114,5 +121,5 @@ class _Cutter:
             outputs.append(len(copies))
             copies.append(Node(Op.CARRY, (successor,), copies[successor].type))
         loops = (Loop(0, len(copies), 1),) if loop else ()
-        last = [*handed_on, *yields][-1]
-        return Piece(Graph(tuple(copies), tuple(outputs), loops), tuple(local), loop.iterations if loop else 1, last)
+        last, iterations = [*handed_on, *yields][-1], loop.iterations if loop else 1
+        return Piece(Graph(tuple(copies), tuple(outputs), loops), tuple(originals), iterations, last)

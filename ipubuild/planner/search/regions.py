@@ -81,7 +81,7 @@ def partition(
         share = TRIES_FOR_EVERYTHING * cycles / max(sum(fastest), 1)
         minor = MINOR_ITERATIONS * piece.iterations <= max(other.iterations for other in pieces)
         tries = 0 if minor and share < MIN_TRIES_TO_SPARE else 2 ** math.ceil(math.log2(max(share, 1)))
-        others = (all_weights - _weight_bytes(piece.graph)) // domain.tile_count
+        others = max(all_weights - _weight_bytes(piece.graph), 0) // domain.tile_count
         spare = spare_bytes + others - others % INTERLEAVED_ELEMENT_BYTES
         handed = piece.nodes.index(before.last) if before and before.last in piece.nodes else None
         local = {index: candidates[node] for index, node in enumerate(piece.nodes) if node in candidates}
