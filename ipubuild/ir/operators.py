@@ -77,7 +77,7 @@ def _elementwise(operand_count: int, meaning: Callable[..., Any], formula: Expre
     return Operator(Family.ELEMENTWISE, operand_count, meaning, formula)
 
 
-X, Y = operand(0), operand(1)
+X = operand(0)
 
 OPERATORS: dict[str, Operator] = {
     "gemm": Operator(Family.MATMUL, 2, np.matmul),
@@ -120,4 +120,12 @@ OPERATORS: dict[str, Operator] = {
 def expression_of(name: str) -> Expression:
     """An elementwise operator in primitives."""
     operator = OPERATORS[name]
-    return operator.formula or apply(name, *map(operand, range(operator.operand_count)))
+    if operator.formula:
+        return _in_primitives(operator.formula)
+    return apply(name, *map(operand, range(operator.operand_count)))
+
+
+def _in_primitives(formula: Expression) -> Expression:
+    if not formula.arguments:
+        return formula
+    return expression_of(formula.function).applied_to([_in_primitives(part) for part in formula.arguments])
