@@ -109,9 +109,10 @@ def test_a_shell_that_saves_a_script_and_becomes_python_is_not_refused():
 def test_a_fork_counts_from_the_start_of_its_parent():
     Path("helper.py").write_text("SCALE = 3\n")
     write(expression="SCALE * x", before="from helper import SCALE")
-    parent = "import helper, os, runpy, time; time.sleep(0.05); open('helper.py', 'w').write('SCALE = 40')"
+    # The size changes too. Otherwise the bytecode would pass for fresh, and the process would be refused for that.
+    parent = "import helper, os, runpy, time; time.sleep(0.05); open('helper.py', 'w').write('SCALE = 400')"
     parent += "; time.sleep(0.05); os.wait() if os.fork() else runpy.run_path('experiment.py', run_name='__main__')"
-    assert [python("-c", parent), python("experiment.py")] == ["106 1", "180 1"]
+    assert [python("-c", parent), python("experiment.py")] == ["106 1", "900 1"]
 
 
 def test_a_step_takes_more_large_results_than_there_are_file_descriptors():

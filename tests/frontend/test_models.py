@@ -100,7 +100,8 @@ def test_each_fusion_gives_the_same_values(workspace, operator, decisions, kerne
 def test_a_repeat_is_compiled_and_stored_once(built, workspace):
     three, _ = built("mlp", "--out=three", blocks=3)
     nine, _ = built("mlp", "--out=nine", blocks=9)
-    assert [nine["steps"][layer]["ran"] for layer in ("plan", "expand", "transfers")] == [1, 0, 0]
+    # Only the cutting into regions and the search of the whole see the count.
+    assert [nine["steps"][layer]["ran"] for layer in ("plan", "expand", "transfers")] == [2, 0, 0]
     sizes = [(workspace.folder / it["package"]).stat().st_size for it in (three, nine)]
     assert sizes[1] == pytest.approx(sizes[0], rel=0.02)
     assert nine["host_bytes"]["weights"] == 3 * three["host_bytes"]["weights"]
