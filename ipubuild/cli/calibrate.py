@@ -61,7 +61,7 @@ def _measure(name: str, settings: "Settings", inputs: list[Path] | None, cache: 
     from ipubuild.engine.run import Run
     from ipubuild.ir.package.contents import Weights
     from ipubuild.tools.calibration import Range, measure_ranges
-    from ipubuild.verify.simulate.trial import Uncompiled, trial_of
+    from ipubuild.verify.simulate.call_tensors import Uncompiled, call_tensors
 
     # In F16, so that no present scale clips the values that are measured.
     chosen = settings.model(name).model_copy(update={"precision": "f16", "precisions": {}})
@@ -69,7 +69,7 @@ def _measure(name: str, settings: "Settings", inputs: list[Path] | None, cache: 
         refs = model_of(run, name, chosen)
         weights = Weights(chosen.seed, {node: run.load(it) for node, it in refs.data})
         model = Uncompiled(run.load(refs.graph), run.load(refs.names), weights, run.load(refs.source))
-        samples = (trial_of(model, given_in(path), 1).supplied[0] for path in inputs or (None,))
+        samples = (call_tensors(model, given_in(path), 1).supplied[0] for path in inputs or (None,))
         stored = refer(weights)
         found = [run.load(run.call(measure_ranges, refs.graph, stored, it, label=name)) for it in samples]
     by_node = {node: zip(*(it[node] for it in found), strict=True) for node in found[0]}

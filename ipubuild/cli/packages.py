@@ -55,16 +55,16 @@ def run(
     from ipubuild.engine.store.files import write_atomically
     from ipubuild.ir.image import machine_code_of
     from ipubuild.support.text import printable
+    from ipubuild.verify.simulate.call_tensors import call_tensors
     from ipubuild.verify.simulate.device import Device
     from ipubuild.verify.simulate.host_nodes import typed_outputs
     from ipubuild.verify.simulate.npz import npz_bytes
     from ipubuild.verify.simulate.tensors import Tensors
-    from ipubuild.verify.simulate.trial import trial_of
 
     refuse_overwriting((package, inputs), (outputs,))
     machine = machine_of(on, runner, sdk, amp_flags, card_config, timeout, keep)
     contents, _ = open_package(package)
-    (supplied,) = trial_of(contents, given_in(inputs), 1).supplied
+    (supplied,) = call_tensors(contents, given_in(inputs), 1).supplied
     with Run(cache_folder(cache), "run") as this_run:
         if machine:
             machine_code_of(contents)

@@ -75,7 +75,7 @@ def validate(
     from ipubuild.driver.validating import DeviceRun, Validation
     from ipubuild.tools.reports.validation import verdict_text
     from ipubuild.tools.validating import run_validation
-    from ipubuild.verify.simulate.trial import checked_outputs
+    from ipubuild.verify.simulate.call_tensors import checked_outputs
 
     if on is not On.SIMULATOR and (outputs or backend is not None or cycles or checkpoints):
         raise InputError(f"--on {on} takes none of --outputs, --backend, --cycles and --checkpoints; leave them out")

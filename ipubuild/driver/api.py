@@ -23,15 +23,15 @@ from ipubuild.engine.run import Run
 from ipubuild.engine.store.files import write_atomically
 from ipubuild.ir.graph import Op
 from ipubuild.ir.model import Model
-from ipubuild.ir.package.container import read_package, unpack
+from ipubuild.ir.package.container import read_package, unpack, version_of
 from ipubuild.ir.package.metrics import metrics_of
 from ipubuild.support.arrays import Array
 from ipubuild.support.errors import InputError
 from ipubuild.target.topology import MAX_TILES
+from ipubuild.verify.simulate.call_tensors import NamedArrays, call_tensors
 from ipubuild.verify.simulate.device import Device
 from ipubuild.verify.simulate.host_nodes import typed_outputs
 from ipubuild.verify.simulate.tensors import Tensors, by_node
-from ipubuild.verify.simulate.trial import Given, trial_of
 
 PathLike = str | os.PathLike[str]
 
@@ -88,7 +88,8 @@ class Package:
     @property
     def plan(self) -> str:
         """The text of its plan file."""
-        return plan_text(self._contents.graph, self._contents.names, self._contents.notes)
+        planned = self._contents.graph, self._contents.names, self._contents.notes
+        return plan_text(*planned, version=1) if version_of(self._data) == 1 else plan_text(*planned)
 
     def save(self, path: PathLike) -> None:
         write_atomically(Path(path), self._data)
@@ -110,7 +111,7 @@ class Package:
         `model` is the ONNX file that an imported package came from.
         """
         loaded, original = load_settings(None, overrides_from(settings or {})), Path(model) if model else None
-        given = None if tensors is None else Given(tensors, "validate()")
+        given = None if tensors is None else NamedArrays(tensors, "validate()")
         validation = Validation(self._contents, self.digest, given, loaded, original, self._where)
         with self._run("validate") as run:
             return validation.simulated(run, trace=checkpoints)
@@ -136,7 +137,7 @@ class Simulator:
         inputs = {} if inputs is None else inputs
         if self._contents.source:
             arrays = {**inputs, **named} if isinstance(inputs, Mapping) else inputs
-            (bound,) = trial_of(self._contents, Given(arrays, "the call"), 1).supplied
+            (bound,) = call_tensors(self._contents, NamedArrays(arrays, "the call"), 1).supplied
         else:
             bound = self._named(inputs, Op.INPUT, "the call") | self._named(named, Op.INPUT, "the call")
         for port in self._contents.host.inputs:

@@ -7,7 +7,7 @@ from ipubuild.support.errors import InputError
 
 if TYPE_CHECKING:
     from ipubuild.ir.package.contents import Contents
-    from ipubuild.verify.simulate.trial import Given
+    from ipubuild.verify.simulate.call_tensors import NamedArrays
 
 
 def open_package(path: Path) -> tuple["Contents", str]:
@@ -19,11 +19,11 @@ def open_package(path: Path) -> tuple["Contents", str]:
     return unpack(data, str(path)), digest(data)
 
 
-def given_in(path: Path | None) -> "Given | None":
+def given_in(path: Path | None) -> "NamedArrays | None":
+    from ipubuild.verify.simulate.call_tensors import NamedArrays
     from ipubuild.verify.simulate.npz import read_npz
-    from ipubuild.verify.simulate.trial import Given
 
-    return Given(read_npz(path), str(path)) if path else None
+    return NamedArrays(read_npz(path), str(path)) if path else None
 
 
 def refuse_overwriting(read: tuple[Path | None, ...], written: tuple[Path | None, ...]) -> None:

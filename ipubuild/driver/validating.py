@@ -15,9 +15,9 @@ from ipubuild.ir.package.contents import Contents
 from ipubuild.support.arrays import Array
 from ipubuild.support.errors import CheckError, InputError
 from ipubuild.verify.checkpoints import checkpoints
+from ipubuild.verify.simulate.call_tensors import CallTensors, NamedArrays, call_tensors
 from ipubuild.verify.simulate.device import simulate
 from ipubuild.verify.simulate.host_nodes import typed_outputs
-from ipubuild.verify.simulate.trial import Given, Trial, trial_of
 from ipubuild.verify.verdict import Outputs, compare, expect
 
 MAX_KEPT_BYTES = 512 << 20
@@ -56,7 +56,7 @@ class Validation:
         self,
         contents: Contents,
         digest: str,
-        given: Given | None,
+        given: NamedArrays | None,
         settings: Settings,
         original: Path | None,
         label: str,
@@ -76,55 +76,55 @@ class Validation:
     def simulated(self, run: Run, *, trace: bool = False) -> dict[str, Any]:
         """Check and simulate the package. Returns the log, to which `trace` adds checkpoints."""
         package, label, findings = self._sections, self._label, Findings()
-        trial, supplied = self._trial()
+        tensors, supplied = self._tensors()
         try:
             moves, findings.broken_rule = play_package(run, self._contents, label)
             program = package["host"], package["calls"], moves, self._weights
         except CheckError as error:
             findings.broken_rule = str(error)
         else:
-            expected = self._expected(run, trial.named, supplied)
+            expected = self._expected(run, tensors.named, supplied)
             simulation = run.load(run.call(simulate, *program, supplied, label=label))
             findings.clipped, findings.overflows = simulation.clipped, simulation.overflows
             findings.verdicts = self._verdicts(simulation.outputs, expected)
             if trace:
                 traced = run.call(checkpoints, package["graph"], package["probes"], *program, supplied[0], label=label)
                 findings.checkpoints = run.load(traced)
-        return self._logged(run, trial.named[0], findings)
+        return self._logged(run, tensors.named[0], findings)
 
     def executed(self, run: Run, machine: Machine) -> dict[str, Any]:
         """Have a machine run the package. Returns the log."""
         machine_code_of(self._contents)
-        trial, supplied = self._trial()
-        expected = self._expected(run, trial.named, supplied)
+        tensors, supplied = self._tensors()
+        expected = self._expected(run, tensors.named, supplied)
         try:
-            outputs, findings = machine.execute(run, self._contents, trial.supplied, self._label)
+            outputs, findings = machine.execute(run, self._contents, tensors.supplied, self._label)
         except CheckError as error:
             findings = machine.findings()
             findings.broken_rule = str(error)
         else:
             findings.verdicts = self._verdicts(outputs, expected)
-        return self._logged(run, trial.named[0], findings)
+        return self._logged(run, tensors.named[0], findings)
 
     def of_device(self, run: Run, device: DeviceRun) -> dict[str, Any]:
-        trial = trial_of(self._contents, self._given, 1)
-        expected = self._expected(run, trial.named, tuple(map(refer, trial.supplied)))
+        tensors = call_tensors(self._contents, self._given, 1)
+        expected = self._expected(run, tensors.named, tuple(map(refer, tensors.supplied)))
         verdicts = compare(self._contents.names, (device.outputs,), expected, self._tolerance)
         for verdict, output in zip(verdicts, device.outputs, strict=True):
             verdict["digest"] = refer(output).digest
-        return self._logged(run, trial.named[0], Findings(device.backend, device.cycles, verdicts=verdicts))
+        return self._logged(run, tensors.named[0], Findings(device.backend, device.cycles, verdicts=verdicts))
 
-    def _trial(self) -> tuple[Trial, tuple[Ref[Any], ...]]:
+    def _tensors(self) -> tuple[CallTensors, tuple[Ref[Any], ...]]:
         """The tensors of all calls, and references to those that are supplied."""
         if self._how.calls > (most := _most_calls(self._contents)):
             raise InputError(
                 f"{self._calls_place}: validate.calls is {self._how.calls}, but the inputs and "
                 f"outputs of all calls may take {MAX_KEPT_BYTES >> 20} MiB; give at most {most} for this model"
             )
-        trial = trial_of(self._contents, self._given, self._how.calls)
-        # What the user gave serves every call, and may hold all the weights.
-        supplied = (refer(trial.supplied[0]),) * self._how.calls if self._given else tuple(map(refer, trial.supplied))
-        return trial, supplied
+        tensors = call_tensors(self._contents, self._given, self._how.calls)
+        if self._given:  # What the user gave serves every call, and may hold all the weights.
+            return tensors, (refer(tensors.supplied[0]),) * self._how.calls
+        return tensors, tuple(map(refer, tensors.supplied))
 
     def _verdicts(self, outputs: Outputs, expected: Outputs) -> list[dict[str, Any]]:
         typed = tuple(typed_outputs(self._contents.source, of_call) for of_call in outputs)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ipubuild import InputError
+from ipubuild import InputError, load
 from ipubuild.engine.encoding import decode
 from ipubuild.ir.package import container, version1_prices
 from ipubuild.tools.profile.summary import Profile
@@ -42,6 +42,11 @@ def test_every_report_gives_the_released_figures(name):
         ],
         "activities": "".join(span.activity[0] for phase in profile.phases for span in phase.spans),
     }
+
+
+def test_the_plan_of_a_released_package_has_the_format_that_can_replay_it():
+    Path("imported.ipupkg").write_bytes(released("imported"))
+    assert "\nformat: 1\n" in load("imported.ipupkg").plan
 
 
 def test_every_kernel_keeps_its_released_price():

@@ -14,8 +14,8 @@ from ipubuild.driver.settings.choice import choose_model
 from ipubuild.engine.run import Run
 from ipubuild.ir.package.contents import Weights
 from ipubuild.verify.reference import Reference
+from ipubuild.verify.simulate.call_tensors import NamedArrays, Uncompiled, call_tensors
 from ipubuild.verify.simulate.tensors import Tensors
-from ipubuild.verify.simulate.trial import Given, Uncompiled, trial_of
 from tests.frontend.graphs import ATTENTIONS, GELUS, LOWEST, NORMS, WIDTH, Onnx, encoder, padded_inputs
 
 
@@ -27,7 +27,7 @@ def imported(inputs=None, *settings, tolerance=0.01):
         refs = model_of(run, name, loaded.model(name))
         weights = Weights(0, {node: run.load(it) for node, it in refs.data})
         model = Uncompiled(run.load(refs.graph), run.load(refs.names), weights, run.load(refs.source))
-    (named,), (supplied,) = trial_of(model, inputs and Given(inputs, "test"), 1)
+    (named,), (supplied,) = call_tensors(model, inputs and NamedArrays(inputs, "test"), 1)
     got = Reference(model.graph)(Tensors(weights, supplied).source(model.graph))
     for result, wanted in zip(got, onnxruntime.InferenceSession("model.onnx").run(None, named), strict=True):
         assert result.shape == wanted.shape

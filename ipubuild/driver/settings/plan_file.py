@@ -14,9 +14,9 @@ from ipubuild.support.wording import suggestion
 
 FORMAT_VERSION = 2
 
-_HEADER = f"""\
+_HEADER = """\
 # Replay this with `ipubuild build MODEL --plan FILE`. Decisions that you delete are searched again.
-format: {FORMAT_VERSION}
+format: {version}
 operators:
 """
 
@@ -28,14 +28,14 @@ _TYPES = re.compile(r"^\w+|f(?:32|16|p8\(-?\d+\))\[\w+]")
 """What `computes` says apart from names, which differ where an operand was one of those."""
 
 
-def plan_text(graph: Graph, names: Names, notes: Notes) -> str:
+def plan_text(graph: Graph, names: Names, notes: Notes, version: int = FORMAT_VERSION) -> str:
     lines = []
     for note in notes.operators:
         if note.decisions:
             fields = {"computes": _describe(graph, names, note.node), **dict(note.decisions)}
             lines.append(f"  {scalar_text(names.nodes[note.node])}:\n")
             lines += [f"    {name}: {scalar_text(value)}\n" for name, value in fields.items()]
-    return _HEADER + "".join(lines)
+    return _HEADER.format(version=version) + "".join(lines)
 
 
 def read_plan(path: Path, graph: Graph, names: Names) -> tuple[Restrictions, dict[int, str]]:

@@ -34,7 +34,7 @@ MAX_BYTES = 4 << 30
 _MAGIC = b"IPUPKG\r\n"
 _HEAD = struct.Struct("<8sII")
 _TABLE_START = _HEAD.size + 16
-_MAX_HEADER_BYTES = 16 << 20
+_MAX_TABLE_BYTES = 16 << 20
 _ALIGNMENT = 64
 _BY_EXCHANGE = ("transfers", "rows")
 """These have a section for each exchange, such as `rows/0`."""
@@ -96,7 +96,9 @@ def read_package(path: Path) -> bytes:
     """The header is checked first, and says how much to read. So a large file that is no package is refused quickly."""
     try:
         with path.open("rb") as file, _refusing_damage(str(path)):
-            head = file.read(_MAX_HEADER_BYTES)
+            head = file.read(_TABLE_START)
+            table_bytes = _table_length(head, str(path))
+            head += file.read(table_bytes if table_bytes <= _MAX_TABLE_BYTES else 0)  # Else its checksum fails.
             end = max((entry.end for entry in _header(head, str(path)).entries), default=0)
             return head + file.read(max(end - len(head), 0) + 1)  # One byte more shows a file that goes on.
     except MemoryError:
@@ -115,6 +117,11 @@ def unpack(data: bytes, where: str) -> Contents:
     return contents
 
 
+def version_of(data: bytes) -> int:
+    _, version, _ = _HEAD.unpack_from(data)
+    return int(version)
+
+
 @contextlib.contextmanager
 def _refusing_damage(where: str) -> Iterator[None]:
     try:
@@ -131,8 +138,7 @@ def _fields(data: bytes, where: str) -> dict[str, Any]:
             sections[name] = decode(section, plain=True)
         except DecodeError as error:
             raise DamageError(f"section {name} cannot be decoded ({error})") from None
-    _, version, _ = _HEAD.unpack_from(data)
-    if version == 1:
+    if version_of(data) == 1:
         try:
             return from_version_1(sections)
         except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError):
@@ -145,14 +151,19 @@ def _fields(data: bytes, where: str) -> dict[str, Any]:
     return sections
 
 
-def _header(data: bytes, where: str) -> _Header:
+def _table_length(data: bytes, where: str) -> int:
     if not data.startswith(_MAGIC):
         raise InputError(
             f"{where}: byte 0: this is not a package; give a {PACKAGE_SUFFIX} file that `ipubuild build` wrote"
         )
     if len(data) < _TABLE_START:
         raise DamageError(f"the header is cut off at byte {len(data)}")
-    _, version, length = _HEAD.unpack_from(data)
+    _, _, length = _HEAD.unpack_from(data)
+    return int(length)
+
+
+def _header(data: bytes, where: str) -> _Header:
+    length, version = _table_length(data, where), version_of(data)
     text = data[_TABLE_START : _TABLE_START + length]
     if xxhash.xxh3_128_digest(data[: _HEAD.size] + text) != data[_HEAD.size : _TABLE_START]:
         raise DamageError("the header fails its checksum")

@@ -22,12 +22,12 @@ class Uncompiled(NamedTuple):
     source: Source | None
 
 
-class Given(NamedTuple):
+class NamedArrays(NamedTuple):
     arrays: Mapping[str, Any]
     where: str
 
 
-class Trial(NamedTuple):
+class CallTensors(NamedTuple):
     """Both are by call."""
 
     named: tuple[dict[str, Array], ...]
@@ -35,22 +35,22 @@ class Trial(NamedTuple):
     """By node. Other tensors take the package's values."""
 
 
-def trial_of(model: Contents | Uncompiled, given: Given | None, calls: int) -> Trial:
+def call_tensors(model: Contents | Uncompiled, given: NamedArrays | None, calls: int) -> CallTensors:
     arrays, where = given or ({}, "the test values")
     if model.source is None:
         supplied = by_node(arrays, model.graph, model.names, where)
-        return Trial(
+        return CallTensors(
             ({model.names.nodes[node]: array for node, array in supplied.items()},) * calls, (supplied,) * calls
         )
     host = HostNodes(model.graph, model.names, model.weights.data)
     if given:
         inputs = host.checked_inputs(arrays, where)
-        return Trial((inputs,) * calls, (host.feeds(inputs, where),) * calls)
+        return CallTensors((inputs,) * calls, (host.feeds(inputs, where),) * calls)
     named = tuple(host.sample_inputs(model.weights.seed, call) for call in range(calls))
-    return Trial(named, tuple(host.feeds(inputs, where) for inputs in named))
+    return CallTensors(named, tuple(host.feeds(inputs, where) for inputs in named))
 
 
-def checked_outputs(model: Contents, given: Given) -> tuple[Array, ...]:
+def checked_outputs(model: Contents, given: NamedArrays) -> tuple[Array, ...]:
     """In the order of the model's outputs."""
     (arrays, where), names, found = given, model.names.outputs, []
     for name in arrays.keys() - set(names):
