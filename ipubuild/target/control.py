@@ -14,7 +14,7 @@ class ControlCycles(NamedTuple):
 PHASE_OVERHEAD = 260
 """What the peer measured for an exchange."""
 CONTROL_CYCLES = {
-    "own": ControlCycles(exchange=154, iteration=36, call=100),
+    "own": ControlCycles(exchange=150, iteration=21, call=90),
     "peer": ControlCycles(PHASE_OVERHEAD, 250, 0),
 }
 """By price list. Ours are what the code of `backend/codegen/` takes on the emulator. The peer measured its own."""
@@ -22,10 +22,10 @@ CONTROL_CYCLES = {
 # Ours.
 SHORT_EXCHANGE = 12
 """Outside a Repeat, the preparation is a subroutine."""
-BASE_LOAD = 7
+BASE_LOAD = 8
 IDLE_SAVING = 32
 """How much sooner an idle tile reaches the barrier."""
-MOVING_WORDS_LAUNCH, SIX_MOVING_WORDS = 72, 36
+MOVING_WORDS_LAUNCH, SIX_MOVING_WORDS = 62, 36
 """At the start of an iteration, the workers set the words that move."""
 
 # The peer's.
