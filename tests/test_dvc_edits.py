@@ -36,7 +36,7 @@ EDITS = {
     "expand": Edit("planner/lower/expand.py", "work.calls() for work in works", REVERSED_CALLS),
     "transfers": Edit("planner/convert/transfers.py", "(messages, paired,", "(messages, paired & False,"),
     "link": Edit("planner/lower/link.py", "_row_bytes(program))", "_row_bytes(program) + 20000)"),
-    "kernels": Edit("kernels/moving/copy.py", "    return asm.code()", "    asm.nop()\n    return asm.code()"),
+    "kernels": Edit("kernels/matmul/drained.py", "    return asm.code()", "    asm.nop()\n    return asm.code()"),
     "place": Edit("backend/place/placement.py", "room = row_room(", "room = 16384 + row_room("),
     "phases": Edit("backend/codegen/addressing.py", "target_offset[:, None]", "target_offset[:, None] + 8"),
     "schedule": Edit("backend/schedule/scheduler.py", "", DELAYING_EDIT),

@@ -145,3 +145,16 @@ with reported():
     process.send_signal(signal.SIGINT)
     assert "interrupted" in process.communicate(timeout=60)[1]
     assert process.returncode == 130
+
+
+def test_an_edit_to_a_kernel_assembles_only_its_variants(checkout):
+    first = checkout.build().json
+    checkout.replace(
+        "ipubuild/kernels/matmul/drained.py", "    return asm.code()", "    asm.nop()\n    return asm.code()"
+    )
+    edited = checkout.build()
+    assert edited.layers_that_ran == {"kernels", "place", "codegen", "package", "check"}
+    assembled = labels_that_ran(checkout, edited.json["run"], "kernels")
+    assert set(assembled) <= {"mlp/gemm_interleaved", "mlp/gemm_standard"}
+    assert edited.json["steps"]["kernels"]["reused"]
+    assert (edited.json["cycles"], edited.json["digest"] == first["digest"]) == (first["cycles"], False)

@@ -7,6 +7,7 @@ import pytest
 
 from ipubuild.backend.place import placement
 from ipubuild.driver import pipeline
+from ipubuild.driver.machine_code import assemble_kernels
 from ipubuild.engine.encoding import decode, refer
 from ipubuild.engine.step import step
 from ipubuild.ir.buffers import row_room
@@ -66,6 +67,19 @@ def test_a_finalist_that_cannot_be_placed_gives_way(workspace, monkeypatch):
     monkeypatch.setattr(pipeline, "place", place_all_but_the_first)
     left = workspace.build("--jobs", 1).json["finalists"]
     assert [finalist["estimate"] for finalist in left] == [finalist["estimate"] for finalist in others]
+
+
+@step(layer="place")
+def place_with_long_code(demands, code, real_row_bytes=None):
+    return placement.place(demands, code._replace(code_bytes=code.code_bytes + 150_000), real_row_bytes)
+
+
+def test_a_program_that_is_too_long_sends_the_search_round_again(workspace, monkeypatch):
+    monkeypatch.setattr(pipeline, "place", place_with_long_code)
+    searches = []
+    monkeypatch.setattr(pipeline, "assemble_kernels", lambda *given: searches.append(1) or assemble_kernels(*given))
+    assert "its code 150,000, of 147,456 that are executable" in workspace.build("--set=search.finalists=1").refusal
+    assert len(searches) > 1
 
 
 def test_a_search_that_ran_out_of_budget_does_not_claim_a_proof(workspace, monkeypatch):
