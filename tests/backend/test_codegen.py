@@ -121,7 +121,7 @@ def descriptors_on_a_buffer(contents):
 
 
 def code_among_the_data(contents):
-    return with_block(contents, "host programs", address=np.full(1472, 0x70000))
+    return with_block(contents, "host programs", address=np.full(1472, memory.SCRATCH))
 
 
 def code_on_other_code(contents):

@@ -29,22 +29,22 @@ class Descriptors:
 
     def of(self, launch: Launch, cadence: Cadence) -> Ints:
         """The address of each call's descriptor. Equal launches share theirs, unless an operand moves."""
-        calls, strides = launch.calls, self._program.operand_strides(launch, cadence)
+        strides = self._program.operand_strides(launch, cadence)
+        operands = launch.calls.operands + self._buffer_address[list(launch.buffers)][:, launch.calls.tile].T
+        calls = dataclasses.replace(launch.calls, operands=operands)
         if strides is not None:
-            return self._write(launch, strides, cadence)
+            return self._write(calls, strides, cadence)
         arrays = calls.tile, calls.arguments, calls.operands, calls.table
-        key = calls.variant, launch.buffers, *(array.tobytes() for array in arrays if array is not None)
+        key = calls.variant, *(array.tobytes() for array in arrays if array is not None)
         if key not in self._descriptors:
-            self._descriptors[key] = self._write(launch, None, cadence)
+            self._descriptors[key] = self._write(calls, None, cadence)
         return self._descriptors[key]
 
     def zero_word(self, tile: Ints) -> Ints:
         return self._address[tile] + 4 * self.writer.append(tile, np.zeros(1, np.uint32))
 
-    def _write(self, launch: Launch, strides: Ints | None, cadence: Cadence) -> Ints:
-        calls, tile = launch.calls, launch.calls.tile
-        operands = calls.operands + self._buffer_address[list(launch.buffers)][:, tile].T
-        calls = dataclasses.replace(calls, operands=operands)
+    def _write(self, calls: Calls, strides: Ints | None, cadence: Cadence) -> Ints:
+        tile, operands = calls.tile, calls.operands
         words = catalog.descriptors(calls, 0 if calls.table is None else self._table_addresses(calls))
         address = self._address[tile] + 4 * self.writer.append(tile, words, _ALIGNMENT)
         if strides is not None:

@@ -49,9 +49,10 @@ def lay_out_code(
 ) -> tuple[Ref[CodeLayout], Ref[CodeRoom]]:
     """`kernels` answer `program.variants()`. The code is written once here, with no addresses, to learn its size."""
     tile_count, nowhere = program.tile_count, np.zeros(MAX_TILES, np.int32)
-    unplaced = np.zeros((len(outline.buffers), tile_count), np.int32)
+    # Buffers that come to share an address may share descriptors too, so here they all lie far apart.
+    unplaced = np.outer(np.arange(len(outline.buffers)) * memory.SRAM_END, np.ones(tile_count, np.int64))
     host, descriptors = (
-        _host_code(graph, output_order, outline, program, unplaced),
+        _host_code(graph, output_order, outline, program, 0 * unplaced),
         Descriptors(program, unplaced, nowhere),
     )
     control = ControlPrograms(program, descriptors, dict.fromkeys(program.variants(), nowhere), nowhere)
