@@ -56,10 +56,10 @@ def _bytes(crowding: Crowding, names: Names) -> str:
         by_role[role] += size_bytes
     by_role.update(rows=crowding.row_bytes, code=crowding.code_bytes)
     roles = ", ".join(f"{role} {size_bytes:,}" for role, size_bytes in by_role.most_common() if size_bytes)
-    largest = sorted(crowding.live, key=lambda it: -it[3])
+    largest = sorted(crowding.live, key=lambda buffer: -buffer.size_bytes)
     live = [f"{names.nodes[node]} ({label}) {size:,}" for node, label, _, size in largest[:_LISTED_BUFFERS]]
     if rest := largest[_LISTED_BUFFERS:]:
-        live.append(f"{len(rest)} more of {sum(it[3] for it in rest):,} in all")
+        live.append(f"{len(rest)} more of {sum(buffer.size_bytes for buffer in rest):,} in all")
     kind = " of interleaved memory" * crowding.interleaved_only
     need = f"{crowding.needed_bytes:,} bytes{kind} ({roles})"
     return f"{need} and has {crowding.capacity_bytes:,}. Live: {', '.join(live)}"

@@ -48,13 +48,19 @@ class CodeRoom(NamedTuple):
     """Descriptors and tables."""
 
 
+class LiveBuffer(NamedTuple):
+    node: int
+    label: str
+    role: Role
+    size_bytes: int
+
+
 class Crowding(NamedTuple):
     """One tile at one moment. If it needs more than there is, no placement can exist."""
 
     tile: int
     moment: int
-    live: tuple[tuple[int, str, Role, int], ...]
-    """Each live buffer's node, label, role and bytes."""
+    live: tuple[LiveBuffer, ...]
     row_bytes: int
     code_bytes: int
     capacity_bytes: int
@@ -66,7 +72,7 @@ class Crowding(NamedTuple):
 
     @property
     def needed_bytes(self) -> int:
-        return self.reserved_bytes + sum(size for *_, size in self.live)
+        return self.reserved_bytes + sum(buffer.size_bytes for buffer in self.live)
 
     @property
     def excess_bytes(self) -> int:
@@ -107,8 +113,8 @@ def _fullest(buffers: tuple[Buffer, ...], rows: Ints, code: Ints, capacity: int,
     reserved = rows + code
     moment, tile = divmod(int((live_bytes(buffers, len(reserved)) + reserved).argmax()), len(reserved))
     live = tuple(
-        (it.node, it.label, it.role, int(it.size_bytes[tile]))
-        for it in buffers
-        if it.first <= moment <= it.last and it.size_bytes[tile]
+        LiveBuffer(buffer.node, buffer.label, buffer.role, int(buffer.size_bytes[tile]))
+        for buffer in buffers
+        if buffer.first <= moment <= buffer.last and buffer.size_bytes[tile]
     )
     return Crowding(tile, moment, live, int(rows[tile]), int(code[tile]), capacity, interleaved_only)

@@ -2,7 +2,7 @@
 
 import math
 
-from ipubuild.ir.buffers import Crowding, Role
+from ipubuild.ir.buffers import Crowding, LiveBuffer, Role
 from ipubuild.ir.graph import Graph, Op
 from ipubuild.target import memory
 
@@ -19,16 +19,17 @@ SPARE_STEP_BYTES = memory.INTERLEAVED_ELEMENT_BYTES
 def least_crowding(graph: Graph, tile_count: int) -> Crowding:
     """What some tile must hold under any plan: its share of the weights, and of the largest tensor."""
     needed = graph.needed_for(graph.outputs)
-    partly_used = graph.needed_for(it for it in needed if graph.nodes[it].op == Op.SLICE)
+    partly_used = graph.needed_for(index for index in needed if graph.nodes[index].op == Op.SLICE)
 
-    def share(index: int, role: Role) -> tuple[int, str, Role, int]:
+    def share(index: int, role: Role) -> LiveBuffer:
         tensor = graph.nodes[index].type
-        return index, "even share", role, math.prod(tensor.shape) * tensor.precision.size_bytes // tile_count
+        size_bytes = math.prod(tensor.shape) * tensor.precision.size_bytes
+        return LiveBuffer(index, "even share", role, size_bytes // tile_count)
 
     whole = {index: graph.nodes[index].op for index in set(needed) - set(partly_used)}
     live = [share(index, Role.WEIGHT) for index, op in sorted(whole.items()) if op == Op.WEIGHT]
     others = [
         share(index, Role.ACTIVATION) for index, op in sorted(whole.items()) if op in (Op.INPUT, Op.GEMM, Op.ATTENTION)
     ]
-    live += sorted(others, key=lambda it: -it[3])[:1]
+    live += sorted(others, key=lambda buffer: -buffer.size_bytes)[:1]
     return Crowding(0, 0, tuple(live), 0, 0, memory.TILE_BUDGET_BYTES, interleaved_only=False)
