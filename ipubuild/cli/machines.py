@@ -57,6 +57,8 @@ def machine_of(
     """None for the simulator."""
     if on is On.DEVICE:
         return card_of(runner, sdk, amp_flags, card_config, timeout, keep)
+    if on is On.EMULATOR and amp_flags == "stand-in":
+        amp_flags = None  # The emulator always has those.
     options: dict[str, object] = {"runner": runner, "sdk": sdk, "amp-flags": amp_flags}
     options |= {"card-config": card_config, "timeout": timeout, "keep": keep}
     for name, value in options.items():
