@@ -59,7 +59,8 @@ def _start_up(card: Card, folder: Path) -> Attempt:
 def _validate(card: Card, folder: Path, rung: Rung, cache: Path | None) -> Attempt:
     plan, package = folder / "plan.yaml", folder / "model.ipupkg"
     plan.write_text(json.dumps({"format": FORMAT_VERSION, "operators": rung.decisions}))
-    api.compile(rung.model(), rung.tiles, settings={"search.finalists": 1}, plan=plan, cache=cache).save(package)
+    chosen = {"search.finalists": 1, **rung.settings}
+    api.compile(rung.model(), rung.tiles, settings=chosen, plan=plan, cache=cache).save(package)
     settings = load_settings(None, [])
     validation = Validation(*open_package(package), None, settings, None, folder.name)
     machine = dataclasses.replace(card, keep=folder)

@@ -16,6 +16,7 @@ class Rung:
     tiles: int = 1
     decisions: dict[str, dict[str, str | int]] = field(default_factory=dict)
     """As in a plan file, by operator."""
+    settings: dict[str, bool] = field(default_factory=dict)
 
     def model(self) -> Model:
         graph = GraphBuilder()
@@ -67,8 +68,8 @@ def _norm(graph: GraphBuilder) -> Value:
     return graph.layer_norm(x, _weight(graph, "scale", 64), _weight(graph, "bias", 64), name="norm")
 
 
-def _gemm(graph: GraphBuilder, precision: str = "f16") -> Value:
-    x = graph.input("x", (12, 64), precision)
+def _gemm(graph: GraphBuilder, precision: str = "f16", rows: int = 12) -> Value:
+    x = graph.input("x", (rows, 64), precision)
     return graph.gemm(x, _weight(graph, "w", 64, 32, precision=precision), "product")
 
 
@@ -110,7 +111,11 @@ RUNGS = {
     "gemm-f32": Rung(functools.partial(_gemm, precision="f32")),
     "padding": Rung(_padding),
     "sum": Rung(_gemm, 4, {"product": {"orientation": "normal", "grid": "2x1x2"}}),
+    "sum-f32": Rung(functools.partial(_gemm, precision="f32"), 2, {"product": {"grid": "1x1x2"}}),
     "attention": Rung(_attention, 1, {"attention": {"method": "blocked", "block": 16}}),
     "repeat": Rung(_repeat, 4, {"product": {"orientation": "normal", "grid": "2x2x1"}}),
     "cached": Rung(_cached),
+    "gemm-streamed": Rung(
+        functools.partial(_gemm, rows=24), 1, {"product": {"orientation": "normal"}}, {"target.streamed_gemm": True}
+    ),
 }
