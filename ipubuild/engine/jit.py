@@ -36,24 +36,25 @@ class _Compiled:
         }
         self.targetoptions["fastmath"] = {"contract"} if fuses else False
         self._fingerprint = fingerprint_of_module(function.__module__)
-        self._loaded: Any = None
+        self._dispatchers: dict[bool, Any] = {}
 
-    @property
-    def dispatcher(self) -> Any:
-        if self._loaded is None:
+    def dispatcher(self, *, for_python: bool) -> Any:
+        """Most functions are only called by other compiled ones, and compile much sooner without numba's wrappers."""
+        if for_python not in self._dispatchers:
             with _loading:
                 from ipubuild.engine.code.numba_cache import cached_dispatcher
 
-                self._loaded = self._loaded or cached_dispatcher(self.py_func, self.targetoptions, self._fingerprint)
-        return self._loaded
+                options = self.targetoptions | {"no_cfunc_wrapper": True, "no_cpython_wrapper": not for_python}
+                self._dispatchers.setdefault(for_python, cached_dispatcher(self.py_func, options, self._fingerprint))
+        return self._dispatchers[for_python]
 
     @property
     def _numba_type_(self) -> Any:
         """What lets one compiled function call another."""
-        return self.dispatcher._numba_type_
+        return self.dispatcher(for_python=False)._numba_type_
 
     def __call__(self, *arguments: Any, **named: Any) -> Any:
-        return self.dispatcher(*arguments, **named)
+        return self.dispatcher(for_python=True)(*arguments, **named)
 
 
 @overload

@@ -14,6 +14,8 @@ from ipubuild.verify.emulate.pipelines import run_aux, run_main
 from ipubuild.verify.emulate.registers import GENERAL_M, write
 from ipubuild.verify.emulate.state import SUPERVISOR, WORKERS, Context, Instruction, Reason, Records, TileState, fail
 
+_SCATTER = 0x9E3779B97F4A7C1
+
 
 @compiled(allocates=False)
 def run(tiles: Records, all_contexts: Records, chosen: Ints, forms: Records, cache: Records, deadline: int) -> None:
@@ -86,8 +88,13 @@ def _can_fetch(context: Context, address: int) -> bool:
 
 @compiled(inline=True, allocates=False)
 def _fetch(tile: TileState, address: int, forms: Records, cache: Records) -> int:
-    """Where in the cache the instruction is."""
-    word, entry = word_at(tile, address), address >> 2 & CACHE_ENTRIES - 1
+    """Where in the cache the instruction is.
+
+    That goes by the word, since tiles hold one kernel at different addresses. Neighbouring words use different halves
+    of the cache, so that one half of a bundle never displaces the other.
+    """
+    word = word_at(tile, address)
+    entry = (word * _SCATTER >> 32 << 1 | address >> 2 & 1) & CACHE_ENTRIES - 1
     if cache[entry].word != word:
         decode(word, forms, cache, entry)
     return entry

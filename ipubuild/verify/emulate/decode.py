@@ -11,7 +11,7 @@ from ipubuild.target.instructions.operands import Kind, register_count
 from ipubuild.verify.emulate.operations import meaning_of, slots_of
 from ipubuild.verify.emulate.state import INSTRUCTION, Instruction, Reason, Records
 
-CACHE_ENTRIES = 2048
+CACHE_ENTRIES = 1 << 16
 
 _FORM = np.dtype(
     [
