@@ -38,6 +38,8 @@ def _phases(contents: Contents, emulation: Emulation) -> list[dict[str, Any]]:
         entry["runs"] += 1
         entry["emulated_cycles"] += end - start
         entry["modelled_cycles"] += cycles
+    # What a call costs outside its phases, such as its samples, goes to the first entry.
+    entries[None]["modelled_cycles"] += contents.cycles.call.total - sum(cycles for _, cycles in modelled)
     return list(entries.values())
 
 
