@@ -29,6 +29,10 @@ _HIGHER_PRICE = """
 
 def cycles(target, variant, *arguments, unedited=cycles):
     return unedited(target, variant, *arguments) + 6 * (variant.name == {kernel!r})
+
+
+def call_cycles(target, calls, unedited=call_cycles):
+    return unedited(target, calls) + 6 * (calls.variant.name == {kernel!r})
 """
 
 
