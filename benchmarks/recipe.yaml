@@ -39,7 +39,20 @@ builds:
   vit-batch-2-one-copy:
     model: vit
     profile: false
+    validate: false
     set: {models.vit.batch: 2, <<: *peer-vit}
+  # Our planner with the peer's kernels, and with inputs written wherever they are used.
+  mlp-peer-prices: &priced
+    model: mlp
+    profile: false
+    validate: false
+    set: &peer-prices {target.prices: peer, search.input_copies: null}
+  mlp-fp8-peer-prices: {<<: *priced, set: {models.mlp.precision: fp8, <<: *peer-prices}}
+  mlp-fp8-blocks-peer-prices: {<<: *priced, set: {<<: [*three-blocks, *peer-prices]}}
+  attention-peer-prices: {<<: *priced, model: attention}
+  attention-blocked-peer-prices: {<<: *priced, model: attention, set: {<<: [*blocked, *peer-prices]}}
+  vit-peer-prices: {<<: *priced, model: vit}
+  vit-batch-2-peer-prices: {<<: *priced, model: vit, set: {models.vit.batch: 2, <<: *peer-prices}}
 
 benchmarks:
   rebuild-mlp: {bench: build, model: mlp}

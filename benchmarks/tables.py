@@ -75,6 +75,19 @@ def model_times(archive: Archive) -> str:
     return _table(("Model", "Cold build", "Memory", "Calls", "Validation", "Memory"), rows)
 
 
+def price_lists(archive: Archive) -> str:
+    names = [name for name in _MODELS if f"{name}-peer-prices" in archive.measurements]
+    rows = [
+        (
+            _MODELS[name],
+            *(archive.measurements[key].figures["modelled cycles"] for key in (name, f"{name}-peer-prices")),
+        )
+        for name in names
+    ]
+    table = _table(("Model", "Our kernels", "The peer's kernels"), rows)
+    return table + _commands(archive, [f"{name}-peer-prices" for name in names])
+
+
 def strategies(archive: Archive) -> str:
     def cells(it: Measurement) -> Sequence[object]:
         return (it.figures["modelled cycles"], _kib(it)) if it.figures["fits"] else ("does not fit", "")
@@ -194,8 +207,8 @@ def generated(archive: Archive) -> str:
 TABLES: dict[str, Callable[[Archive], str]] = {
     it.__name__.replace("_", " "): it
     for it in (
-        *(conditions, headline, beside_the_peer, models, model_times, strategies, rebuilds, shared_steps),
-        *(expansions, estimates, placement, efforts, snapshots, generated),
+        *(conditions, headline, beside_the_peer, models, model_times, price_lists, strategies, rebuilds),
+        *(shared_steps, expansions, estimates, placement, efforts, snapshots, generated),
     )
 }
 
