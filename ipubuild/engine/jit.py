@@ -31,21 +31,26 @@ class _Compiled:
         self.py_func = function
         self.targetoptions = {"nogil": True, "inline": "always" if inline else "never", "_nrt": allocates}
         self._fingerprint = fingerprint_of_module(function.__module__)
-        self._loaded: Any = None
+        self._dispatchers: dict[bool, Any] = {}
 
     @property
     def dispatcher(self) -> Any:
-        if self._loaded is None:
-            with _loading:
-                from ipubuild.engine.code.numba_cache import cached_dispatcher
-
-                self._loaded = self._loaded or cached_dispatcher(self.py_func, self.targetoptions, self._fingerprint)
-        return self._loaded
+        """What Python calls."""
+        return self._dispatcher(from_python=True)
 
     @property
     def _numba_type_(self) -> Any:
-        """What lets one compiled function call another."""
-        return self.dispatcher._numba_type_
+        """What another compiled function calls. Code that converts Python's values would double its compile time."""
+        return self._dispatcher(from_python=False)._numba_type_
+
+    def _dispatcher(self, *, from_python: bool) -> Any:
+        if from_python not in self._dispatchers:
+            with _loading:
+                from ipubuild.engine.code.numba_cache import cached_dispatcher
+
+                dispatcher = cached_dispatcher(self.py_func, self.targetoptions, self._fingerprint, from_python)
+                self._dispatchers.setdefault(from_python, dispatcher)
+        return self._dispatchers[from_python]
 
     def __call__(self, *arguments: Any, **named: Any) -> Any:
         return self.dispatcher(*arguments, **named)
