@@ -1,6 +1,7 @@
 """Validation's wiring: outputs from the simulator or from a device, set against a reference."""
 
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -70,8 +71,11 @@ class Validation:
         except CheckError as error:
             findings.broken_rule = str(error)
         else:
-            expected = self._expected(run, trial.named, supplied)
-            simulation = run.load(run.call(simulate, *program, supplied, label=label))
+            sides: list[Callable[[], Any]] = [
+                lambda: self._expected(run, trial.named, supplied),
+                lambda: run.load(run.call(simulate, *program, supplied, label=label)),
+            ]
+            expected, simulation = run.map(lambda side: side(), sides)
             findings.clipped, findings.overflows = simulation.clipped, simulation.overflows
             typed = tuple(typed_outputs(self._contents.source, outputs) for outputs in simulation.outputs)
             findings.verdicts = compare(self._contents.names, typed, expected, self._tolerance)

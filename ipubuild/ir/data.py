@@ -1,5 +1,6 @@
 """Values of weights and of test inputs: given as arrays, or as a recipe for random ones."""
 
+import functools
 import math
 import numbers
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from ipubuild.target.precision import FP8_LARGEST, Precision
 
 _LANES = 4
 _LANE_RANGE = 2**16
+_CHUNK = 2**15
+"""Draws at a time, so that they stay in the processor's cache."""
 
 
 @dataclass(frozen=True)
@@ -43,19 +46,30 @@ def generate(recipe: Random, tensor: TensorType, seed: int, stream: int, skip: i
     Packages store only the recipe, so this must never change. It uses the raw output of PCG64, which numpy
     keeps stable, and exact arithmetic: each value comes from the sum of the four 16-bit lanes of one draw.
     """
-    bits = np.random.PCG64([seed, stream]).advance(skip)
-    lanes = bits.random_raw(math.prod(tensor.shape)).astype("<u8", copy=False).view("<u2").reshape(-1, _LANES)
-    total = np.zeros(len(lanes), np.int32)
-    for lane in range(_LANES):
-        total += lanes[:, lane]
-
-    def value(sums: Array) -> Array:
-        centred = sums - _LANES * (_LANE_RANGE - 1) / 2
-        return rounded(centred * (recipe.deviation / (_LANE_RANGE * math.sqrt(_LANES / 12))) + recipe.mean, tensor)
-
+    bits, count = np.random.PCG64([seed, stream]).advance(skip), math.prod(tensor.shape)
+    if count <= _LANES * _LANE_RANGE:
+        return _value(recipe, tensor, _lane_sums(bits, count)).reshape(tensor.shape)
     # Rounding is slow, so a large tensor looks its values up among all that there can be.
-    values = value(np.arange(_LANES * _LANE_RANGE))[total] if len(total) > _LANES * _LANE_RANGE else value(total)
+    values, table = np.empty(count, np.float32), _all_values(recipe, tensor)
+    for chunk in np.split(values, range(_CHUNK, count, _CHUNK)):
+        table.take(_lane_sums(bits, len(chunk)), out=chunk, mode="wrap")
     return values.reshape(tensor.shape)
+
+
+def _lane_sums(bits: "np.random.PCG64", count: int) -> Array:
+    draws = bits.random_raw(count)
+    pairs = (draws & 0x0000FFFF0000FFFF) + (draws >> 16 & 0x0000FFFF0000FFFF)
+    return np.asarray((pairs + (pairs << 32) >> 32).view(np.int64))
+
+
+def _value(recipe: Random, tensor: TensorType, sums: Array) -> Array:
+    centred = sums - _LANES * (_LANE_RANGE - 1) / 2
+    return rounded(centred * (recipe.deviation / (_LANE_RANGE * math.sqrt(_LANES / 12))) + recipe.mean, tensor)
+
+
+@functools.lru_cache(16)
+def _all_values(recipe: Random, tensor: TensorType) -> Array:
+    return _value(recipe, tensor, np.arange(_LANES * _LANE_RANGE))
 
 
 def rounded(values: Array, tensor: TensorType) -> Array:

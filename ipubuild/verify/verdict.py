@@ -21,7 +21,7 @@ Outputs = tuple[tuple[Array, ...], ...]
 def expect(graph: Graph, weights: Weights, supplied: tuple[dict[int, Array], ...]) -> Outputs:
     """What some calls in a row should give. No compiler change makes this run again."""
     reference = Reference(graph)
-    calls = (reference(Tensors(weights, it, call).source(graph)) for call, it in enumerate(supplied))
+    calls = (reference(Tensors(weights, bound, call).source(graph)) for call, bound in enumerate(supplied))
     return tuple(tuple(map(np.array, outputs)) for outputs in calls)
 
 

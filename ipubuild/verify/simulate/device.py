@@ -3,6 +3,7 @@
 import itertools
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 from ipubuild.engine.step import step
@@ -13,6 +14,7 @@ from ipubuild.verify.simulate.host import read_port, write_port
 from ipubuild.verify.simulate.kernels import execute
 from ipubuild.verify.simulate.sram import Sram
 from ipubuild.verify.simulate.tensors import Tensors
+from ipubuild.verify.simulate.threads import on_threads
 
 
 class _Superstep(NamedTuple):
@@ -55,11 +57,11 @@ class Device:
                         self._move(transfers, iteration)
 
     def _write(self, ports: tuple[Port, ...], tensors: Tensors, *, varies: bool) -> None:
+        def write(port: Port, sram: Sram, iteration: int | None) -> None:
+            write_port(sram, port, tensors.values(port.index, port.tensor, iteration, varies=varies), iteration)
+
         for port in ports:
-            for iteration in range(port.iterations) if port.iterations else [None]:
-                write_port(
-                    self.sram, port, tensors.values(port.index, port.tensor, iteration, varies=varies), iteration
-                )
+            on_threads(self.sram, partial(write, port), list(range(port.iterations)) if port.iterations else [None])
             self._charge_counts(port.index)
 
     def _move(self, transfers: DecodedTransfers, iteration: int) -> None:

@@ -3,10 +3,12 @@
 It orders elements by reshaping and transposing, and so shares no index arithmetic with the compiler.
 """
 
+import functools
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from ipubuild.ir.layout.order import Digit
 from ipubuild.ir.package.contents import Port
 from ipubuild.ir.views import Motion, View
 from ipubuild.support.arrays import Array
@@ -75,9 +77,15 @@ def _corner(box: _Box) -> _Box:
 
 def _in_stored_order(block: Array, port: Port) -> Array:
     """A view of the block with one axis for each digit, outermost first."""
-    natural = sorted(port.digits, key=lambda digit: (digit.axis, -digit.unit, digit.radix > 0))
-    shape = [digit.radix or block.shape[digit.axis] // digit.unit for digit in natural]
-    return block.reshape(shape).transpose([natural.index(digit) for digit in port.digits])
+    shape, axes = _digit_axes(block.shape, port.digits)
+    return block.reshape(shape).transpose(axes)
+
+
+@functools.lru_cache(64)
+def _digit_axes(extent: tuple[int, ...], digits: tuple[Digit, ...]) -> tuple[list[int], list[int]]:
+    """A block's shape with one axis for each digit, and where each stored digit is among those."""
+    natural = sorted(digits, key=lambda digit: (digit.axis, -digit.unit, digit.radix > 0))
+    return [digit.radix or extent[digit.axis] // digit.unit for digit in natural], list(map(natural.index, digits))
 
 
 def _viewed(tensor: Array, view: View) -> Array:

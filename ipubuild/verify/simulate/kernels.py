@@ -1,20 +1,25 @@
 """What each kernel does to the bytes at its operands' addresses."""
 
+import dataclasses
 from collections.abc import Callable
 
 import numpy as np
 
 from ipubuild.engine.jit import compiled
 from ipubuild.ir.calls import Calls
-from ipubuild.support.arrays import Array, Ints, ragged
+from ipubuild.support.arrays import Array, Ints, boundaries, ragged, totals
 from ipubuild.support.errors import InputError
 from ipubuild.verify.simulate import attention, elementwise, rowwise
 from ipubuild.verify.simulate.gemm import Format, multiply
 from ipubuild.verify.simulate.numbers import code_values
 from ipubuild.verify.simulate.sram import Sram
+from ipubuild.verify.simulate.threads import on_threads
 
 Meaning = Callable[[Sram, Calls, Ints], None]
 """Takes the operands as positions in the SRAM."""
+
+_PART_BYTES = 2 << 20
+"""The operands that a thread takes at a time. The parts do not depend on the machine, so neither do the results."""
 
 
 def execute(sram: Sram, calls: Calls) -> None:
@@ -23,8 +28,24 @@ def execute(sram: Sram, calls: Calls) -> None:
     known = not rowwise_kernel or variant.operator in rowwise.NORMS | rowwise.WHOLE_ROWS
     if not (known and elementwise.PRIMITIVES.keys() >= set(variant.expression.functions)):
         raise InputError(f"the simulator has no kernel {variant.label}; upgrade ipubuild, or build the package again")
+    on_threads(sram, _execute_part, _by_tiles(calls))
+
+
+def _by_tiles(calls: Calls) -> list[Calls]:
+    """Split a batch, keeping each tile's calls together and in order."""
+    tile_bytes = totals(calls.tile, calls.operand_bytes.sum(axis=1), 0)
+    if tile_bytes.sum() <= _PART_BYTES:
+        return [calls]
+    part = (boundaries(tile_bytes) // _PART_BYTES)[calls.tile]
+    return [
+        dataclasses.replace(calls, tile=calls.tile[own], arguments=calls.arguments[own], operands=calls.operands[own])
+        for own in (part == number for number in np.unique(part))
+    ]
+
+
+def _execute_part(sram: Sram, calls: Calls) -> None:
     with np.errstate(all="ignore"):
-        _MEANINGS[variant.name](sram, calls, sram.position(calls.tile[:, None], calls.operands))
+        _MEANINGS[calls.variant.name](sram, calls, sram.position(calls.tile[:, None], calls.operands))
 
 
 def _gemm(sram: Sram, calls: Calls, at: Ints) -> None:
