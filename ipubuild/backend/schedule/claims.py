@@ -12,7 +12,7 @@ from ipubuild.backend.schedule.precedence import push_backward, push_forward
 from ipubuild.backend.schedule.timing import time_receives
 from ipubuild.ir.phase import owners
 from ipubuild.ir.schedule import Order, Problem
-from ipubuild.support.arrays import Array, Ints, boundaries
+from ipubuild.support.arrays import Array, Ints, boundaries, stable_order
 from ipubuild.target import fabric, topology
 
 # The kinds of claim. The two paired kinds are the two directions, in order.
@@ -77,7 +77,7 @@ class Claims(NamedTuple):
     def neighbours(self, start: Ints) -> tuple[Ints, Ints]:
         """Pairs of claims that follow one another on a port."""
         port = self.table["port"].astype(np.int64)
-        rank = np.argsort(port << 32 | start[self.table["transfer"]] + self.table["offset"])
+        rank = stable_order(port << 32 | start[self.table["transfer"]] + self.table["offset"])
         same_port = port[rank[1:]] == port[rank[:-1]]
         return rank[:-1][same_port], rank[1:][same_port]
 

@@ -10,7 +10,7 @@ from ipubuild.engine.step import step
 from ipubuild.ir.overlaps import find_overlaps
 from ipubuild.ir.phase import Phase, element_mask, owners, read_elements
 from ipubuild.ir.schedule import MOST_CLASSES, Order, Problem
-from ipubuild.support.arrays import Ints, boundaries
+from ipubuild.support.arrays import Ints, boundaries, stable_order
 from ipubuild.target import fabric
 
 
@@ -51,7 +51,7 @@ def _continuations(phase: Phase) -> Ints:
     transfer = owners(phase.destination_first)
     ordinary = np.flatnonzero(~phase.paired[transfer])
     start = (phase.destination_tile.astype(np.int64) << 32 | phase.destination_address)[ordinary]
-    rank = np.argsort(start, kind="stable")
+    rank = stable_order(start)
     start, ordinary = start[rank], ordinary[rank]
     adjacent = start[1:] == (start + 4 * phase.words[transfer[ordinary]])[:-1]
     continues = np.full(len(transfer), -1, np.int32)

@@ -8,7 +8,7 @@ from ipubuild.backend.schedule.precedence import push_forward
 from ipubuild.backend.schedule.timeline import Timeline, book, earliest_start, empty_timeline, recent_start
 from ipubuild.engine.jit import tight
 from ipubuild.ir.schedule import Order
-from ipubuild.support.arrays import Ints
+from ipubuild.support.arrays import Ints, stable_order
 
 
 def refill(claims: Claims, rank: Ints, depth: int) -> Ints:
@@ -16,7 +16,7 @@ def refill(claims: Claims, rank: Ints, depth: int) -> Ints:
     order = claims.order
     # No transfer may be booked before one that it must follow.
     rank = push_forward(order._replace(lag_events=np.zeros_like(order.lag_events)), rank)
-    sequence = np.argsort(rank, kind="stable")
+    sequence = stable_order(rank)
     ranked = select(claims, sequence)
     start = ranked.release.copy()
     _book_all(empty_timeline(ranked), ranked.first, ranked.successors(), depth, start)

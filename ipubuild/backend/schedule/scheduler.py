@@ -121,15 +121,16 @@ def schedule(problem: Problem, effort: Effort) -> Schedule:
 def _search(claims: Claims, effort: Effort) -> Schedule:
     budget = BUDGETS[effort]
     search, attempts, depth = Search(claims), _attempts(claims), _depth(claims, budget)
-    openings = [next(attempts).run(search.everything, search.start, depth)]
+    openings = []
     # A planner lists multicasts by address, an order that needs few pointers and is often short too.
     if (_mostly_multicast(claims) or effort == Effort.BEST) and 2 * _pass_steps(claims) <= budget.steps:
         openings.append(refill(claims, np.arange(len(claims.release)), depth))
+    openings.insert(0, next(attempts).run(search.everything, openings[0] if openings else search.start, depth))
+    initial_horizon = min(map(claims.horizon, openings))
     if effort == Effort.BEST:
         openings += search.everything.dispatcher.run(SHORT_ROWS_POLICY), _search(claims, Effort.DEFAULT).start_event
     for start in openings:
         search.offer(search.everything, start)
-    initial_horizon = claims.horizon(openings[0])
     improvements = (search.horizon < initial_horizon) + _improve(search, attempts, budget)
 
     # Only the longest part sets the horizon. The others may trade their lead for shorter rows.
@@ -184,7 +185,8 @@ def _attempts(claims: Claims) -> Iterator[_Attempt]:
 
 
 def _greedy(policy: Policy, focus: Focus, start: Ints, depth: int) -> Ints:
-    return focus.dispatcher.run(policy)
+    """It gives up on a part as soon as that is sure to end later than `start` does."""
+    return focus.dispatcher.run(policy, focus.claims.horizon(start))
 
 
 def _rotate(lap_messages: int, by_share: bool, focus: Focus, start: Ints, depth: int) -> Ints:

@@ -9,6 +9,7 @@ from ipubuild.backend.schedule.claims import Claims
 from ipubuild.backend.schedule.dispatch import Dispatcher
 from ipubuild.backend.schedule.footprint import saved_words
 from ipubuild.backend.schedule.parts import label_parts, select
+from ipubuild.ir.phase import MAX_EVENTS
 from ipubuild.support.arrays import Bools, Ints, totals
 
 
@@ -26,13 +27,13 @@ class Focus:
 
 
 class Search:
-    """Until a schedule has been offered for every part, `start` means nothing."""
+    """Until a schedule has been offered for a part, its transfers start later than any schedule ends."""
 
     def __init__(self, claims: Claims) -> None:
         self._claims, self._part = claims, label_parts(claims)
         self._horizons = np.full(self._part.max() + 1, np.iinfo(np.int64).max)
         self.everything = self._latest = Focus(np.arange(len(self._part)), self._part, claims)
-        self.start = np.zeros(len(self._part), np.int64)
+        self.start = np.full(len(self._part), MAX_EVENTS, np.int64)
 
     @property
     def horizon(self) -> int:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ipubuild.backend.schedule.claims import Claims
-from ipubuild.support.arrays import Ints
+from ipubuild.support.arrays import Ints, stable_order
 
 _ODD_MULTIPLIERS = 0x2545F4914F6CDD1D, 0x5851F42D4C957F2D
 
@@ -21,7 +21,7 @@ def next_in_stream(claims: Claims) -> Ints:
     free = np.ones(len(key), bool)
     free[claims.order.earlier] = free[claims.order.later] = False
     ranked = np.flatnonzero(free)
-    ranked = ranked[np.argsort(key[ranked], kind="stable")]
+    ranked = ranked[stable_order(key[ranked])]
     same = key[ranked[1:]] == key[ranked[:-1]]
     following = np.full(len(key), -1, np.int32)
     following[ranked[:-1][same]] = ranked[1:][same]

@@ -21,6 +21,9 @@ _MUX, _POINTER, _PAIRED_MUX, _PAIRED_POINTER, _FORMAT = 1, 2, 4, 8, 16
 _QUIET_EVENTS = 2
 """No control may fall on a message's first two events."""
 
+_FEW_CLAIMS = 8
+"""With more than these, looking at all of a transfer's ports again after each delay costs more than it saves."""
+
 
 class Timeline(NamedTuple):
     """Sorted lists of `event << 31 | detail`: the claims booked on each port, then the controls of each tile.
@@ -52,18 +55,9 @@ def earliest_start(timeline: Timeline, first_claim: int, end_claim: int, start: 
         latest = _first_after(timeline, wide(claim.port), start + claim.offset) - 1
         timeline.lists[claim.port, _CURSOR] = max(latest, timeline.lists[claim.port, _FIRST])
     while True:
-        start = _common_hole(timeline, first_claim, end_claim, start)
-        for claim in timeline.claims[first_claim:end_claim]:
-            begin = start + claim.offset
-            wait = _element_wait(timeline, claim, begin) if claim.conflicts else 0
-            if wait == 0 and claim.kind == SEND:
-                wait = _send_wait(timeline, claim, begin)
-            elif wait == 0 and claim.kind != BORROW:
-                wait = _receive_wait(timeline, claim, begin)
-            if wait:
-                start += wait
-                break
-        else:
+        hole = _common_hole(timeline, first_claim, end_claim, start)
+        start = _past_hazards(timeline, first_claim, end_claim, hole)
+        if start == hole:
             return start
 
 
@@ -97,6 +91,25 @@ def _common_hole(timeline: Timeline, first_claim: int, end_claim: int, start: in
         claim = timeline.claims[index]
         wait = _port_wait(timeline, claim, start + claim.offset)
         start, settled = start + wait, 1 if wait else settled + 1
+        index = index + 1 if index + 1 < end_claim else first_claim
+    return start
+
+
+@tight
+def _past_hazards(timeline: Timeline, first_claim: int, end_claim: int, start: int) -> int:
+    """`start` if it suits all memory elements and controls, and else a later event, before which none does."""
+    index, settled = first_claim, 0
+    while settled < end_claim - first_claim:
+        claim = timeline.claims[index]
+        begin = start + claim.offset
+        wait = _element_wait(timeline, claim, begin) if claim.conflicts else 0
+        if wait == 0 and claim.kind == SEND:
+            wait = _send_wait(timeline, claim, begin)
+        elif wait == 0 and claim.kind != BORROW:
+            wait = _receive_wait(timeline, claim, begin)
+        if wait and end_claim - first_claim <= _FEW_CLAIMS:
+            return start + wait
+        start, settled = start + wait, 0 if wait else settled + 1
         index = index + 1 if index + 1 < end_claim else first_claim
     return start
 
