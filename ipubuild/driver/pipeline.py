@@ -14,7 +14,7 @@ from ipubuild.backend.codegen.addressing import address_phases
 from ipubuild.backend.codegen.encoder import encode
 from ipubuild.backend.packing import find_row_start
 from ipubuild.backend.place.placement import place
-from ipubuild.backend.schedule.problem import pose
+from ipubuild.backend.schedule.problem import build_problem
 from ipubuild.backend.schedule.scheduler import schedule
 from ipubuild.backend.scoring import score
 from ipubuild.driver import checking
@@ -173,7 +173,7 @@ def _address(run: Run, placements: Sequence[tuple[Linked, Ref[Placement]]]) -> l
         return run.load(run.cached(address_phases, linked.label)(by_ref(linked.program), by_ref(placement)))
 
     phases = run.map(lambda arguments: phases_of(*arguments), placements)
-    problems = _for_each_part(run, pose, [linked.label for linked, _ in placements], phases)
+    problems = _for_each_part(run, build_problem, [linked.label for linked, _ in placements], phases)
     placed = []
     for (linked, placement), own_phases, own_problems in zip(placements, phases, problems, strict=True):
         labels = [f"{linked.label}/{index}" for index in range(len(own_phases))]

@@ -7,7 +7,7 @@ import numpy as np
 
 from ipubuild.backend.codegen.encoder import encode
 from ipubuild.backend.schedule.effort import Effort
-from ipubuild.backend.schedule.problem import pose
+from ipubuild.backend.schedule.problem import build_problem
 from ipubuild.backend.schedule.scheduler import schedule
 from ipubuild.ir.phase import validate_phase
 from ipubuild.ir.schedule import Schedule
@@ -54,7 +54,7 @@ def phase_of(tile_count, transfers):
 
 
 def rows_for(phase, effort=Effort.DEFAULT):
-    return encode(phase, schedule(pose(phase), effort))
+    return encode(phase, schedule(build_problem(phase), effort))
 
 
 def rows_at(phase, start_events):

@@ -8,7 +8,7 @@ import pytest
 import ipubuild
 from ipubuild.backend.codegen.encoder import encode
 from ipubuild.backend.schedule.effort import Effort
-from ipubuild.backend.schedule.problem import pose
+from ipubuild.backend.schedule.problem import build_problem
 from ipubuild.backend.schedule.scheduler import schedule
 from ipubuild.backend.scoring import update_cycles
 from ipubuild.ir.phase import Phase
@@ -59,7 +59,7 @@ def test_relocations_move_each_transfer_by_its_own_stride(seed):
     listed = random_phase(seed)
     strides = 8 * np.random.default_rng(seed).integers(3, size=len(listed.words))
     phase = moving(listed, strides, iterations=1)  # Later reads could make a random loopback illegal.
-    starts = schedule(pose(phase), Effort.FAST)
+    starts = schedule(build_problem(phase), Effort.FAST)
     rows = encode(phase, starts)
     assert set(rows.relocations.transfer.tolist()) == set(range(len(phase.words)))
     later = dataclasses.replace(phase, source_address=phase.source_address + 2 * phase.stride_bytes)

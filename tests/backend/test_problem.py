@@ -6,7 +6,7 @@ import pytest
 
 from ipubuild.backend.codegen.encoder import encode
 from ipubuild.backend.schedule.effort import Effort
-from ipubuild.backend.schedule.problem import pose
+from ipubuild.backend.schedule.problem import build_problem
 from ipubuild.backend.schedule.scheduler import schedule
 from ipubuild.engine.encoding import encode as canonical
 from ipubuild.ir.schedule import MOST_CLASSES
@@ -16,7 +16,7 @@ from tests.backend.phases import A, B, C, Transfer, phase_of, random_transfers, 
 
 
 def key(phase):
-    return canonical(pose(phase)).data
+    return canonical(build_problem(phase)).data
 
 
 def relay(first, second, third):
@@ -33,7 +33,7 @@ def relay(first, second, third):
 def test_a_schedule_serves_its_phase_after_the_buffers_move():
     here, there = relay(A, B, C), relay(0xD0040, 0x50008, 0x7C000)
     assert key(here) == key(there)
-    check_rows(there, encode(there, schedule(pose(here), Effort.DEFAULT)))
+    check_rows(there, encode(there, schedule(build_problem(here), Effort.DEFAULT)))
 
 
 def test_a_move_that_adds_a_conflict_changes_the_problem():
@@ -62,7 +62,7 @@ def elements(ranges):
 @pytest.mark.parametrize("seed", range(12))
 def test_order_and_conflicts_match_a_comparison_of_every_pair(seed):
     tile_count, transfers = random_transfers(seed)
-    problem = pose(phase_of(tile_count, transfers))
+    problem = build_problem(phase_of(tile_count, transfers))
     follows = [set() for _ in transfers]
     for earlier, later in zip(problem.order.earlier, problem.order.later, strict=True):
         follows[later] |= {earlier} | follows[earlier]
@@ -92,7 +92,7 @@ def test_more_conflict_classes_than_bits_are_still_obeyed():
         for offset, words in shapes
     ]
     phase = phase_of(4, sends + receives)
-    assert pose(phase).receive_conflicts.max() == 1 << MOST_CLASSES - 1
+    assert build_problem(phase).receive_conflicts.max() == 1 << MOST_CLASSES - 1
     check_rows(phase, rows_for(phase, Effort.FAST))
 
 

@@ -9,7 +9,7 @@ from ipubuild.backend.schedule.bounds import endpoint_bound, lower_bound
 from ipubuild.backend.schedule.claims import claim_ports
 from ipubuild.backend.schedule.dispatch import RECEIVERS, Policy
 from ipubuild.backend.schedule.effort import Effort
-from ipubuild.backend.schedule.problem import pose
+from ipubuild.backend.schedule.problem import build_problem
 from ipubuild.backend.schedule.scheduler import schedule
 from ipubuild.backend.schedule.search import Search
 from ipubuild.tools.schedule.diagnosis import diagnose
@@ -42,7 +42,7 @@ def final_memory(copies):
 
 
 def prove(phase, effort):
-    problem = pose(phase)
+    problem = build_problem(phase)
     result, claims = schedule(problem, effort), claim_ports(problem)
     rows = encode(phase, result)
     moves = check_rows(phase, rows)
@@ -78,7 +78,7 @@ def test_moves_have_the_effect_of_the_list_whatever_the_timing(seed):
 
 
 def test_more_effort_shortens_crowded_phases_and_is_repeatable():
-    problems = [pose(random_phase(seed)) for seed in (0, 5, 9)]
+    problems = [build_problem(random_phase(seed)) for seed in (0, 5, 9)]
     fast, default, best = (np.array([schedule(each, effort).horizon for each in problems]) for effort in Effort)
     assert (fast >= default).all() and (default >= best).all()
     assert fast.sum() > default.sum() > best.sum()
@@ -93,7 +93,7 @@ def swap(received_at):
 def test_tiles_send_while_they_receive_unless_an_element_is_shared():
     assert rows_for(swap(B)).horizon < 2200
     crowded = swap(A + 8192)
-    assert rows_for(crowded).horizon >= lower_bound(claim_ports(pose(crowded))) >= 4000
+    assert rows_for(crowded).horizon >= lower_bound(claim_ports(build_problem(crowded))) >= 4000
 
 
 def test_any_repeat_iteration_can_cause_a_hazard():
@@ -113,14 +113,14 @@ def test_any_repeat_iteration_can_cause_a_hazard():
 )
 def test_regular_exchanges_come_close_to_the_bound(transfers):
     phase = phase_of(1472, transfers)
-    assert rows_for(phase).horizon <= 1.03 * lower_bound(claim_ports(pose(phase)))
+    assert rows_for(phase).horizon <= 1.03 * lower_bound(claim_ports(build_problem(phase)))
 
 
 def test_scattered_short_transfers_come_close_to_the_bound():
     phase = scattered_phase(10_000, tile_count=200)
     rows = rows_for(phase, Effort.DEFAULT)
     check_rows(phase, rows)
-    assert rows.horizon <= 1.2 * lower_bound(claim_ports(pose(phase)))
+    assert rows.horizon <= 1.2 * lower_bound(claim_ports(build_problem(phase)))
 
 
 @pytest.mark.parametrize("words", [1, 2, 3, 4, 8])
@@ -134,7 +134,7 @@ def test_runs_of_short_messages_to_adjacent_addresses_stay_together(words):
     prove(phase, Effort.DEFAULT)
     rows = rows_for(phase)
     assert len(rows.words) < 1.6 * len(transfers)
-    assert rows.horizon < 2.5 * lower_bound(claim_ports(pose(phase)))
+    assert rows.horizon < 2.5 * lower_bound(claim_ports(build_problem(phase)))
 
 
 def test_multicasts_arrive_in_address_order_where_that_costs_nothing():
@@ -148,7 +148,7 @@ def test_among_equal_horizons_the_shorter_rows_win():
     adjacent, shuffled = np.array([40, 140, 240]), np.array([240, 140, 40])
     assert len(rows_at(phase, adjacent).words) < len(rows_at(phase, shuffled).words)
     for offers in ((adjacent, shuffled), (shuffled, adjacent)):
-        search = Search(claim_ports(pose(phase)))
+        search = Search(claim_ports(build_problem(phase)))
         for start in offers:
             search.offer(search.everything, start)
         assert np.array_equal(search.start, adjacent)
@@ -169,7 +169,7 @@ def test_careless_tunables_cannot_break_a_rule(monkeypatch):
     ],
 )
 def test_the_diagnosis_names_what_held_the_phase_up(transfers, cause):
-    problem = pose(phase_of(4, transfers))
+    problem = build_problem(phase_of(4, transfers))
     chain, _, spent = diagnose(claim_ports(problem), schedule(problem, Effort.DEFAULT).start_event)
     assert len(chain) == len(transfers)
     assert getattr(spent, cause) >= 800
@@ -178,8 +178,18 @@ def test_the_diagnosis_names_what_held_the_phase_up(transfers, cause):
 
 def test_the_diagnosis_tells_idling_from_a_control_collision():
     # Tile 2 selects 30 events before tile 0 starts: here, on the first event at which it could send.
-    problem = pose(phase_of(4, [Transfer(0, A, 100, [(2, B)]), Transfer(2, A, 900, [(3, B)])]))
+    problem = build_problem(phase_of(4, [Transfer(0, A, 100, [(2, B)]), Transfer(2, A, 900, [(3, B)])]))
     claims = claim_ports(problem)
     release = claims.release[1]
     spent = diagnose(claims, np.array([release + 30, release + 7], np.int32)).total
     assert (spent.control_collision, spent.idle) == (1, 6)
+
+
+def test_a_greedy_pass_gives_up_only_the_parts_that_cannot_end_by_its_limit():
+    short, long = all_to_all(range(4), 16), all_to_all(range(4, 8), 400)
+    claims = claim_ports(build_problem(phase_of(8, short + long)))
+    dispatcher = Search(claims).everything.dispatcher
+    whole = dispatcher.run(scheduler.POLICIES[0])
+    assert np.array_equal(dispatcher.run(scheduler.POLICIES[0], claims.horizon(whole)), whole)
+    limited = dispatcher.run(scheduler.POLICIES[0], 1000)
+    assert limited.tolist() == whole[: len(short)].tolist() + [1000] * len(long)

@@ -5,7 +5,7 @@ import dataclasses
 import pytest
 
 from ipubuild.backend.schedule.effort import Effort
-from ipubuild.backend.schedule.problem import pose
+from ipubuild.backend.schedule.problem import build_problem
 from ipubuild.backend.schedule.scheduler import schedule
 from ipubuild.driver.checking import Checkable, check
 from ipubuild.engine.history.log import read_events
@@ -35,7 +35,7 @@ def contents(workspace):
 def test_one_new_schedule_checks_one_exchange(workspace, contents):
     first, *others = contents.transfers
     assert others
-    delayed = rows_at(first, schedule(pose(first), Effort.FAST).start_event + 1000)
+    delayed = rows_at(first, schedule(build_problem(first), Effort.FAST).start_event + 1000)
     changed = dataclasses.replace(contents, rows=(delayed, *contents.rows[1:]))
     assert checks_that_ran(workspace, changed) == ["mlp/0", "mlp/room"]
 

@@ -71,6 +71,14 @@ def test_machine_code_is_reused_unless_it_is_damaged(program, tmp_path):
     assert program("third") == ["107", "1", "1"]
 
 
+def test_an_edit_to_a_caller_links_its_callee_without_compiling_it(program, tmp_path):
+    (entry,) = (tmp_path / "code").glob("compiled/callee-*/*")
+    stored = entry.stat().st_ino
+    (tmp_path / "program.py").write_text(FILES["program.py"].replace("+ 1", "+ 2"))
+    assert program() == ["108", "1", "1"]
+    assert [path.stat().st_ino for path in (tmp_path / "code").glob("compiled/callee-*/*")] == [stored]
+
+
 def test_code_saved_after_its_fingerprint_was_taken_does_not_run(checkout):
     script = """
 from pathlib import Path

@@ -9,7 +9,7 @@ import ipubuild
 from ipubuild import GraphBuilder
 from ipubuild.backend.codegen.encoder import encode
 from ipubuild.backend.schedule.effort import Effort
-from ipubuild.backend.schedule.problem import pose
+from ipubuild.backend.schedule.problem import build_problem
 from ipubuild.backend.schedule.scheduler import schedule
 from ipubuild.ir.model import Tolerance
 from ipubuild.ir.package.contents import Owner
@@ -38,7 +38,7 @@ def without_last_transfer(contents):
     fields = {name: value[:-1] for name, value in vars(phase).items() if isinstance(value, np.ndarray)}
     fields |= {name: getattr(phase, name)[:end] for name in ("destination_tile", "destination_address")}
     shorter = dataclasses.replace(phase, **fields)
-    rows = encode(shorter, schedule(pose(shorter), Effort.FAST))
+    rows = encode(shorter, schedule(build_problem(shorter), Effort.FAST))
     return shorter, dataclasses.replace(contents, rows=(rows, *contents.rows[1:]))
 
 

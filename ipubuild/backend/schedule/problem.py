@@ -15,7 +15,7 @@ from ipubuild.target import fabric
 
 
 @step(layer="phases")
-def pose(phase: Phase) -> Problem:
+def build_problem(phase: Phase) -> Problem:
     """Reduce a valid phase's addresses to the conflicts, order and continuations that they cause."""
     send_conflicts, receive_conflicts = _conflicts(phase)
     return Problem(

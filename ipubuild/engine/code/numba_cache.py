@@ -96,8 +96,6 @@ def cached_dispatcher(
     function: Callable[..., Any], options: dict[str, Any], fingerprint: Fingerprint, from_python: bool
 ) -> Any:
     options = options | {"no_cpython_wrapper": not from_python, "no_cfunc_wrapper": True}
-    # Passing tuples of arrays costs more than most functions that allocate nothing.
-    options["forceinline"] = not (from_python or options["_nrt"])
     dispatcher = numba.njit(**options, pipeline_class=compiler.Compiler if from_python else _CalleeCompiler)(function)
     prefix = f"{_folder(function.__module__, digest_of(fingerprint))}/{function.__qualname__}"
     dispatcher._cache = (_FingerprintCache if from_python else _CalleeCache)(prefix, options)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ipubuild.backend.schedule.bounds import endpoint_bound, lower_bound
 from ipubuild.backend.schedule.claims import claim_ports
-from ipubuild.backend.schedule.problem import pose
+from ipubuild.backend.schedule.problem import build_problem
 from ipubuild.ir.calls import Activity
 from ipubuild.ir.outline import Cadence
 from ipubuild.ir.package.contents import Batch, Contents, Owner
@@ -84,7 +84,7 @@ def _spans(batches: Sequence[Batch], call_cycles: Iterator[Ints], tile_count: in
 
 
 def _exchange(phase: Phase, horizon: int, cycles: int, served: Sequence[Owner]) -> Exchange:
-    claims = claim_ports(pose(phase))
+    claims = claim_ports(build_problem(phase))
     held = totals(claims.table["port"], claims.table["items"], claims.port_count)
     return Exchange(
         horizon,

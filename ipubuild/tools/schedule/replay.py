@@ -14,7 +14,7 @@ import numpy as np
 from ipubuild.backend.codegen.encoder import encode
 from ipubuild.backend.schedule.bounds import endpoint_bound, lower_bound
 from ipubuild.backend.schedule.claims import Claims, claim_ports
-from ipubuild.backend.schedule.problem import pose
+from ipubuild.backend.schedule.problem import build_problem
 from ipubuild.ir.phase import Phase
 from ipubuild.ir.rows import ExchangeRows
 from ipubuild.ir.schedule import Problem, Schedule
@@ -83,7 +83,7 @@ def replay(phase: Phase, scheduler: Scheduler, warmup: int = 0, iterations: int 
 
 def _run(phase: Phase, scheduler: Scheduler) -> tuple[Problem, Schedule, ExchangeRows, _Times]:
     began, user_began = time.perf_counter(), _user_seconds()
-    problem = pose(phase)
+    problem = build_problem(phase)
     schedule = scheduler(problem)
     rows = encode(phase, schedule)
     encoded, user_seconds = time.perf_counter(), _user_seconds() - user_began
