@@ -278,7 +278,7 @@ def _choose(
                 cost = task.cost
             offer.arrival = task.start + claim.offset
         seen += 1
-        if (offer.arrival <= deadline) & (cost < best_cost):
+        if (offer.arrival <= deadline) & ((best < 0) | (cost < best_cost)):
             best, best_cost = at, cost
         soonest = min(soonest, offer.arrival)
     return best, soonest, seen
