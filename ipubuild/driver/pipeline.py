@@ -14,7 +14,7 @@ from ipubuild.backend.codegen.addressing import address_phases
 from ipubuild.backend.codegen.encoder import encode
 from ipubuild.backend.packing import find_row_start
 from ipubuild.backend.place.placement import place
-from ipubuild.backend.schedule.problem import pose
+from ipubuild.backend.schedule.problem import build_problem
 from ipubuild.backend.schedule.scheduler import schedule
 from ipubuild.backend.scoring import score
 from ipubuild.driver import checking
@@ -183,7 +183,7 @@ def _address(run: Run, placements: Sequence[Placed]) -> list[Placed]:
         return run.load(run.cached(address_phases, linked.label)(by_ref(linked.program), by_ref(placed.placement)))
 
     phases = run.map(phases_of, placements)
-    problems = _for_each_part(run, pose, [placed.linked.label for placed in placements], phases)
+    problems = _for_each_part(run, build_problem, [placed.linked.label for placed in placements], phases)
     addressed = []
     for placed, own_phases, own_problems in zip(placements, phases, problems, strict=True):
         labels = [f"{placed.linked.label}/{index}" for index in range(len(own_phases))]

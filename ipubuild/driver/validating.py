@@ -1,6 +1,7 @@
 """Validation's wiring: outputs from the simulator, another machine or a file, set against a reference."""
 
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -83,8 +84,11 @@ class Validation:
         except CheckError as error:
             findings.broken_rule = str(error)
         else:
-            expected = self._expected(run, tensors.named, supplied)
-            simulation = run.load(run.call(simulate, *program, supplied, label=label))
+            sides: list[Callable[[], Any]] = [
+                lambda: self._expected(run, tensors.named, supplied),
+                lambda: run.load(run.call(simulate, *program, supplied, label=label)),
+            ]
+            expected, simulation = run.map(lambda side: side(), sides)
             findings.clipped, findings.overflows = simulation.clipped, simulation.overflows
             findings.verdicts = self._verdicts(simulation.outputs, expected)
             if trace:

@@ -38,23 +38,27 @@ class _Compiled:
         self._fingerprint = fingerprint_of_module(function.__module__)
         self._dispatchers: dict[bool, Any] = {}
 
-    def dispatcher(self, *, for_python: bool) -> Any:
-        """Most functions are only called by other compiled ones, and compile much sooner without numba's wrappers."""
-        if for_python not in self._dispatchers:
-            with _loading:
-                from ipubuild.engine.code.numba_cache import cached_dispatcher
-
-                options = self.targetoptions | {"no_cfunc_wrapper": True, "no_cpython_wrapper": not for_python}
-                self._dispatchers.setdefault(for_python, cached_dispatcher(self.py_func, options, self._fingerprint))
-        return self._dispatchers[for_python]
+    @property
+    def dispatcher(self) -> Any:
+        """What Python calls."""
+        return self._dispatcher(from_python=True)
 
     @property
     def _numba_type_(self) -> Any:
-        """What lets one compiled function call another."""
-        return self.dispatcher(for_python=False)._numba_type_
+        """What another compiled function calls. Code that converts Python's values would double its compile time."""
+        return self._dispatcher(from_python=False)._numba_type_
+
+    def _dispatcher(self, *, from_python: bool) -> Any:
+        if from_python not in self._dispatchers:
+            with _loading:
+                from ipubuild.engine.code.numba_cache import cached_dispatcher
+
+                dispatcher = cached_dispatcher(self.py_func, self.targetoptions, self._fingerprint, from_python)
+                self._dispatchers.setdefault(from_python, dispatcher)
+        return self._dispatchers[from_python]
 
     def __call__(self, *arguments: Any, **named: Any) -> Any:
-        return self.dispatcher(for_python=True)(*arguments, **named)
+        return self.dispatcher(*arguments, **named)
 
 
 @overload

@@ -9,7 +9,7 @@ import pytest
 import ipubuild
 from ipubuild.backend.codegen.encoder import encode
 from ipubuild.backend.schedule.effort import Effort
-from ipubuild.backend.schedule.problem import pose
+from ipubuild.backend.schedule.problem import build_problem
 from ipubuild.backend.schedule.scheduler import schedule
 from ipubuild.ir.phase import Phase
 from ipubuild.kernels.cycles import address_update_cycles
@@ -72,7 +72,7 @@ def test_relocations_move_each_transfer_by_its_own_stride(seed):
     listed = random_phase(seed)
     strides = 8 * np.random.default_rng(seed).integers(3, size=len(listed.words))
     phase = moving(listed, strides, iterations=1)  # Later reads could make a random loopback illegal.
-    starts = schedule(pose(phase), Effort.FAST)
+    starts = schedule(build_problem(phase), Effort.FAST)
     rows = encode(phase, starts)
     assert set(rows.relocations.transfer.tolist()) == set(range(len(phase.words)))
     first, later = (decode(rows.patched(phase, count), phase.tile_count).messages for count in (0, 2))
