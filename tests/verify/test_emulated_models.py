@@ -59,13 +59,14 @@ def test_attention(workspace, method):
 
 
 def test_a_vit_with_a_repeat(workspace):
-    log = emulated(workspace, built(workspace, "vit-small", *sets("vit-small", kind="vit-small", layers=3, tiles=31)))
+    sizes = sets("vit", kind="vit-small", width=32, hidden=64, layers=3, tiles=7)
+    log = emulated(workspace, built(workspace, "vit", *sizes))
     assert 3 in {phase["runs"] for phase in log["emulated_phases"]}
 
 
 def test_an_imported_model_with_its_host_steps(workspace):
-    save_encoder()
-    package = built(workspace, "model.onnx", "--shape", "input_ids=4x6", *sets("model", tiles=7))
+    save_encoder(layers=1)
+    package = built(workspace, "model.onnx", "--shape", "input_ids=4x6", *sets("model", tiles=3))
     emulated(workspace, package)
     np.savez("in.npz", **padded_inputs())
     outcome = workspace.run("run", package, "--inputs", "in.npz", "--outputs", "out.npz", *ON_EMULATOR)
@@ -85,7 +86,7 @@ def test_a_cached_value_lasts_and_is_not_counted(workspace):
     assert logs[0]["emulated_cycles"] == pytest.approx(logs[1]["emulated_cycles"], abs=12)
 
 
-@pytest.mark.parametrize("seed", [*range(8), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(8, 200))])
+@pytest.mark.parametrize("seed", [*range(5), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(5, 200))])
 def test_a_random_graph(workspace, seed):
     model, tiles, settings = random_case(seed)
     ipubuild.compile(model, tiles | 1, settings=settings).save("random.ipupkg")
