@@ -42,7 +42,7 @@ class Bounds(NamedTuple):
 @step(layer="link")
 def bound_exchanges(program: Program, target: Target) -> Bounds:
     loops = (
-        Timing(0, iteration_cycles(target, program.least_moving_words(steps)), steps[0].cadence)
+        Timing(0, iteration_cycles(target, program.least_moving_words(steps)), steps[0].loop_context)
         for steps in program.repeats()
     )
     compute = [tile_cycles(program_step, target) for program_step in program.steps]
@@ -65,10 +65,10 @@ def _bound(program: Program, program_step: ProgramStep, slack: Ints, target: Tar
         senders.append(sender)
         strides.append(program.stride_bytes(send.source)[sender])
     stride_bytes = np.concatenate(strides)
-    overhead = exchange_overhead(target, program_step.cadence, moving=bool(stride_bytes.any()))
+    overhead = exchange_overhead(target, program_step.loop_context, moving=bool(stride_bytes.any()))
     if target.prices == "peer":  # Each transfer has at least one word that holds its source's address.
         overhead += address_update_cycles(np.concatenate(senders), stride_bytes, tile_count)
     events, context = np.maximum(sent, received), refer((overhead, stride_bytes, slack)).digest
     exposed, hidden = exposed_events(events, slack), int(slack[events > 0].max(initial=0))
-    runs = program_step.cadence.per_call
+    runs = program_step.loop_context.per_call
     return ExchangeBound(runs, int(events.max()), exposed, hidden, overhead, context, destinations)

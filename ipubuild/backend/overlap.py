@@ -32,9 +32,9 @@ def slacks(program: Program, compute: Sequence[Ints], target: Target) -> list[In
         own[index] += control.IDLE_SAVING * ~program.active_tiles(steps[index])
 
     found, slack, in_first_call = [], nothing, False
-    for cadence, group in itertools.groupby(reversed(range(len(steps))), lambda index: steps[index].cadence):
-        indices, repeats = list(group), cadence.iterations
-        if cadence.first_call_only and not in_first_call:
+    for loop_context, group in itertools.groupby(reversed(range(len(steps))), lambda index: steps[index].loop_context):
+        indices, repeats = list(group), loop_context.iterations
+        if loop_context.first_call_only and not in_first_call:
             slack, in_first_call = nothing, True
         if exchanges := [index for index in indices if steps[index].sends]:
             # All but the last iteration of a Repeat are followed by its own start.

@@ -11,10 +11,8 @@ from ipubuild.engine.encoding import Ref, digest, refer
 from ipubuild.engine.step import step
 from ipubuild.ir.data import Data
 from ipubuild.ir.graph import Graph, Numbering
-from ipubuild.ir.hop import Hop
 from ipubuild.ir.machine_code import MachineCode
 from ipubuild.ir.model import Source
-from ipubuild.ir.outline import Outline, Part, Task, moments
 from ipubuild.ir.package.container import Section, join
 from ipubuild.ir.package.contents import (
     Batch,
@@ -33,6 +31,8 @@ from ipubuild.ir.package.metrics import metrics_from
 from ipubuild.ir.phase import Phase
 from ipubuild.ir.placement import Placement
 from ipubuild.ir.program import Launch, Program
+from ipubuild.ir.program_plan import Part, ProgramPlan, Task, moments
+from ipubuild.ir.reshard import Reshard
 from ipubuild.ir.rows import ExchangeRows
 from ipubuild.ir.score import CycleTable
 from ipubuild.planner.notation import spell_decisions
@@ -55,21 +55,26 @@ def find_row_start(placement: Placement) -> Ints:
 
 @step(layer="package")
 def describe(
-    graph: Graph, numbering: Numbering, plans: dict[int, Plan], outline: Outline, program: Program, placement: Placement
+    graph: Graph,
+    numbering: Numbering,
+    plans: dict[int, Plan],
+    program_plan: ProgramPlan,
+    program: Program,
+    placement: Placement,
 ) -> Described:
     """The parts of a package that no schedule and no price changes."""
-    address, outline, program = placement.address, outline.in_model(numbering), program.in_model(numbering)
+    address, program_plan, program = placement.address, program_plan.in_model(numbering), program.in_model(numbering)
     plans = {numbering.nodes[node]: plan for node, plan in plans.items()}
-    ports, buffers = Ports(graph, program, address), _buffer_table(outline, address)
+    ports, buffers = Ports(graph, program, address), _buffer_table(program_plan, address)
     calls = tuple(
-        CodeStep(tuple(_batch(launch, program, address) for launch in launches), bool(sends), cadence)
-        for launches, sends, cadence in program.steps
+        CodeStep(tuple(_batch(launch, program, address) for launch in launches), bool(sends), loop_context)
+        for launches, sends, loop_context in program.steps
     )
     fields = {
-        "notes": Notes(tuple(_operator_notes(plans, outline)), tuple(_task_notes(outline))),
-        "probes": ports.probes(outline),
+        "notes": Notes(tuple(_operator_notes(plans, program_plan)), tuple(_task_notes(program_plan))),
+        "probes": ports.probes(program_plan),
         "buffers": buffers,
-        "host": ports.host(outline),
+        "host": ports.host(program_plan),
         "calls": calls,
         "owners": tuple(
             tuple(Owner(send.node, len(send.plan.paired)) for send in sends) for _, sends, _ in program.steps if sends
@@ -112,13 +117,13 @@ def _batch(launch: Launch, program: Program, address: Ints) -> Batch:
     return Batch(node, dataclasses.replace(calls, operands=operands), strides if strides.any() else None, activity)
 
 
-def _buffer_table(outline: Outline, address: Ints) -> BufferTable:
+def _buffer_table(program_plan: ProgramPlan, address: Ints) -> BufferTable:
     def column(name: str, dtype: type = np.int32) -> Array:
-        return np.array([getattr(buffer, name) for buffer in outline.buffers], dtype)
+        return np.array([getattr(buffer, name) for buffer in program_plan.buffers], dtype)
 
     labels, roles = (
-        tuple(buffer.label for buffer in outline.buffers),
-        tuple(str(buffer.role) for buffer in outline.buffers),
+        tuple(buffer.label for buffer in program_plan.buffers),
+        tuple(str(buffer.role) for buffer in program_plan.buffers),
     )
     lifetimes = column("first"), column("last")
     return BufferTable(
@@ -126,24 +131,26 @@ def _buffer_table(outline: Outline, address: Ints) -> BufferTable:
     )
 
 
-def _operator_notes(plans: dict[int, Plan], outline: Outline) -> Iterator[OperatorNote]:
-    for node, result in sorted(outline.results.items()):
-        strategies = {operand: strategy for (user, operand), strategy in outline.strategies.items() if user == node}
+def _operator_notes(plans: dict[int, Plan], program_plan: ProgramPlan) -> Iterator[OperatorNote]:
+    for node, result in sorted(program_plan.results.items()):
+        strategies = {
+            operand: strategy for (user, operand), strategy in program_plan.strategies.items() if user == node
+        }
         spelt = spell_decisions(plans[node], strategies) if node in plans else {}
         decisions = tuple(Decision(*decision) for decision in spelt.items())
         yield OperatorNote(node, decisions, f"{result.layout} {result.view}".strip(), result.buffer, str(result.reuse))
 
 
-def _task_notes(outline: Outline) -> Iterator[TaskNote]:
+def _task_notes(program_plan: ProgramPlan) -> Iterator[TaskNote]:
     moment = 0
-    for index, superstep in enumerate(outline.supersteps):
+    for index, superstep in enumerate(program_plan.supersteps):
         for tasks in moments((superstep,)):
             yield from (TaskNote(index, moment, task.node, _what(task), task.buffers) for task in tasks)
             moment += 1
 
 
 def _what(task: Task) -> str:
-    if not isinstance(task.subject, Hop):
+    if not isinstance(task.subject, Reshard):
         return task.subject.variant.label
     sending = "send" + " partials" * bool(task.subject.partials) + " paired" * task.subject.paired
     return {Part.BEFORE: "copy and fill", Part.SEND: sending, Part.AFTER: "reorder"}[task.part]

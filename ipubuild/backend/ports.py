@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ipubuild.ir.graph import Graph, Op
-from ipubuild.ir.outline import Binding, Outline
 from ipubuild.ir.package.contents import Host, Port, Probe
 from ipubuild.ir.program import Program
+from ipubuild.ir.program_plan import Binding, ProgramPlan
 from ipubuild.support.arrays import Ints
 
 
@@ -17,22 +17,22 @@ class Ports(NamedTuple):
     program: Program
     address: Ints
 
-    def host(self, outline: Outline) -> Host:
-        written = [self._written(binding) for binding in outline.writes]
+    def host(self, program_plan: ProgramPlan) -> Host:
+        written = [self._written(binding) for binding in program_plan.writes]
         weights, inputs = (
             tuple(port for port in written if self.graph.nodes[port.index].op == op) for op in (Op.WEIGHT, Op.INPUT)
         )
         return Host(
-            outline.tile_count,
+            program_plan.tile_count,
             weights,
             inputs,
-            tuple(self._port(binding, self.graph.outputs[binding.which]) for binding in outline.reads),
+            tuple(self._port(binding, self.graph.outputs[binding.which]) for binding in program_plan.reads),
         )
 
-    def probes(self, outline: Outline) -> tuple[Probe, ...]:
+    def probes(self, program_plan: ProgramPlan) -> tuple[Probe, ...]:
         return tuple(
             Probe(result.producer, self._port(Binding(node, result.view, result.layout, result.buffer), node))
-            for node, result in sorted(outline.results.items())
+            for node, result in sorted(program_plan.results.items())
             if result.producer is not None
         )
 

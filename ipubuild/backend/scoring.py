@@ -6,10 +6,10 @@ from ipubuild.engine.step import step
 from ipubuild.ir.buffers import CodeRoom, row_room
 from ipubuild.ir.kernels import Variant
 from ipubuild.ir.moving_words import table_bytes
-from ipubuild.ir.outline import Cadence
 from ipubuild.ir.phase import Phase
 from ipubuild.ir.placement import Placement
 from ipubuild.ir.program import Program
+from ipubuild.ir.program_plan import LoopContext
 from ipubuild.ir.rows import ExchangeRows, row_bytes
 from ipubuild.ir.score import CallCycles, CycleTable, PhaseCycles, Score
 from ipubuild.kernels import prices
@@ -31,17 +31,17 @@ def score(
 ) -> Score:
     compute = [tile_cycles(program_step, target) for program_step in program.steps]
     scheduled = zip(phases, exchanges, slacks(program, compute, target), strict=True)
-    moving_words = {steps[0].cadence: program.moving_operands(steps) for steps in program.repeats()}
+    moving_words = {steps[0].loop_context: program.moving_operands(steps) for steps in program.repeats()}
     timings = []
-    for (_, sends, cadence), cycles in zip(program.steps, compute, strict=True):
+    for (_, sends, loop_context), cycles in zip(program.steps, compute, strict=True):
         exchange = 0
         if sends:
             phase, rows, slack = next(scheduled)
-            exchange = _exchange_cycles(phase, rows, slack, cadence, target)
-            if cadence.loop is not None:
-                moving_words[cadence] += rows.moving_words(phase)
-        timings.append(Timing(int(cycles.max()), exchange, cadence))
-    loops = [Timing(0, iteration_cycles(target, words), cadence) for cadence, words in moving_words.items()]
+            exchange = _exchange_cycles(phase, rows, slack, loop_context, target)
+            if loop_context.loop is not None:
+                moving_words[loop_context] += rows.moving_words(phase)
+        timings.append(Timing(int(cycles.max()), exchange, loop_context))
+    loops = [Timing(0, iteration_cycles(target, words), loop_context) for loop_context, words in moving_words.items()]
     table = _cycle_table(timings, loops, target)
     size_bytes = sum(map(table_bytes, moving_words.values()), row_bytes(exchanges, program.tile_count))
     outgrown = (placement.row_start + row_room(size_bytes + code.code_bytes) > memory.INTERLEAVED_START).any()
@@ -55,8 +55,8 @@ def price_calls(program: Program, target: Target) -> CallCycles:
     )
 
 
-def _exchange_cycles(phase: Phase, rows: ExchangeRows, slack: Ints, cadence: Cadence, target: Target) -> int:
-    overhead = exchange_overhead(target, cadence, moving=phase.stride_bytes is not None)
+def _exchange_cycles(phase: Phase, rows: ExchangeRows, slack: Ints, loop_context: LoopContext, target: Target) -> int:
+    overhead = exchange_overhead(target, loop_context, moving=phase.stride_bytes is not None)
     if target.prices == "own":
         return overhead + exposed_events(rows.events, slack)
     if phase.stride_bytes is not None:
@@ -67,12 +67,12 @@ def _exchange_cycles(phase: Phase, rows: ExchangeRows, slack: Ints, cadence: Cad
 
 def _cycle_table(timings: list[Timing], loops: list[Timing], target: Target) -> CycleTable:
     first_call_extra = sum(
-        cadence.iterations * (compute + exchange)
-        for compute, exchange, cadence in timings + loops
-        if cadence.first_call_only
+        loop_context.iterations * (compute + exchange)
+        for compute, exchange, loop_context in timings + loops
+        if loop_context.first_call_only
     )
     phases = tuple(PhaseCycles(compute, exchange) for compute, exchange, _ in timings)
-    loop_overhead = {loop.cadence.loop or 0: loop.exchange for loop in loops}
+    loop_overhead = {loop.loop_context.loop or 0: loop.exchange for loop in loops}
     peaks = {precision: _peak_multiply_adds(precision, target) for precision in Precision}
     return CycleTable(add_up(timings + loops, target), first_call_extra, phases, loop_overhead, peaks)
 

@@ -19,13 +19,13 @@ from ipubuild.engine.encoding import Ref
 from ipubuild.engine.run import Run
 from ipubuild.engine.step import Step
 from ipubuild.ir.calls import Calls
-from ipubuild.ir.hop import Hop
 from ipubuild.ir.model import ModelRefs
-from ipubuild.ir.outline import moments
 from ipubuild.ir.package.container import unpack
 from ipubuild.ir.phase import Phase, element_mask, validate_phase
-from ipubuild.ir.placement import Misfit, Placement
-from ipubuild.ir.program import Demands
+from ipubuild.ir.placement import Placement, PlacementFailure
+from ipubuild.ir.program import PlacementConstraints
+from ipubuild.ir.program_plan import moments
+from ipubuild.ir.reshard import Reshard
 from ipubuild.ir.rows import ExchangeRows
 from ipubuild.ir.rules import RuleError, require_graph
 from ipubuild.ir.schedule import Problem, Schedule
@@ -70,10 +70,10 @@ def _graph(run: Run, model: ModelRefs, *_: object) -> None:
 
 
 def _plan(run: Run, shortlist: Shortlist, *_: object) -> None:
-    for outline in (run.load(finalist.outline) for finalist in shortlist.finalists):
-        buffers, written = outline.buffers, {binding.buffer for binding in outline.writes}
+    for program_plan in (run.load(finalist.program_plan) for finalist in shortlist.finalists):
+        buffers, written = program_plan.buffers, {binding.buffer for binding in program_plan.writes}
         constant = {index for index in written if buffers[index].role.persistent}
-        for moment, tasks in enumerate(moments(outline.supersteps)):
+        for moment, tasks in enumerate(moments(program_plan.supersteps)):
             for task in tasks:
                 live = all(buffers[index].first <= moment <= buffers[index].last for index in task.buffers)
                 _require(live, f"moment {moment} uses a buffer outside its lifetime")
@@ -88,9 +88,9 @@ def _expand(run: Run, batches: tuple[Calls, ...], *_: object) -> None:
         _require(legal and calls.variant.kernel.takes(calls.variant), f"{calls.variant.name} cannot take its arguments")
 
 
-def _transfers(run: Run, plan: TransferPlan, hop: Hop) -> None:
+def _transfers(run: Run, plan: TransferPlan, reshard: Reshard) -> None:
     source_tile, source_offset, holder, target_offset, size_bytes = plan.messages
-    held_bytes = hop.source.tile_sizes[source_tile] * hop.precision.size_bytes
+    held_bytes = reshard.source.tile_sizes[source_tile] * reshard.precision.size_bytes
     _require((source_offset + size_bytes <= held_bytes).all(), "a message reads past its shard")
     _require(((source_offset | target_offset | size_bytes) % 4 == 0).all(), "a message is not whole words")
     apart = (holder[1:] > holder[:-1]) | (target_offset[1:] >= (target_offset + size_bytes)[:-1])
@@ -98,26 +98,28 @@ def _transfers(run: Run, plan: TransferPlan, hop: Hop) -> None:
 
 
 def _link(run: Run, linked: Linked, *_: object) -> None:
-    buffers = run.load(linked.demands).buffers
+    buffers = run.load(linked.constraints).buffers
     for program_step in run.load(linked.program).steps:
         for calls, used in ((launch.calls, launch.buffers) for launch in program_step.launches):
             room = np.stack([buffers[index].size_bytes[calls.tile] for index in used], axis=1)
             _require((calls.operands + calls.operand_bytes <= room).all(), f"{calls.variant.name} overruns a buffer")
 
 
-def _place(run: Run, placement: Ref[Placement] | Misfit, demands: Demands, *_: object) -> None:
+def _place(
+    run: Run, placement: Ref[Placement] | PlacementFailure, constraints: PlacementConstraints, *_: object
+) -> None:
     if not isinstance(placement, Ref):
         return
     address = run.load(placement).address.astype(np.int64)
     sizes, first, last = (
-        np.array([getattr(buffer, name) for buffer in demands.buffers]) for name in ("size_bytes", "first", "last")
+        np.array([getattr(buffer, name) for buffer in constraints.buffers]) for name in ("size_bytes", "first", "last")
     )
     check_overlaps(address, sizes, first, last)
-    for index, buffer in enumerate(demands.buffers):
+    for index, buffer in enumerate(constraints.buffers):
         start = address[index, buffer.size_bytes > 0]
         lowest = memory.INTERLEAVED_START if buffer.interleaved else memory.DATA_START
         _require(((start >= lowest) & (start % buffer.alignment == 0)).all(), f"buffer {index} is misplaced")
-    for one, other, tiles, required in demands.separations:
+    for one, other, tiles, required in constraints.separations:
         masks = [element_mask(address[index, tiles], sizes[index, tiles]) for index in (one, other)]
         _require(not (required and (masks[0] & masks[1]).any()), f"buffers {one} and {other} share an element")
 

@@ -48,10 +48,10 @@ def _modelled(contents: Contents) -> Iterator[tuple[int | None, int]]:
     table, steps = contents.cycles, contents.calls
     exchanges_so_far = list(itertools.accumulate(int(step.exchanges) for step in steps))
     exchange, cycles = None, 0
-    for cadence, group in itertools.groupby(range(len(steps)), lambda index: steps[index].cadence):
+    for loop_context, group in itertools.groupby(range(len(steps)), lambda index: steps[index].loop_context):
         body = list(group)
-        for _ in range(cadence.per_call):
-            cycles += 0 if cadence.loop is None else table.loop_overhead[cadence.loop]
+        for _ in range(loop_context.per_call):
+            cycles += 0 if loop_context.loop is None else table.loop_overhead[loop_context.loop]
             for index in body:
                 cycles += table.phases[index].compute
                 if steps[index].exchanges:

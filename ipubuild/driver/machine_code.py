@@ -34,4 +34,4 @@ def generate_code(run: Run, planning: Planning, placed: Placed, name: str) -> Re
 
 
 def _program(planning: Planning, linked: Linked) -> tuple[Any, ...]:
-    return planning.graph, planning.numbering.outputs, linked.finalist.outline, linked.program
+    return planning.graph, planning.numbering.outputs, linked.finalist.program_plan, linked.program

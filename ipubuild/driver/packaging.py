@@ -22,8 +22,8 @@ def assemble(
 ) -> tuple[Assembled, Checkable]:
     name, placed, finalist = request.name, winner.placed, winner.placed.linked.finalist
     program, placement = by_ref(placed.linked.program), by_ref(placed.placement)
-    graph, plans, outline = by_ref(model.graph), by_ref(finalist.plans), by_ref(finalist.outline)
-    described = run.load(run.cached(describe, name)(graph, numbering, plans, outline, program, placement))
+    graph, plans, program_plan = by_ref(model.graph), by_ref(finalist.plans), by_ref(finalist.program_plan)
+    described = run.load(run.cached(describe, name)(graph, numbering, plans, program_plan, program, placement))
     fields: dict[str, Any] = {
         **described.fields,
         "names": model.names,

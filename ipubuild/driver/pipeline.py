@@ -33,7 +33,7 @@ from ipubuild.engine.step import Step
 from ipubuild.ir.calls import Calls
 from ipubuild.ir.model import ModelRefs
 from ipubuild.ir.phase import Phase
-from ipubuild.ir.placement import Misfit
+from ipubuild.ir.placement import PlacementFailure
 from ipubuild.ir.rows import ExchangeRows
 from ipubuild.ir.schedule import Problem, Schedule
 from ipubuild.ir.transfers import TransferPlan
@@ -95,7 +95,7 @@ def _layers(build: _Build, model: ModelRefs) -> Iterator[Outcome]:
         yield Outcome(Layer.PLAN, standings)
         expansions = _for_each_part(run, expand, labels, [finalist.works for finalist in finalists])
         yield Outcome(Layer.EXPAND, standings)
-        transfers = _for_each_part(run, plan_transfers, labels, [finalist.hops for finalist in finalists])
+        transfers = _for_each_part(run, plan_transfers, labels, [finalist.reshards for finalist in finalists])
         yield Outcome(Layer.TRANSFERS, standings)
         parts = zip(range(len(finalists)), labels, finalists, expansions, transfers, strict=True)
         linked = run.map(lambda arguments: _link(build, *arguments), parts)
@@ -151,18 +151,22 @@ def _link(
     transfers: tuple[Ref[TransferPlan], ...],
 ) -> Linked:
     run, target = build.run, build.request.target
-    linked = run.load(run.cached(link, label)(by_ref(finalist.outline), by_ref(expansions), by_ref(transfers), target))
+    linked = run.load(
+        run.cached(link, label)(by_ref(finalist.program_plan), by_ref(expansions), by_ref(transfers), target)
+    )
     bounds = run.load(run.cached(bound_exchanges, f"{label}/bounds")(by_ref(linked.program), target))
-    return Linked(number, label, finalist, linked.program, linked.demands, bounds, linked.variants)
+    return Linked(number, label, finalist, linked.program, linked.constraints, bounds, linked.variants)
 
 
 def _place(build: _Build, contest: Contest, entries: Sequence[_Entry], kernels: Kernels) -> list[Placed]:
     """Those that can be placed. The others leave the contest."""
     run, placements, failures = build.run, [], []
 
-    def attempt(entry: _Entry) -> Placed | Misfit:
+    def attempt(entry: _Entry) -> Placed | PlacementFailure:
         linked, code = entry.linked, lay_out(run, build.planning, entry.linked, kernels)
-        result = run.load(run.cached(place, linked.label)(by_ref(linked.demands), by_ref(code.room), entry.row_bytes))
+        result = run.load(
+            run.cached(place, linked.label)(by_ref(linked.constraints), by_ref(code.room), entry.row_bytes)
+        )
         return Placed(linked, code, result) if isinstance(result, Ref) else result
 
     for entry, result in zip(entries, run.map(attempt, entries), strict=True):
@@ -171,7 +175,7 @@ def _place(build: _Build, contest: Contest, entries: Sequence[_Entry], kernels: 
         else:
             failures.append(result)
             del contest.standings[entry.linked.number]
-    build.planning.misfit = next(iter(failures), build.planning.misfit)
+    build.planning.failure = next(iter(failures), build.planning.failure)
     return placements
 
 

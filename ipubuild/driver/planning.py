@@ -5,20 +5,20 @@ import dataclasses
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from ipubuild.driver.misfit import explain_impossible, explain_misfit
+from ipubuild.driver.failure import explain_failure, explain_impossible
 from ipubuild.driver.settings.request import Request, refusal
 from ipubuild.engine.encoding import Ref
 from ipubuild.engine.run import Run
 from ipubuild.ir.graph import Graph, Names
 from ipubuild.ir.model import ModelRefs
-from ipubuild.ir.placement import Misfit
+from ipubuild.ir.placement import PlacementFailure
 from ipubuild.planner.canonical import canonical
 from ipubuild.planner.domain import IllegalPlanError, Pins, Restrictions
 from ipubuild.planner.fusion import sites
 from ipubuild.planner.ops.elementwise import Resident
 from ipubuild.planner.ops.families import GENERATORS
 from ipubuild.planner.search.baked import standing_alone
-from ipubuild.planner.search.budget import BUDGETS_BYTES, SPARE_STEP_BYTES, least_crowding
+from ipubuild.planner.search.budget import BUDGETS_BYTES, SPARE_STEP_BYTES, least_peak
 from ipubuild.planner.search.candidates import Candidate, candidates
 from ipubuild.planner.search.programs import Finalist, Overflow, Shortlist, search
 from ipubuild.planner.search.regions import Options, RegionUse, adapt_region, partition, search_region
@@ -32,12 +32,12 @@ class Planning:
         names = run.load(model.names)
         self.names = Names(tuple(names.nodes[node] for node in self.numbering.nodes), ())
         self._restrictions, self._places = request.restrictions(self.graph, self.names)
-        self.misfit: Misfit | Overflow | None = None
+        self.failure: PlacementFailure | Overflow | None = None
         """The best explanation so far of why nothing fits. Placement's overrules the search's."""
 
     def shortlists(self) -> Iterator[tuple[Finalist, ...]]:
         """Finalists, then leaner ones for as long as more are asked for."""
-        name, least = self._request.name, least_crowding(self.graph, self._request.tiles)
+        name, least = self._request.name, least_peak(self.graph, self._request.tiles)
         if least.excess_bytes > 0:
             raise InputError(explain_impossible(name, least, self.names))
         cuts: Counter[int] = Counter()  # By node: how often its memory budget has been cut.
@@ -51,13 +51,13 @@ class Planning:
                 yield shortlist.finalists
                 spare_bytes += SPARE_STEP_BYTES
                 continue
-            self.misfit = self.misfit if spare_bytes else shortlist.overflow
+            self.failure = self.failure if spare_bytes else shortlist.overflow
             if not (culprits := [node for node in shortlist.overflow.culprits if cuts[node] + 1 < len(BUDGETS_BYTES)]):
                 break
             cuts.update(culprits)
-        assert self.misfit
+        assert self.failure
         restricted = bool(self._places) or self._request.domain.attention != "auto"
-        raise InputError(explain_misfit(name, self.misfit, self.names, restricted=restricted))
+        raise InputError(explain_failure(name, self.failure, self.names, restricted=restricted))
 
     def _with_baked_plans(self, cuts: int) -> Restrictions:
         pins: dict[int, Pins] = {}

@@ -10,7 +10,7 @@ from ipubuild.ir.kernels import Variant
 from ipubuild.ir.machine_code import CodeLayout
 from ipubuild.ir.phase import Phase
 from ipubuild.ir.placement import Placement
-from ipubuild.ir.program import Demands, Program
+from ipubuild.ir.program import PlacementConstraints, Program
 from ipubuild.ir.rows import ExchangeRows
 from ipubuild.ir.schedule import Problem
 from ipubuild.ir.score import Score
@@ -24,7 +24,7 @@ class Linked:
     label: str
     finalist: Finalist
     program: Ref[Program]
-    demands: Ref[Demands]
+    constraints: Ref[PlacementConstraints]
     bounds: Bounds
     variants: tuple[Variant, ...]
 

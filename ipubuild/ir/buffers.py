@@ -55,7 +55,7 @@ class LiveBuffer(NamedTuple):
     size_bytes: int
 
 
-class Crowding(NamedTuple):
+class PeakMemory(NamedTuple):
     """One tile at one moment. If it needs more than there is, no placement can exist."""
 
     tile: int
@@ -93,7 +93,7 @@ def live_bytes(buffers: list[Buffer] | tuple[Buffer, ...], tile_count: int) -> A
     return change[:-1].cumsum(axis=0)
 
 
-def crowdings(buffers: tuple[Buffer, ...], row_bytes: Ints, code: CodeRoom) -> tuple[Crowding, Crowding]:
+def peaks(buffers: tuple[Buffer, ...], row_bytes: Ints, code: CodeRoom) -> tuple[PeakMemory, PeakMemory]:
     """Where memory as a whole is fullest, and where interleaved memory is."""
     executable_bytes = row_room(row_bytes + code.code_bytes)
     # No buffer straddles the two kinds, so one that is larger than standard memory has to be interleaved too.
@@ -109,7 +109,9 @@ def crowdings(buffers: tuple[Buffer, ...], row_bytes: Ints, code: CodeRoom) -> t
     )
 
 
-def _fullest(buffers: tuple[Buffer, ...], rows: Ints, code: Ints, capacity: int, *, interleaved_only: bool) -> Crowding:
+def _fullest(
+    buffers: tuple[Buffer, ...], rows: Ints, code: Ints, capacity: int, *, interleaved_only: bool
+) -> PeakMemory:
     reserved = rows + code
     moment, tile = divmod(int((live_bytes(buffers, len(reserved)) + reserved).argmax()), len(reserved))
     live = tuple(
@@ -117,4 +119,4 @@ def _fullest(buffers: tuple[Buffer, ...], rows: Ints, code: Ints, capacity: int,
         for buffer in buffers
         if buffer.first <= moment <= buffer.last and buffer.size_bytes[tile]
     )
-    return Crowding(tile, moment, live, int(rows[tile]), int(code[tile]), capacity, interleaved_only)
+    return PeakMemory(tile, moment, live, int(rows[tile]), int(code[tile]), capacity, interleaved_only)

@@ -69,9 +69,9 @@ def budget_parts(code: MachineCode | None, rows: Sequence[ExchangeRows], tile_co
 
 def repeats(steps: Sequence[CodeStep]) -> list[Repeat]:
     found, first = [], 0
-    for cadence, group in itertools.groupby(steps, lambda step: step.cadence):
+    for loop_context, group in itertools.groupby(steps, lambda step: step.loop_context):
         exchanges = range(first, first := first + sum(step.exchanges for step in group))
-        found += [Repeat(cadence.iterations, exchanges)] * (cadence.loop is not None)
+        found += [Repeat(loop_context.iterations, exchanges)] * (loop_context.loop is not None)
     return found
 
 

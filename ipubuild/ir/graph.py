@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, cast
 
-from ipubuild.ir.views import Motion, Move, Shape, show_shape
+from ipubuild.ir.views import Move, Shape, ViewKind, show_shape
 from ipubuild.target.precision import Precision
 
 
@@ -49,7 +49,7 @@ class Op:
 HOST_OPS = frozenset({Op.INPUT, Op.WEIGHT})
 """The chip's nodes whose values the host writes."""
 SOURCE_OPS = HOST_OPS | {Op.ARGUMENT}
-VIEW_OPS = frozenset(motion.value for motion in Motion)
+VIEW_OPS = frozenset(kind.value for kind in ViewKind)
 
 
 class HostType(enum.StrEnum):
@@ -132,7 +132,7 @@ class Node(NamedTuple):
     @property
     def move(self) -> Move:
         """What a view operator does."""
-        return Move(Motion(self.op), self.type.shape, self.arguments)
+        return Move(ViewKind(self.op), self.type.shape, self.arguments)
 
 
 class Loop(NamedTuple):

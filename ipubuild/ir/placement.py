@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ipubuild.ir.buffers import Crowding
+from ipubuild.ir.buffers import PeakMemory
 from ipubuild.support.arrays import Ints
 
 
@@ -36,4 +36,4 @@ class LongProgram(NamedTuple):
     constant_bytes: int
 
 
-Misfit = Crowding | Stuck | LongProgram
+PlacementFailure = PeakMemory | Stuck | LongProgram

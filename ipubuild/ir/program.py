@@ -11,7 +11,7 @@ from ipubuild.ir.buffers import Buffer
 from ipubuild.ir.calls import Activity, Calls
 from ipubuild.ir.graph import Numbering
 from ipubuild.ir.kernels import Variant
-from ipubuild.ir.outline import Cadence
+from ipubuild.ir.program_plan import LoopContext
 from ipubuild.ir.transfers import TransferPlan
 from ipubuild.support.arrays import Bools, Ints, totals
 from ipubuild.target import topology
@@ -37,7 +37,7 @@ class ProgramStep(NamedTuple):
 
     launches: tuple[Launch, ...]
     sends: tuple[Send, ...]
-    cadence: Cadence
+    loop_context: LoopContext
 
 
 @dataclass(frozen=True)
@@ -54,9 +54,9 @@ class Program:
     def variants(self) -> tuple[Variant, ...]:
         return tuple(dict.fromkeys(launch.calls.variant for step in self.steps for launch in step.launches))
 
-    def operand_strides(self, launch: Launch, cadence: Cadence) -> Ints | None:
+    def operand_strides(self, launch: Launch, loop_context: LoopContext) -> Ints | None:
         """By call and operand: what each iteration adds, unless none moves."""
-        if cadence.loop is None or self.strides.keys().isdisjoint(launch.buffers):
+        if loop_context.loop is None or self.strides.keys().isdisjoint(launch.buffers):
             return None
         return np.stack([self.stride_bytes(buffer)[launch.calls.tile] for buffer in launch.buffers], axis=1)
 
@@ -65,7 +65,7 @@ class Program:
         counts = np.zeros(self.tile_count, np.int64)
         for step in steps:
             for launch in step.launches:
-                if (strides := self.operand_strides(launch, step.cadence)) is not None:
+                if (strides := self.operand_strides(launch, step.loop_context)) is not None:
                     counts += totals(launch.calls.tile, np.count_nonzero(strides, axis=1), self.tile_count)
         return counts
 
@@ -73,7 +73,7 @@ class Program:
         """By tile: how many of its sends have a source that moves."""
         counts = np.zeros(self.tile_count, np.int64)
         for send in step.sends:
-            if send.source in self.strides and step.cadence.loop is not None:
+            if send.source in self.strides and step.loop_context.loop is not None:
                 sent = np.bincount(send.plan.messages.source_tile, minlength=self.tile_count)
                 counts += sent * (self.strides[send.source] > 0)
         return counts
@@ -83,8 +83,8 @@ class Program:
         return sum((np.sign(self.moving_messages(step)) for step in steps), self.moving_operands(steps))
 
     def repeats(self) -> list[list[ProgramStep]]:
-        groups = itertools.groupby(self.steps, lambda step: step.cadence)
-        return [list(steps) for cadence, steps in groups if cadence.loop is not None]
+        groups = itertools.groupby(self.steps, lambda step: step.loop_context)
+        return [list(steps) for loop_context, steps in groups if loop_context.loop is not None]
 
     def active_tiles(self, step: ProgramStep) -> Bools:
         """Those that send, receive or lend their lane in a step's exchange."""
@@ -118,7 +118,7 @@ class Separation(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Demands:
+class PlacementConstraints:
     """All that placement needs to know of a program."""
 
     buffers: tuple[Buffer, ...]

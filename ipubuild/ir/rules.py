@@ -9,7 +9,7 @@ import numpy as np
 from ipubuild.ir.graph import HOST_OPS, VIEW_OPS, Graph, HostType, Node, Op, TensorType
 from ipubuild.ir.host_functions import HOST_FUNCTIONS, INDEXING
 from ipubuild.ir.operators import OPERATORS, Family
-from ipubuild.ir.views import Motion, Move, Shape, View, show_shape
+from ipubuild.ir.views import Move, Shape, View, ViewKind, show_shape
 from ipubuild.target.precision import FP8_SCALES, Precision
 
 MAX_ELEMENTS = 2**31 - 1
@@ -75,26 +75,26 @@ def require_type(tensor: TensorType) -> None:
 
 def require_move(before: Shape, move: Move) -> None:
     shape = show_shape(move.shape)
-    match move.motion:
-        case Motion.RESHAPE:
+    match move.kind:
+        case ViewKind.RESHAPE:
             _require(
                 math.prod(before) == math.prod(move.shape),
                 f"{math.prod(before)} elements cannot take the shape {shape}",
             )
-        case Motion.BROADCAST:
+        case ViewKind.BROADCAST:
             _require(broadcast_shape(before, move.shape) == move.shape, f"it cannot be broadcast to {shape}")
-        case Motion.TRANSPOSE:
+        case ViewKind.TRANSPOSE:
             _require(
                 sorted(move.arguments) == list(range(len(before))),
                 f"the order {move.arguments} must name each axis once",
             )
             _require(move.shape == tuple(before[axis] for axis in move.arguments), f"the order does not give {shape}")
-        case Motion.SLICE:
+        case ViewKind.SLICE:
             _require(len(move.arguments) == len(move.shape) == len(before), "a slice keeps every axis")
             for start, kept, length in zip(move.arguments, move.shape, before, strict=True):
                 _require(0 <= start < start + kept <= length, f"{start}:{start + kept} must be a part of 0:{length}")
-        case Motion.PAD:
-            require_move(move.shape, Move(Motion.SLICE, before, move.arguments))
+        case ViewKind.PAD:
+            require_move(move.shape, Move(ViewKind.SLICE, before, move.arguments))
 
 
 def require_view(view: View) -> None:

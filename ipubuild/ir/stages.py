@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ipubuild.ir.hop import Hop
 from ipubuild.ir.layout.layout import ResolvedLayout
+from ipubuild.ir.reshard import Reshard
 from ipubuild.ir.views import Move
 from ipubuild.ir.work import Work
 from ipubuild.target.precision import Precision
@@ -43,7 +43,7 @@ class Fetch:
 class Collect:
     """Bring partial sums to their owners."""
 
-    hop: Hop
+    reshard: Reshard
     source: int
     into: int
 

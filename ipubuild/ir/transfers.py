@@ -1,4 +1,4 @@
-"""Transfer plans: everything that one hop does, between buffer offsets."""
+"""Transfer plans: everything that one reshard does, between buffer offsets."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ipubuild.ir.calls import Calls
-from ipubuild.ir.hop import WORD_BYTES
+from ipubuild.ir.reshard import WORD_BYTES
 from ipubuild.support.arrays import Bools, Ints
 
 
@@ -36,7 +36,7 @@ class Pieces(NamedTuple):
 
 @dataclass(frozen=True)
 class TransferPlan:
-    """Bytes go from the source buffer to the landing buffer, which is the target unless the hop is staged."""
+    """Bytes go from the source buffer to the landing buffer, which is the target unless the reshard is staged."""
 
     messages: Pieces
     paired: Bools
@@ -47,7 +47,7 @@ class TransferPlan:
     copies: Pieces
     """What stays on its tile. The cheapest kernels for it depend on the prices, so they are chosen later."""
     after: tuple[Calls, ...]
-    """The rearrangement of a staged hop, then any fills. The operands are the target and the landing buffer."""
+    """The rearrangement of a staged reshard, then any fills. The operands are the target and the landing buffer."""
 
     @property
     def items(self) -> Ints:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 Shape = tuple[int, ...]
 
 
-class Motion(enum.StrEnum):
+class ViewKind(enum.StrEnum):
     RESHAPE = "reshape"
     TRANSPOSE = "transpose"
     SLICE = "slice"
@@ -16,7 +16,7 @@ class Motion(enum.StrEnum):
 
 
 class Move(NamedTuple):
-    motion: Motion
+    kind: ViewKind
     shape: Shape
     """The shape afterwards."""
     arguments: tuple[int, ...] = ()
@@ -36,7 +36,7 @@ class View(NamedTuple):
     def then(self, *moves: Move) -> "View":
         view = self
         for move in moves:
-            if view.moves and view.moves[-1].motion is move.motion:
+            if view.moves and view.moves[-1].kind is move.kind:
                 move = _fused(view.moves[-1], move)
                 view = View(view.base, view.moves[:-1])
             if move.shape != view.shape or _permutes(move):
@@ -47,26 +47,26 @@ class View(NamedTuple):
         """The moves that lead back to the base, unless elements were dropped, repeated or added."""
         moves: list[Move] = []
         for before, move in zip((self.base, *(m.shape for m in self.moves)), self.moves, strict=False):
-            if move.motion in (Motion.SLICE, Motion.BROADCAST, Motion.PAD):
+            if move.kind in (ViewKind.SLICE, ViewKind.BROADCAST, ViewKind.PAD):
                 return None
             back = tuple(move.arguments.index(axis) for axis in range(len(move.arguments)))
-            moves.insert(0, Move(move.motion, before, back))
+            moves.insert(0, Move(move.kind, before, back))
         return tuple(moves)
 
     def __str__(self) -> str:
-        return " ".join(f"{move.motion}({show_shape(move.shape)})" for move in self.moves)
+        return " ".join(f"{move.kind}({show_shape(move.shape)})" for move in self.moves)
 
 
 def reshape(shape: Shape) -> Move:
-    return Move(Motion.RESHAPE, shape)
+    return Move(ViewKind.RESHAPE, shape)
 
 
 def broadcast(shape: Shape) -> Move:
-    return Move(Motion.BROADCAST, shape)
+    return Move(ViewKind.BROADCAST, shape)
 
 
 def transpose(shape: Shape, order: tuple[int, ...]) -> Move:
-    return Move(Motion.TRANSPOSE, tuple(shape[axis] for axis in order), order)
+    return Move(ViewKind.TRANSPOSE, tuple(shape[axis] for axis in order), order)
 
 
 def show_shape(shape: Shape) -> str:
@@ -74,11 +74,11 @@ def show_shape(shape: Shape) -> str:
 
 
 def _permutes(move: Move) -> bool:
-    return move.motion is Motion.TRANSPOSE and list(move.arguments) != sorted(move.arguments)
+    return move.kind is ViewKind.TRANSPOSE and list(move.arguments) != sorted(move.arguments)
 
 
 def _fused(first: Move, second: Move) -> Move:
-    if first.motion is Motion.TRANSPOSE:
+    if first.kind is ViewKind.TRANSPOSE:
         return second._replace(arguments=tuple(first.arguments[axis] for axis in second.arguments))
     starts = tuple(a + b for a, b in zip(first.arguments, second.arguments, strict=True))
     return second._replace(arguments=starts)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ipubuild.ir.outline import Cadence
+from ipubuild.ir.program_plan import LoopContext
 from ipubuild.ir.score import Cycles
 from ipubuild.support.arrays import Ints, ceil_div, totals
 from ipubuild.target import control
@@ -19,20 +19,20 @@ class Timing(NamedTuple):
     """The slowest tile's kernels, copies and fills."""
     exchange: int
     """All else."""
-    cadence: Cadence
+    loop_context: LoopContext
 
 
 def add_up(timings: Iterable[Timing], target: Target) -> Cycles:
     total_compute, total_exchange = 0, control.CONTROL_CYCLES[target.prices].call
-    for compute, exchange, cadence in timings:
-        total_compute += cadence.per_call * compute
-        total_exchange += cadence.per_call * exchange
+    for compute, exchange, loop_context in timings:
+        total_compute += loop_context.per_call * compute
+        total_exchange += loop_context.per_call * exchange
     return Cycles(total_compute, total_exchange)
 
 
-def exchange_overhead(target: Target, cadence: Cadence, *, moving: bool) -> int:
+def exchange_overhead(target: Target, loop_context: LoopContext, *, moving: bool) -> int:
     """What an exchange costs beyond its rows. The peer adds `address_update_cycles`."""
-    ours = control.SHORT_EXCHANGE if cadence.loop is None else control.BASE_LOAD * moving
+    ours = control.SHORT_EXCHANGE if loop_context.loop is None else control.BASE_LOAD * moving
     return control.CONTROL_CYCLES[target.prices].exchange + ours * (target.prices == "own")
 
 

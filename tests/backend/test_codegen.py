@@ -17,7 +17,7 @@ from ipubuild.ir.code import Code
 from ipubuild.ir.image import images
 from ipubuild.ir.package.container import pack, unpack
 from ipubuild.ir.placement import LongProgram
-from ipubuild.ir.program import Demands
+from ipubuild.ir.program import PlacementConstraints
 from ipubuild.support.errors import CheckError, InputError
 from ipubuild.target import memory
 from ipubuild.target.instructions.control import STAND_IN_AMP_SYMBOLS
@@ -167,8 +167,11 @@ def test_a_block_that_leads_outside_its_words_is_refused(contents):
 
 def placed(row_bytes, code_bytes, constant_bytes, buffer_bytes=8):
     buffer = Buffer(0, "home", Role.WEIGHT, np.array([buffer_bytes]), 8, False, 0, 0)
-    demands, code = Demands((buffer,), (), np.array([row_bytes])), CodeRoom(*np.array([[code_bytes], [constant_bytes]]))
-    result = place(demands, code)
+    constraints, code = (
+        PlacementConstraints((buffer,), (), np.array([row_bytes])),
+        CodeRoom(*np.array([[code_bytes], [constant_bytes]])),
+    )
+    result = place(constraints, code)
     return result if isinstance(result, tuple) else decode(result.held.data)
 
 

@@ -59,7 +59,7 @@ def test_by_the_peers_prices_a_call_pays_for_each_iteration_barrier_and_update()
     settings = {"diagnostics.gemm.up": "4x2x1", "search.weight_copies": 1, "target.prices": "peer"}
     package = ipubuild.compile(graph.finish(), 8, settings=settings)
     contents = package._contents
-    runs = [code_step.cadence.per_call for code_step in contents.calls if code_step.exchanges]
+    runs = [code_step.loop_context.per_call for code_step in contents.calls if code_step.exchanges]
     updates = list(map(update_cycles, contents.transfers, contents.rows))
     assert any(updates)
     exchanges = np.dot(runs, np.add(package.metrics["horizons"], updates) + 260)

@@ -43,8 +43,8 @@ def with_a_cycle(run, model):
 
 def without_inputs(run, shortlist):
     first, *_ = shortlist.finalists
-    outline = refer(replace(run.load(first.outline), writes=()))
-    return replace(shortlist, finalists=(replace(first, outline=outline),))
+    program_plan = refer(replace(run.load(first.program_plan), writes=()))
+    return replace(shortlist, finalists=(replace(first, program_plan=program_plan),))
 
 
 def with_odd_sizes(run, batches):
@@ -56,9 +56,9 @@ def with_one_target(run, plan):
 
 
 def with_small_buffers(run, linked):
-    demands = run.load(linked.demands)
-    halved = tuple(replace(buffer, size_bytes=buffer.size_bytes // 2) for buffer in demands.buffers)
-    return linked._replace(demands=refer(replace(demands, buffers=halved)))
+    constraints = run.load(linked.constraints)
+    halved = tuple(replace(buffer, size_bytes=buffer.size_bytes // 2) for buffer in constraints.buffers)
+    return linked._replace(constraints=refer(replace(constraints, buffers=halved)))
 
 
 def misaligned(run, placement):

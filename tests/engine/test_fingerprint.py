@@ -36,7 +36,7 @@ def compute(x):
 
 with Run(Path(sys.argv[1]), "test") as run:
     result = run.load(run.call(compute, 2))
-misses = "numba" in sys.modules and len(caller.dispatcher(for_python=True).stats.cache_misses)
+misses = "numba" in sys.modules and len(caller.dispatcher.stats.cache_misses)
 print(result, run.tallies["only"].ran, misses)
 ''',
 }

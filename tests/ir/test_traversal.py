@@ -9,7 +9,7 @@ from ipubuild.ir.layout.layout import Axis, Cut, Layout, Sharing, resolve
 from ipubuild.ir.layout.order import Addressing, Form, Order
 from ipubuild.ir.layout.patches import patches_of
 from ipubuild.ir.layout.traversal import Side, traverse
-from ipubuild.ir.views import Motion, Move, View
+from ipubuild.ir.views import Move, View, ViewKind
 from ipubuild.target.precision import Precision
 from tests.ir.oracle import index_of
 
@@ -74,24 +74,24 @@ def test_a_huge_box_takes_a_few_rows():
 def test_patches_cover_any_chain_of_views_exactly(seed):
     rng, base = random.Random(seed), np.arange(2 * 6 * 10).reshape(2, 6, 10)
     view, wanted = View(base.shape), base
-    for motion in rng.choices(list(Motion), k=4):
-        if motion is Motion.TRANSPOSE:
+    for kind in rng.choices(list(ViewKind), k=4):
+        if kind is ViewKind.TRANSPOSE:
             order = tuple(rng.sample(range(wanted.ndim), wanted.ndim))
             move, wanted = views.transpose(wanted.shape, order), wanted.transpose(order)
-        elif motion is Motion.RESHAPE:
+        elif kind is ViewKind.RESHAPE:
             wanted = wanted.reshape(rng.choice([rows for rows in range(1, 13) if wanted.size % rows == 0]), 1, -1)
             move = views.reshape(wanted.shape)
-        elif motion is Motion.BROADCAST:
+        elif kind is ViewKind.BROADCAST:
             wanted = np.broadcast_to(wanted, (2, *(3 if length == 1 else length for length in wanted.shape)))
             move = views.broadcast(wanted.shape)
-        elif motion is Motion.PAD:
+        elif kind is ViewKind.PAD:
             widths = [(rng.randrange(2), rng.randrange(2)) for _ in wanted.shape]
             wanted = np.pad(wanted, widths, constant_values=-1)  # No patch covers the zeros.
-            move = Move(motion, wanted.shape, tuple(before for before, _ in widths))
+            move = Move(kind, wanted.shape, tuple(before for before, _ in widths))
         else:
             starts = tuple(rng.randrange(length // 2 + 1) for length in wanted.shape)
             wanted = wanted[tuple(slice(start, None) for start in starts)]
-            move = Move(motion, wanted.shape, starts)
+            move = Move(kind, wanted.shape, starts)
         view = view.then(move)
     found, patches = np.full(wanted.shape, -1), patches_of(view)
     for origin, extent, base_origin in zip(patches.origin, patches.extent, patches.base_origin, strict=True):

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from ipubuild.ir import views
-from ipubuild.ir.hop import Hop
 from ipubuild.ir.layout.layout import Axis, Cut, Layout, Sharing, resolve
 from ipubuild.ir.layout.order import Form, Order
 from ipubuild.ir.layout.spread import spread
-from ipubuild.ir.views import Motion, Move, View
+from ipubuild.ir.reshard import Reshard
+from ipubuild.ir.views import Move, View, ViewKind
 from ipubuild.planner.convert.copies import calls_before
 from ipubuild.planner.convert.messages import SAFE_ITEMS
 from ipubuild.planner.convert.strategy import Conversion, Route, Strategy, choose, is_alias
@@ -31,7 +31,7 @@ def by_rows(shape, parts, grain=4, stride=1):
 
 def test_one_multicast_serves_all_copies_and_is_split_only_at_the_fabrics_limit():
     target = whole((400, 64), LEFT, Cut(5, 1))
-    plan = plan_transfers(Hop(target.shared_as(Sharing.OWNER), View(target.shape), target, F16))
+    plan = plan_transfers(Reshard(target.shared_as(Sharing.OWNER), View(target.shape), target, F16))
     assert plan.receivers.tolist() == [[0, 1, 2, 3, 4]]
     assert plan.items.tolist() == [3200] * 4
     assert plan.items.sum() > 3 * MAX_ITEMS
@@ -40,7 +40,7 @@ def test_one_multicast_serves_all_copies_and_is_split_only_at_the_fabrics_limit(
 
 def test_adjacent_runs_merge():
     source = resolve((32, 64), Layout(8, (Axis(), Axis(16, (Cut(2, 1),))), LEFT))
-    plan = plan_transfers(Hop(source, View(source.shape), whole((32, 64), LEFT, Cut(3, 2), tiles=8), F16))
+    plan = plan_transfers(Reshard(source, View(source.shape), whole((32, 64), LEFT, Cut(3, 2), tiles=8), F16))
     assert plan.messages.size_bytes.tolist() == [2048, 2048]
 
 
@@ -54,7 +54,7 @@ def test_only_whole_pairs_of_partners_are_paired(group, paired):
 
 def test_a_loopback_that_no_timing_encodes_is_split():
     target = whole((1, 56), Order(), Cut(2, 1), grains=(1, 4))
-    assert plan_transfers(Hop(target.shared_as(Sharing.OWNER), View(target.shape), target, F16)).items.tolist() == [
+    assert plan_transfers(Reshard(target.shared_as(Sharing.OWNER), View(target.shape), target, F16)).items.tolist() == [
         14,
         14,
     ]
@@ -82,7 +82,7 @@ def test_a_transposition_is_done_once_by_the_packing_kernel():
 def test_fp8_panels_travel_at_their_own_width():
     order = Order(Form.AMP_LEFT, FP8.panel)
     source, target = spread((1, 256), order, 8), whole((1, 256), order, Cut(3, 1), tiles=8, grains=(1, 32))
-    assert plan_transfers(Hop(source, View(source.shape), target, FP8)).messages.size_bytes.tolist() == [32] * 8
+    assert plan_transfers(Reshard(source, View(source.shape), target, FP8)).messages.size_bytes.tolist() == [32] * 8
 
 
 def test_identical_ownership_is_free_and_nothing_else_is():
@@ -95,13 +95,13 @@ def test_identical_ownership_is_free_and_nothing_else_is():
     assert free(by_rows((4, 24), 4), views.reshape((4, 24)))
     assert not free(by_rows((8, 12), 4, stride=2))
     assert not free(by_rows((8, 12), 4, grain=16))
-    assert not free(by_rows((8, 10), 4), Move(Motion.SLICE, (8, 10), (0, 0)))
-    assert not free(by_rows((4, 12), 2), Move(Motion.SLICE, (4, 12), (2, 0)))
+    assert not free(by_rows((8, 10), 4), Move(ViewKind.SLICE, (8, 10), (0, 0)))
+    assert not free(by_rows((4, 12), 2), Move(ViewKind.SLICE, (4, 12), (2, 0)))
 
 
 def test_padding_that_no_transfer_writes_is_cleared():
     source, target = by_rows((8, 20), 4), whole((8, 20), LEFT, Cut(2, 1), tiles=8)
-    plan = plan_transfers(Hop(source, View(source.shape), target, F16))
+    plan = plan_transfers(Reshard(source, View(source.shape), target, F16))
     written = np.zeros(8 * 32 * 2, bool)
     (fill,) = calls_before(plan, F16, CHIP)
     assert (fill.variant.name, fill.tile.tolist()) == ("zero_fill", [0, 1])
@@ -113,7 +113,9 @@ def test_padding_that_no_transfer_writes_is_cleared():
 
 def test_pieces_that_stay_on_their_tile_become_one_strided_copy():
     source, target = (whole((60, width), Order(), Cut(1), grains=(1, 4)) for width in (32, 16))
-    plan = plan_transfers(Hop(source, View(source.shape).then(Move(Motion.SLICE, target.shape, (0, 16))), target, F16))
+    plan = plan_transfers(
+        Reshard(source, View(source.shape).then(Move(ViewKind.SLICE, target.shape, (0, 16))), target, F16)
+    )
     assert not len(plan.items)
     assert [(calls.variant.name, calls.arguments.tolist()) for calls in calls_before(plan, F16, CHIP)] == [
         ("copy_strided64", [[60, 32, 32, 64]])

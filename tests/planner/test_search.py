@@ -16,30 +16,30 @@ _counts = {"placements": 0}
 
 
 @step(layer="place")
-def place_all_but_the_first(demands, code, real_row_bytes=None):
+def place_all_but_the_first(constraints, code, real_row_bytes=None):
     _counts["placements"] += 1
     return (
         placement.Stuck(0, 0, "home", 8, 0)
         if _counts["placements"] == 1
-        else placement.place(demands, code, real_row_bytes)
+        else placement.place(constraints, code, real_row_bytes)
     )
 
 
 @step(layer="place")
-def place_nothing(demands, code, real_row_bytes=None):
+def place_nothing(constraints, code, real_row_bytes=None):
     return placement.Stuck(3, 1, "home", 4096, 1024)
 
 
 @step(layer="place")
-def place_with_no_room_for_rows(demands, code, real_row_bytes=None):
+def place_with_no_room_for_rows(constraints, code, real_row_bytes=None):
     return placement.place(
-        type(demands)(demands.buffers, demands.separations, 0 * demands.row_bytes), code, real_row_bytes
+        type(constraints)(constraints.buffers, constraints.separations, 0 * constraints.row_bytes), code, real_row_bytes
     )
 
 
 @step(layer="place")
-def place_further_up(demands, code, real_row_bytes=None):
-    found = decode(placement.place(demands, code, real_row_bytes).held.data)
+def place_further_up(constraints, code, real_row_bytes=None):
+    found = decode(placement.place(constraints, code, real_row_bytes).held.data)
     return refer(dataclasses.replace(found, address=found.address + 64 * (found.address > 0).astype(np.int32)))
 
 
@@ -70,8 +70,8 @@ def test_a_finalist_that_cannot_be_placed_gives_way(workspace, monkeypatch):
 
 
 @step(layer="place")
-def place_with_long_code(demands, code, real_row_bytes=None):
-    return placement.place(demands, code._replace(code_bytes=code.code_bytes + 150_000), real_row_bytes)
+def place_with_long_code(constraints, code, real_row_bytes=None):
+    return placement.place(constraints, code._replace(code_bytes=code.code_bytes + 150_000), real_row_bytes)
 
 
 def test_a_program_that_is_too_long_sends_the_search_round_again(workspace, monkeypatch):

@@ -22,7 +22,7 @@ def _phase(program: Program, program_step: ProgramStep, address: Ints) -> Phase:
         np.concatenate(column).astype(np.int32) for column in columns
     )
     first = boundaries(fan_out).astype(np.int32)
-    strides, iterations = (stride, program_step.cadence.iterations) if stride.any() else (None, 1)
+    strides, iterations = (stride, program_step.loop_context.iterations) if stride.any() else (None, 1)
     return Phase(program.tile_count, tile, source, words, paired > 0, first, receiver, target, strides, iterations)
 
 

@@ -14,8 +14,8 @@ from ipubuild.backend.codegen.writer import Writer, template
 from ipubuild.ir.code import Code
 from ipubuild.ir.kernels import Variant
 from ipubuild.ir.machine_code import ExchangeLink, MovingWords, RepeatLink
-from ipubuild.ir.outline import Cadence
 from ipubuild.ir.program import Program, ProgramStep
+from ipubuild.ir.program_plan import LoopContext
 from ipubuild.kernels.assembler.builder import Assembler
 from ipubuild.kernels.assembler.registers import lr, m0, m1, m2
 from ipubuild.support.arrays import Bools, Ints
@@ -92,32 +92,32 @@ class ControlPrograms:
         self.writer = Writer(len(self._all))
         self.exchanges: list[ExchangeLink] = []
         self.repeats: list[RepeatLink] = []
-        first_call = list(itertools.takewhile(lambda step: step.cadence.first_call_only, program.steps))
+        first_call = list(itertools.takewhile(lambda step: step.loop_context.first_call_only, program.steps))
         self._write(first_call, "first_call_done")
         self.entry_offset = 4 * self.writer.length
         """Where the steps of every call start. Those of the first call alone come before."""
         self._write(program.steps[len(first_call) :], "steps_done")
 
     def _write(self, steps: Sequence[ProgramStep], then: str) -> None:
-        for cadence, group in itertools.groupby(steps, lambda step: step.cadence):
-            if cadence.loop is None:
+        for loop_context, group in itertools.groupby(steps, lambda step: step.loop_context):
+            if loop_context.loop is None:
                 self._steps(list(group))
             else:
-                self._repeat(list(group), cadence)
+                self._repeat(list(group), loop_context)
         self._emit(self._all, _jump(), target=self._labels[then])
 
-    def _repeat(self, steps: list[ProgramStep], cadence: Cadence) -> None:
-        position = self._emit(self._all, _enter_repeat(), later_iterations=cadence.iterations - 1)
+    def _repeat(self, steps: list[ProgramStep], loop_context: LoopContext) -> None:
+        position = self._emit(self._all, _enter_repeat(), later_iterations=loop_context.iterations - 1)
         top = self._address + 4 * (position + len(_enter_repeat().words) - 1)
         table = self._emit_where(self._program.least_moving_words(steps) > 0, _start_iteration())
         self._steps(steps)
         self._emit(self._all, _end_iteration(), top=top)
-        self.repeats.append(RepeatLink(table, MovingWords.joined(self._descriptors.moving[cadence])))
+        self.repeats.append(RepeatLink(table, MovingWords.joined(self._descriptors.moving[loop_context])))
 
     def _steps(self, steps: list[ProgramStep]) -> None:
         for step in steps:
             for launch in step.launches:
-                tile, descriptor = launch.calls.tile, self._descriptors.of(launch, step.cadence)
+                tile, descriptor = launch.calls.tile, self._descriptors.of(launch, step.loop_context)
                 kernel = self._kernel_address[launch.calls.variant][tile]
                 self._emit(tile, _kernel_call(), descriptor=descriptor, kernel=kernel)
             if step.sends:
@@ -129,7 +129,7 @@ class ControlPrograms:
         base[moving] = self._descriptors.zero_word(np.flatnonzero(moving))
         self._emit(np.flatnonzero(moving), _moving_exchange(), base=base[moving])
         self._emit(
-            np.flatnonzero(active & ~moving), _short_exchange() if step.cadence.loop is None else _quick_exchange()
+            np.flatnonzero(active & ~moving), _short_exchange() if step.loop_context.loop is None else _quick_exchange()
         )
         call = np.where(active, self.writer.length[: len(active)] - 1, -1)
         self._emit(np.append(np.flatnonzero(~active), self._all[len(active) :]), _short_idle())

@@ -17,9 +17,9 @@ from ipubuild.ir.code import CODE_ALIGNMENT, Code
 from ipubuild.ir.graph import Graph
 from ipubuild.ir.host_transfers import HostTransfers
 from ipubuild.ir.machine_code import Block, CodeLayout, MachineCode, Routine
-from ipubuild.ir.outline import Outline
 from ipubuild.ir.placement import Placement
 from ipubuild.ir.program import Program
+from ipubuild.ir.program_plan import ProgramPlan
 from ipubuild.kernels import abi
 from ipubuild.support.arrays import Ints, round_up
 from ipubuild.target import memory
@@ -45,14 +45,14 @@ class _ExecutableMemory:
 
 @step(layer="place")
 def lay_out_code(
-    graph: Graph, output_order: tuple[int, ...], outline: Outline, program: Program, kernels: tuple[Code, ...]
+    graph: Graph, output_order: tuple[int, ...], program_plan: ProgramPlan, program: Program, kernels: tuple[Code, ...]
 ) -> tuple[Ref[CodeLayout], Ref[CodeRoom]]:
     """`kernels` answer `program.variants()`. The code is written once here, with no addresses, to learn its size."""
     tile_count, nowhere = program.tile_count, np.zeros(MAX_TILES, np.int32)
     # Buffers that come to share an address may share descriptors too, so here they all lie far apart.
-    unplaced = np.outer(np.arange(len(outline.buffers)) * memory.SRAM_END, np.ones(tile_count, np.int64))
+    unplaced = np.outer(np.arange(len(program_plan.buffers)) * memory.SRAM_END, np.ones(tile_count, np.int64))
     host, descriptors = (
-        _host_code(graph, output_order, outline, program, 0 * unplaced),
+        _host_code(graph, output_order, program_plan, program, 0 * unplaced),
         Descriptors(program, unplaced, nowhere),
     )
     control = ControlPrograms(program, descriptors, dict.fromkeys(program.variants(), nowhere), nowhere)
@@ -75,7 +75,7 @@ def lay_out_code(
 def generate(
     graph: Graph,
     output_order: tuple[int, ...],
-    outline: Outline,
+    program_plan: ProgramPlan,
     program: Program,
     layout: CodeLayout,
     placement: Placement,
@@ -88,7 +88,7 @@ def generate(
     _, transferring, *kernels = layout.routines
     kernel_address = {variant: kernel.address for variant, kernel in zip(program.variants(), kernels, strict=True)}
     control = ControlPrograms(program, descriptors, kernel_address, layout.control_address)
-    host = _host_code(graph, output_order, outline, program, placement.address)
+    host = _host_code(graph, output_order, program_plan, program, placement.address)
     directory = {
         Entry.TILE: np.arange(MAX_TILES),
         Entry.FIRST_CALL_STEPS: layout.control_address,
@@ -121,11 +121,13 @@ def _program_of_tile(tile_count: int) -> Ints:
 
 
 def _host_code(
-    graph: Graph, output_order: tuple[int, ...], outline: Outline, program: Program, address: Ints
+    graph: Graph, output_order: tuple[int, ...], program_plan: ProgramPlan, program: Program, address: Ints
 ) -> HostCode:
     """`output_order` has the model's position for each of the planner's outputs."""
-    reads = tuple(sorted(outline.reads, key=lambda binding: output_order[binding.which]))
-    return HostCode(HostTransfers.of(Ports(graph, program, address).host(dataclasses.replace(outline, reads=reads))))
+    reads = tuple(sorted(program_plan.reads, key=lambda binding: output_order[binding.which]))
+    return HostCode(
+        HostTransfers.of(Ports(graph, program, address).host(dataclasses.replace(program_plan, reads=reads)))
+    )
 
 
 def _runtime_state(directory: Ints) -> Block:

@@ -6,17 +6,19 @@ from ipubuild.backend.place.fit import fit
 from ipubuild.backend.place.holes import APART, BETTER_APART, DISJOINT, UNPLACED, Tile
 from ipubuild.engine.encoding import Ref, refer
 from ipubuild.engine.step import step
-from ipubuild.ir.buffers import CodeRoom, crowdings, row_room
-from ipubuild.ir.placement import LongProgram, Misfit, Placement, Stuck
-from ipubuild.ir.program import Demands
+from ipubuild.ir.buffers import CodeRoom, peaks, row_room
+from ipubuild.ir.placement import LongProgram, Placement, PlacementFailure, Stuck
+from ipubuild.ir.program import PlacementConstraints
 from ipubuild.support.arrays import Ints
 from ipubuild.target import memory
 
 
 @step(layer="place")
-def place(demands: Demands, code: CodeRoom, real_row_bytes: Ints | None = None) -> Ref[Placement] | Misfit:
+def place(
+    constraints: PlacementConstraints, code: CodeRoom, real_row_bytes: Ints | None = None
+) -> Ref[Placement] | PlacementFailure:
     """Place every tile. `real_row_bytes` is given only after rows have outgrown their estimate."""
-    row_bytes = demands.row_bytes if real_row_bytes is None else np.maximum(demands.row_bytes, real_row_bytes)
+    row_bytes = constraints.row_bytes if real_row_bytes is None else np.maximum(constraints.row_bytes, real_row_bytes)
     room = row_room(row_bytes + code.code_bytes)
     row_start = memory.INTERLEAVED_START - room
     constants_address, regions = _data_memory(row_start, code.constant_bytes)
@@ -24,10 +26,10 @@ def place(demands: Demands, code: CodeRoom, real_row_bytes: Ints | None = None) 
     if too_long.any():
         tile = int(too_long.argmax())
         return LongProgram(tile, int(row_bytes[tile]), int(code.code_bytes[tile]), int(code.constant_bytes[tile]))
-    for crowding in crowdings(demands.buffers, row_bytes, code):
-        if crowding.excess_bytes > 0:
-            return crowding
-    buffers, separations = demands.buffers, sorted(demands.separations, key=lambda it: it.required)
+    for peak in peaks(constraints.buffers, row_bytes, code):
+        if peak.excess_bytes > 0:
+            return peak
+    buffers, separations = constraints.buffers, sorted(constraints.separations, key=lambda it: it.required)
     sizes = np.array([it.size_bytes for it in buffers], np.int64)
     alignment, interleaved, first, last = (
         np.array([getattr(it, name) for it in buffers]) for name in ("alignment", "interleaved", "first", "last")

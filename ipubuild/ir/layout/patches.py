@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ipubuild.ir.views import Motion, Move, Shape, View
+from ipubuild.ir.views import Move, Shape, View, ViewKind
 from ipubuild.support.arrays import Ints, ragged
 
 
@@ -39,18 +39,18 @@ def patches_of(view: View) -> Patches:
         return Patches(origin, origin + view.base, origin, tuple(range(len(view.base))))
     before, move = View(view.base, view.moves[:-1]), view.moves[-1]
     patches = patches_of(before)
-    match move.motion:
-        case Motion.TRANSPOSE:
+    match move.kind:
+        case ViewKind.TRANSPOSE:
             order = list(move.arguments)
             axes = tuple(patches.base_axes[axis] for axis in order)
             return Patches(patches.origin[:, order], patches.extent[:, order], patches.base_origin, axes)
-        case Motion.SLICE:
+        case ViewKind.SLICE:
             return _slice(patches, move)
-        case Motion.BROADCAST:
+        case ViewKind.BROADCAST:
             return _broadcast(patches, before.shape, move.shape)
-        case Motion.PAD:
+        case ViewKind.PAD:
             return patches._replace(origin=patches.origin + move.arguments)
-        case Motion.RESHAPE:
+        case ViewKind.RESHAPE:
             return _reshape(patches, before.shape, move.shape)
 
 

@@ -10,8 +10,8 @@ from ipubuild.ir.graph import Graph, Names, TensorType
 from ipubuild.ir.layout.order import Digit
 from ipubuild.ir.machine_code import MachineCode
 from ipubuild.ir.model import Source, Tolerance
-from ipubuild.ir.outline import Cadence
 from ipubuild.ir.phase import Phase
+from ipubuild.ir.program_plan import LoopContext
 from ipubuild.ir.rows import ExchangeRows
 from ipubuild.ir.score import CallCycles, CycleTable
 from ipubuild.ir.views import View
@@ -92,7 +92,7 @@ class CodeStep:
 
     batches: tuple[Batch, ...]
     exchanges: bool
-    cadence: Cadence
+    loop_context: LoopContext
 
 
 class Owner(NamedTuple):

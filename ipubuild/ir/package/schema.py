@@ -14,7 +14,20 @@ from typing import Any
 
 import numpy as np
 
-from ipubuild.ir import calls, code, expression, graph, kernels, machine_code, model, outline, phase, rows, score, views
+from ipubuild.ir import (
+    calls,
+    code,
+    expression,
+    graph,
+    kernels,
+    machine_code,
+    model,
+    phase,
+    program_plan,
+    rows,
+    score,
+    views,
+)
 from ipubuild.ir.data import RandomStream
 from ipubuild.ir.layout import order
 from ipubuild.ir.package import contents
@@ -51,7 +64,7 @@ RECORDS: dict[type, str] = {
     order.Digit: "axis unit radix",
     # Kernel calls.
     contents.CodeStep: "batches exchanges cadence",
-    outline.Cadence: "loop iterations first_call_only",
+    program_plan.LoopContext: "loop iterations first_call_only",
     contents.Batch: "node calls stride_bytes activity",
     calls.Calls: "variant tile arguments operands table",
     kernels.Variant: "name precision result scale epsilon expression operator vectors",

@@ -102,8 +102,8 @@ def _calls(calls: Plain) -> Plain:
 
 def _phase(stepped: Plain, iterations: int) -> Plain:
     strides = stepped["stride_bytes"]
-    motion = {"stride_bytes": strides, "iterations": 1 if strides is None else iterations}
-    return _without(stepped["first"], "source_first") | motion
+    kind = {"stride_bytes": strides, "iterations": 1 if strides is None else iterations}
+    return _without(stepped["first"], "source_first") | kind
 
 
 def _relocations(phase: Plain, words: Any, first: Any) -> Plain:
@@ -147,16 +147,19 @@ def _cycles(steps: tuple[Plain, ...], call_cycles: tuple[tuple[Any, ...], ...], 
     lengths, loops, phases = iter(exchange_cycles), set(), []
     call, first_call = {"compute": 0, "exchange": 0}, {"compute": 0, "exchange": 0}
     for step, cycles in zip(steps, call_cycles, strict=True):
-        cadence, slowest = step["cadence"], 0
+        loop_context, slowest = step["cadence"], 0
         if cycles:
             _, tile = np.unique(np.hstack([batch["calls"]["tile"] for batch in step["batches"]]), return_inverse=True)
             slowest = int(totals(tile, np.hstack(cycles), 1).max())
         phases.append({"compute": slowest, "exchange": next(lengths) if step["exchanges"] else 0})
-        total, loop = first_call if cadence["first_call_only"] else call, (cadence["loop"], cadence["first_call_only"])
+        total, loop = (
+            first_call if loop_context["first_call_only"] else call,
+            (loop_context["loop"], loop_context["first_call_only"]),
+        )
         for part, amount in phases[-1].items():
-            total[part] += cadence["iterations"] * amount
-        if cadence["loop"] is not None and loop not in loops:
-            total["exchange"] += cadence["iterations"] * prices.LOOP_OVERHEAD
+            total[part] += loop_context["iterations"] * amount
+        if loop_context["loop"] is not None and loop not in loops:
+            total["exchange"] += loop_context["iterations"] * prices.LOOP_OVERHEAD
             loops.add(loop)
     return {
         "call": call,

@@ -37,12 +37,12 @@ def verify_contents(contents: Contents, where: str) -> None:
     _buffers(contents.buffers, tile_count, len(contents.graph.nodes))
     for index, code_step in enumerate(contents.calls):
         place = f"section calls, phase {index}"
-        _require(1 <= code_step.cadence.iterations <= MAX_ITERATIONS, f"{place}: its iterations are out of range")
+        _require(1 <= code_step.loop_context.iterations <= MAX_ITERATIONS, f"{place}: its iterations are out of range")
         for batch in code_step.batches:
             _require(0 <= batch.node < len(contents.graph.nodes), f"{place}: a node is out of range")
-            _calls(batch, code_step.cadence.iterations, tile_count, f"{place}, kernel {batch.calls.variant.name}")
+            _calls(batch, code_step.loop_context.iterations, tile_count, f"{place}, kernel {batch.calls.variant.name}")
     _cycles(contents)
-    repeats = [code_step.cadence.iterations for code_step in contents.calls if code_step.exchanges]
+    repeats = [code_step.loop_context.iterations for code_step in contents.calls if code_step.exchanges]
     agree = len(contents.transfers) == len(contents.rows) == len(contents.owners) == len(repeats)
     _require(agree, "its sections count the exchanges differently")
     starts = contents.row_start
@@ -83,7 +83,7 @@ def _cycles(contents: Contents) -> None:
     _require(agree, "section call_cycles does not match the calls")
     table = contents.cycles
     _require(len(table.phases) == len(shapes), "section cycles does not match the calls")
-    loops = {code_step.cadence.loop for code_step in contents.calls} - {None}
+    loops = {code_step.loop_context.loop for code_step in contents.calls} - {None}
     _require(loops == table.loop_overhead.keys(), "section cycles does not match the Repeats")
     known = all(table.peak_multiply_adds.get(precision, 0) > 0 for precision in Precision)
     _require(known, "section cycles lacks a precision's peak")

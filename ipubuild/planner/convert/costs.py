@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from ipubuild.engine.nested import call_nested
 from ipubuild.engine.step import Step, step
-from ipubuild.ir.hop import Hop
-from ipubuild.planner.convert.strategy import STRATEGIES, Conversion, choose, hops_of, is_alias
+from ipubuild.ir.reshard import Reshard
+from ipubuild.planner.convert.strategy import STRATEGIES, Conversion, choose, is_alias, reshards_of
 from ipubuild.planner.convert.traffic import Traffic, traffic_of
 from ipubuild.target.chip import Target
 
@@ -21,23 +21,23 @@ class Routing(NamedTuple):
     """How a conversion is done."""
 
     strategy: str
-    hops: tuple[Hop, ...]
+    reshards: tuple[Reshard, ...]
     traffics: tuple[Traffic, ...]
 
 
 @step(layer="plan")
 def route(conversion: Conversion, target: Target, pairing: bool, materialize: bool, wanted: str | None) -> Routing:
     """By the wanted strategy if that can do it, and else by the cheapest."""
-    if not (wanted and (hops := hops_of(conversion, STRATEGIES[wanted], target))):
+    if not (wanted and (reshards := reshards_of(conversion, STRATEGIES[wanted], target))):
         strategy = choose(conversion, target, pairing=pairing, materialize=materialize)
-        wanted, hops = str(strategy), hops_of(conversion, strategy, target)
-    assert hops
-    return Routing(wanted, hops, tuple(traffic_of(hop, target) for hop in hops))
+        wanted, reshards = str(strategy), reshards_of(conversion, strategy, target)
+    assert reshards
+    return Routing(wanted, reshards, tuple(traffic_of(reshard, target) for reshard in reshards))
 
 
 @step(layer="plan")
-def hop_traffic(hop: Hop, target: Target) -> Traffic:
-    return traffic_of(hop, target)
+def reshard_traffic(reshard: Reshard, target: Target) -> Traffic:
+    return traffic_of(reshard, target)
 
 
 @step(layer="plan")
@@ -50,7 +50,7 @@ class Conversions:
 
     def __init__(self, target: Target, *, pairing: bool, materialize: bool) -> None:
         self._target, self._options = target, (pairing, materialize)
-        self.traffics: dict[Hop, Traffic] = {}
+        self.traffics: dict[Reshard, Traffic] = {}
 
     def is_alias(self, conversion: Conversion) -> bool:
         source, target = conversion.source, conversion.target
@@ -61,12 +61,12 @@ class Conversions:
 
     def route(self, conversion: Conversion, wanted: str | None) -> Routing:
         routing = self._call(route, conversion, self._target, *self._options, wanted)
-        self.traffics.update(zip(routing.hops, routing.traffics, strict=True))
+        self.traffics.update(zip(routing.reshards, routing.traffics, strict=True))
         return routing
 
-    def traffic(self, hop: Hop) -> Traffic:
-        if (known := self.traffics.get(hop)) is None:
-            known = self.traffics[hop] = self._call(hop_traffic, hop, self._target)
+    def traffic(self, reshard: Reshard) -> Traffic:
+        if (known := self.traffics.get(reshard)) is None:
+            known = self.traffics[reshard] = self._call(reshard_traffic, reshard, self._target)
         return known
 
     def _call(self, function: Step[..., R], *arguments: Hashable) -> R:

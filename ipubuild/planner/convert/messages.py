@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ipubuild.engine.jit import compiled
-from ipubuild.ir.hop import WORD_BYTES, Hop
 from ipubuild.ir.layout.layout import ResolvedLayout
+from ipubuild.ir.reshard import WORD_BYTES, Reshard
 from ipubuild.ir.transfers import Pieces
 from ipubuild.planner.convert.pieces import empty_pieces, holders_of
 from ipubuild.support.arrays import Bools, Ints
@@ -19,20 +19,20 @@ SAFE_ITEMS = 127
 
 
 class _Rules(NamedTuple):
-    """What decides how a hop's pieces travel."""
+    """What decides how a reshard's pieces travel."""
 
     holder_of: Ints
     """By sender: the holder whose messages it receives, or -1."""
     unicast: bool
     may_pair: Bools
-    """By holder and 64-bit items. It is empty if the hop is not paired."""
+    """By holder and 64-bit items. It is empty if the reshard is not paired."""
     loopback_collides: Bools
     """By whether the message is paired, its sender, and its items."""
 
 
-def messages_of(hop: Hop, pieces: Pieces) -> tuple[Pieces, Bools, Pieces]:
+def messages_of(reshard: Reshard, pieces: Pieces) -> tuple[Pieces, Bools, Pieces]:
     """The messages, which of them are paired, and the pieces that stay on their tile."""
-    rules = _rules_of(hop.target, hop.paired, hop.source.layout.tile_count)
+    rules = _rules_of(reshard.target, reshard.paired, reshard.source.layout.tile_count)
     paired, parts = np.empty(len(pieces.holder), bool), np.empty(len(pieces.holder), np.int16)
     message_count, copy_count = _decide(pieces, rules, paired, parts)
     if not copy_count and message_count == len(parts):

@@ -1,4 +1,4 @@
-"""From a hop's geometry to pieces: contiguous bytes with one source tile and one set of receivers."""
+"""From a reshard's geometry to pieces: contiguous bytes with one source tile and one set of receivers."""
 
 import functools
 from typing import NamedTuple
@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ipubuild.engine.jit import compiled
-from ipubuild.ir.hop import Hop, Partials, Pick
 from ipubuild.ir.layout.layout import ResolvedLayout, Sharing
 from ipubuild.ir.layout.traversal import BLOCK_BITS, Runs, Traversal
+from ipubuild.ir.reshard import Partials, Pick, Reshard
 from ipubuild.ir.transfers import Pieces
 from ipubuild.planner.convert.geometry import count_at_most
 from ipubuild.support.arrays import Ints
@@ -37,14 +37,14 @@ def empty_pieces(count: int) -> Pieces:
     return Pieces(*np.empty((len(Pieces._fields), count), np.int32))
 
 
-def pieces_of(hop: Hop, geometry: Traversal) -> Pieces:
+def pieces_of(reshard: Reshard, geometry: Traversal) -> Pieces:
     """The geometry's runs, merged where they adjoin, and cut where they pass from one flat slice to the next."""
-    receivers, senders, runs = holders_of(hop.target), holders_of(hop.source), geometry.runs()
+    receivers, senders, runs = holders_of(reshard.target), holders_of(reshard.source), geometry.runs()
     order = runs.target.argsort(kind="stable")
     capacity, count = 0, len(order) + len(receivers.size) + len(senders.size)
     while capacity < count:
         capacity, pieces = count, empty_pieces(count)
-        count = _list_pieces(runs, order, receivers, senders, hop.precision.size_bytes, pieces)
+        count = _list_pieces(runs, order, receivers, senders, reshard.precision.size_bytes, pieces)
     return Pieces(*(column[:count] for column in pieces))
 
 
@@ -80,9 +80,9 @@ def _holder(starts: Ints, position: int, guess: int) -> int:
     return guess if starts[guess] <= position < starts[guess + 1] else count_at_most(starts, position) - 1
 
 
-def partial_pieces(hop: Hop, partials: Partials, pieces: Pieces) -> Pieces:
+def partial_pieces(reshard: Reshard, partials: Partials, pieces: Pieces) -> Pieces:
     """Each piece once for every partial sum that its owner takes, from the tile of the group that has it."""
-    group, receivers = hop.source.layout.group, holders_of(hop.target)
+    group, receivers = reshard.source.layout.group, holders_of(reshard.target)
     owner, number = np.arange(group.parts)[:, None], partials.first + np.arange(partials.amount)
     match partials.pick:
         case Pick.OWN:
@@ -93,7 +93,7 @@ def partial_pieces(hop: Hop, partials: Partials, pieces: Pieces) -> Pieces:
             member = (owner + 1 + number) % group.parts
     owners = (receivers.tiles[pieces.holder, 0] - pieces.source_tile) // group.tile_stride
     taken = empty_pieces(len(owners) * partials.amount)
-    _repeat_by_slot(pieces, (member * group.tile_stride)[owners], receivers.size * hop.precision.size_bytes, taken)
+    _repeat_by_slot(pieces, (member * group.tile_stride)[owners], receivers.size * reshard.precision.size_bytes, taken)
     return taken
 
 
@@ -116,9 +116,9 @@ def _repeat_by_slot(pieces: Pieces, tile_offsets: Ints, slot_bytes: Ints, taken:
         first = end
 
 
-def gaps_of(hop: Hop, pieces: Pieces) -> tuple[Ints, Ints]:
+def gaps_of(reshard: Reshard, pieces: Pieces) -> tuple[Ints, Ints]:
     """For each holder, the offset and length in bytes of one stretch that covers all that no piece writes."""
-    high = holders_of(hop.target).size * hop.precision.size_bytes
+    high = holders_of(reshard.target).size * reshard.precision.size_bytes
     low = np.zeros(len(high), np.int64)
     _trim(pieces, low, high)
     return low, np.maximum(high - low, 0)

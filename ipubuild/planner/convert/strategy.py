@@ -1,4 +1,4 @@
-"""The conversion planner's choices: which hops take a view of one layout to another."""
+"""The conversion planner's choices: which reshards take a view of one layout to another."""
 
 import dataclasses
 import enum
@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ipubuild.ir.hop import WORD_BYTES, Hop, Landing
 from ipubuild.ir.kernels import Variant
 from ipubuild.ir.layout.layout import ResolvedLayout, Sharing
 from ipubuild.ir.layout.order import Form
 from ipubuild.ir.layout.spread import subdivided
 from ipubuild.ir.layout.traversal import Summary
+from ipubuild.ir.reshard import WORD_BYTES, Landing, Reshard
 from ipubuild.ir.views import View
 from ipubuild.kernels.moving import prices
 from ipubuild.planner.convert.geometry import geometry_of
@@ -70,9 +70,9 @@ class Conversion:
     zero_padded: bool = True
     """Whether the source's padding is zero. The target's always is."""
 
-    def hop(self, *, paired: bool = False, landing: Landing = Landing.IN_PLACE) -> Hop:
+    def reshard(self, *, paired: bool = False, landing: Landing = Landing.IN_PLACE) -> Reshard:
         """The conversion in one exchange."""
-        return Hop(self.source, self.view, self.target, self.precision, paired, landing, None, self.zero_padded)
+        return Reshard(self.source, self.view, self.target, self.precision, paired, landing, None, self.zero_padded)
 
     def to(self, target: ResolvedLayout) -> "Conversion":
         return dataclasses.replace(self, target=target)
@@ -88,39 +88,39 @@ def is_alias(conversion: Conversion) -> bool:
         return False
     if not runs_suit_the_fabric(conversion):
         return False
-    pieces = delivery_of(conversion.hop()).pieces
+    pieces = delivery_of(conversion.reshard()).pieces
     stays = pieces.source_tile == holders_of(target).tiles[pieces.holder, 0]
     complete = pieces.size_bytes.sum() == target.tile_sizes.sum() * conversion.precision.size_bytes
     return bool(complete and stays.all() and np.array_equal(pieces.source_offset, pieces.target_offset))
 
 
 @functools.lru_cache(maxsize=4096)
-def hops_of(conversion: Conversion, strategy: Strategy, chip: Target) -> tuple[Hop, ...] | None:
-    """The hops in order, or None if the strategy cannot do this conversion."""
+def reshards_of(conversion: Conversion, strategy: Strategy, chip: Target) -> tuple[Reshard, ...] | None:
+    """The reshards in order, or None if the strategy cannot do this conversion."""
     target = conversion.target
     match strategy.route:
         case Route.DIRECT:
-            return (conversion.hop(paired=strategy.paired),) if _whole_words(conversion) else None
+            return (conversion.reshard(paired=strategy.paired),) if _whole_words(conversion) else None
         case Route.STAGED:
             sliced = target.layout.sharing is Sharing.SLICES
-            return None if sliced else (conversion.hop(paired=strategy.paired, landing=Landing.STAGED),)
+            return None if sliced else (conversion.reshard(paired=strategy.paired, landing=Landing.STAGED),)
         case Route.RELAYED:
             if not target.replicated or not _whole_words(conversion):
                 return None
-            first = conversion.to(target.shared_as(Sharing.SLICES)).hop()
+            first = conversion.to(target.shared_as(Sharing.SLICES)).reshard()
         case Route.MATERIALIZED:
-            first = single_hop(conversion.to(subdivided(target)))
+            first = single_reshard(conversion.to(subdivided(target)))
         case Route.PACKED:
             if not _can_pack(conversion, chip):
                 return None
-            first = conversion.to(_packing_layout(target, chip)).hop(landing=Landing.ROW_MAJOR)
+            first = conversion.to(_packing_layout(target, chip)).reshard(landing=Landing.ROW_MAJOR)
             if first.target == target:
                 return (first,)
-    return first, Hop(first.target, View(target.shape), target, conversion.precision, strategy.paired)
+    return first, Reshard(first.target, View(target.shape), target, conversion.precision, strategy.paired)
 
 
-def single_hop(conversion: Conversion) -> Hop:
-    return conversion.hop(landing=Landing.IN_PLACE if runs_suit_the_fabric(conversion) else Landing.STAGED)
+def single_reshard(conversion: Conversion) -> Reshard:
+    return conversion.reshard(landing=Landing.IN_PLACE if runs_suit_the_fabric(conversion) else Landing.STAGED)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -131,7 +131,7 @@ def choose(conversion: Conversion, chip: Target, *, pairing: bool, materialize: 
     options = [Strategy(route, paired) for route in routes for paired in widths]
     if len(options) == 1:
         return options.pop()
-    costs = {option: _cost(hops, chip) for option in options if (hops := hops_of(conversion, option, chip))}
+    costs = {option: _cost(reshards, chip) for option in options if (reshards := reshards_of(conversion, option, chip))}
     return min(costs, key=lambda option: costs[option].weighed(CONVERSION_BYTE_PRICE))
 
 
@@ -152,9 +152,9 @@ def _promising_routes(conversion: Conversion, chip: Target) -> list[Route]:
     return [Route.DIRECT] + [Route.RELAYED] * _fragmented(conversion, chip)
 
 
-def _cost(hops: tuple[Hop, ...], chip: Target) -> Cost:
-    cycles, row_bytes = CONTROL_CYCLES[chip.prices].exchange * any(hop.staged for hop in hops[:-1]), 0
-    for traffic in (traffic_of(hop, chip) for hop in hops):
+def _cost(reshards: tuple[Reshard, ...], chip: Target) -> Cost:
+    cycles, row_bytes = CONTROL_CYCLES[chip.prices].exchange * any(reshard.staged for reshard in reshards[:-1]), 0
+    for traffic in (traffic_of(reshard, chip) for reshard in reshards):
         cycles += int(traffic.before_cycles.max()) + predicted_horizon([traffic]) + int(traffic.after_cycles.max())
         row_bytes += int(traffic.row_bytes.max())
     return Cost(cycles, row_bytes=row_bytes)
@@ -192,4 +192,4 @@ def runs_suit_the_fabric(conversion: Conversion) -> bool:
 
 def _fragmented(conversion: Conversion, chip: Target) -> bool:
     words = conversion.target.block_sizes.sum() * conversion.precision.size_bytes // WORD_BYTES
-    return bool(words < MAX_RELAYED_MESSAGE_EVENTS * traffic_of(conversion.hop(), chip).messages)
+    return bool(words < MAX_RELAYED_MESSAGE_EVENTS * traffic_of(conversion.reshard(), chip).messages)

@@ -1,4 +1,4 @@
-"""What a hop costs: its transfer plan summed by tile, and the horizon that such sums predict."""
+"""What a reshard costs: its transfer plan summed by tile, and the horizon that such sums predict."""
 
 import functools
 from collections.abc import Iterable
@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ipubuild.engine.jit import compiled
-from ipubuild.ir.hop import WORD_BYTES, Hop
+from ipubuild.ir.reshard import WORD_BYTES, Reshard
 from ipubuild.ir.transfers import TransferPlan
 from ipubuild.kernels.moving.prices import tile_cycles
 from ipubuild.planner.convert.copies import copy_cycles
@@ -47,8 +47,8 @@ class Traffic(NamedTuple):
 
 
 @functools.lru_cache(maxsize=4096)
-def traffic_of(hop: Hop, target: Target) -> Traffic:
-    return summarize(plan_transfers(hop), hop.precision, target)
+def traffic_of(reshard: Reshard, target: Target) -> Traffic:
+    return summarize(plan_transfers(reshard), reshard.precision, target)
 
 
 def summarize(plan: TransferPlan, precision: Precision, target: Target) -> Traffic:

@@ -1,4 +1,4 @@
-"""The `transfers` layer: from a hop to its messages, local copies and fills."""
+"""The `transfers` layer: from a reshard to its messages, local copies and fills."""
 
 import dataclasses
 import functools
@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from ipubuild.engine.step import step
 from ipubuild.ir.calls import Calls, make_calls
-from ipubuild.ir.hop import WORD_BYTES, Hop, Landing
 from ipubuild.ir.kernels import Variant
 from ipubuild.ir.layout.layout import ResolvedLayout, resolve
 from ipubuild.ir.layout.order import Order
+from ipubuild.ir.reshard import WORD_BYTES, Landing, Reshard
 from ipubuild.ir.transfers import Pieces, TransferPlan
 from ipubuild.planner.convert.geometry import geometry_of
 from ipubuild.planner.convert.messages import messages_of
@@ -19,20 +19,22 @@ from ipubuild.support.arrays import ragged
 
 
 @step(layer="transfers")
-def plan_transfers(hop: Hop) -> TransferPlan:
-    """Say which tile sends which bytes so that `hop.view` of the source ends up laid out as the target."""
-    if hop.landing is Landing.ROW_MAJOR:
-        landing = dataclasses.replace(hop, target=row_major(hop.target), landing=Landing.IN_PLACE)
-        return dataclasses.replace(plan_transfers(landing), after=(_packing(hop),))
+def plan_transfers(reshard: Reshard) -> TransferPlan:
+    """Say which tile sends which bytes so that `reshard.view` of the source ends up laid out as the target."""
+    if reshard.landing is Landing.ROW_MAJOR:
+        landing = dataclasses.replace(reshard, target=row_major(reshard.target), landing=Landing.IN_PLACE)
+        return dataclasses.replace(plan_transfers(landing), after=(_packing(reshard),))
     pieces, fills, after = delivery_of(
-        dataclasses.replace(hop, paired=False, partials=None) if hop.paired or hop.partials else hop
+        dataclasses.replace(reshard, paired=False, partials=None) if reshard.paired or reshard.partials else reshard
     )
-    messages, paired, copies = messages_of(hop, partial_pieces(hop, hop.partials, pieces) if hop.partials else pieces)
-    return TransferPlan(messages, paired, holders_of(hop.target).tiles, fills, copies, after)
+    messages, paired, copies = messages_of(
+        reshard, partial_pieces(reshard, reshard.partials, pieces) if reshard.partials else pieces
+    )
+    return TransferPlan(messages, paired, holders_of(reshard.target).tiles, fills, copies, after)
 
 
 class Delivery(NamedTuple):
-    """What is the same for a hop whether or not it is paired, and whichever partial sums it takes."""
+    """What is the same for a reshard whether or not it is paired, and whichever partial sums it takes."""
 
     pieces: Pieces
     fills: tuple[Calls, ...]
@@ -40,22 +42,22 @@ class Delivery(NamedTuple):
 
 
 @functools.lru_cache(maxsize=4)
-def delivery_of(hop: Hop) -> Delivery:
-    geometry = geometry_of(hop.source, hop.view, hop.target, hop.zero_padded)
-    if hop.staged:
-        staging = stage(geometry, len(hop.target.members), WORD_BYTES // hop.precision.size_bytes)
-        return Delivery(pieces_of(hop, staging.geometry), (), _rearrangement(hop, staging))
-    pieces = pieces_of(hop, geometry)
-    return Delivery(pieces, _fills(hop, pieces) if hop.clears else (), ())
+def delivery_of(reshard: Reshard) -> Delivery:
+    geometry = geometry_of(reshard.source, reshard.view, reshard.target, reshard.zero_padded)
+    if reshard.staged:
+        staging = stage(geometry, len(reshard.target.members), WORD_BYTES // reshard.precision.size_bytes)
+        return Delivery(pieces_of(reshard, staging.geometry), (), _rearrangement(reshard, staging))
+    pieces = pieces_of(reshard, geometry)
+    return Delivery(pieces, _fills(reshard, pieces) if reshard.clears else (), ())
 
 
-def _fills(hop: Hop, pieces: Pieces) -> tuple[Calls, ...]:
-    offset, size_bytes = gaps_of(hop, pieces)
+def _fills(reshard: Reshard, pieces: Pieces) -> tuple[Calls, ...]:
+    offset, size_bytes = gaps_of(reshard, pieces)
     if not size_bytes.any():
         return ()
-    tiles = holders_of(hop.target).tiles
+    tiles = holders_of(reshard.target).tiles
     (holders,) = size_bytes.nonzero()
-    holder, variant = holders.repeat(tiles.shape[1]), Variant("zero_fill", hop.precision, hop.precision)
+    holder, variant = holders.repeat(tiles.shape[1]), Variant("zero_fill", reshard.precision, reshard.precision)
     return (make_calls(variant, tiles[holders].ravel(), (size_bytes[holder],), (offset[holder],)),)
 
 
@@ -63,24 +65,24 @@ def row_major(resolved: ResolvedLayout) -> ResolvedLayout:
     return resolve(resolved.shape, resolved.layout._replace(order=Order()))
 
 
-def _packing(hop: Hop) -> Calls:
-    tile, block, _, _ = hop.target.shards
-    shard, matrix = ragged(hop.target.extents[block, :-2].prod(axis=1))
-    rows, width = hop.target.extents[block[shard], -2:].T
-    offset = matrix * rows * width * hop.precision.size_bytes
-    variant = Variant("pack_block_major", hop.precision, hop.precision)
+def _packing(reshard: Reshard) -> Calls:
+    tile, block, _, _ = reshard.target.shards
+    shard, matrix = ragged(reshard.target.extents[block, :-2].prod(axis=1))
+    rows, width = reshard.target.extents[block[shard], -2:].T
+    offset = matrix * rows * width * reshard.precision.size_bytes
+    variant = Variant("pack_block_major", reshard.precision, reshard.precision)
     return make_calls(variant, tile[shard], (rows, width), (offset, offset))
 
 
-def _rearrangement(hop: Hop, staging: Staging) -> tuple[Calls, ...]:
+def _rearrangement(reshard: Reshard, staging: Staging) -> tuple[Calls, ...]:
     """Blocks in which nothing lands lie wholly in a pad, and are only filled."""
-    lands = staging.block_sizes[hop.target.shards.block] > 0
-    tile, block, _, size = (column[lands] for column in hop.target.shards)
+    lands = staging.block_sizes[reshard.target.shards.block] > 0
+    tile, block, _, size = (column[lands] for column in reshard.target.shards)
     arguments = size, staging.block_sizes[block], staging.block_rows[block], staging.block_rows[block + 1]
-    variant = Variant("rearrange" if hop.clears else "insert", hop.precision, hop.precision)
+    variant = Variant("rearrange" if reshard.clears else "insert", reshard.precision, reshard.precision)
     calls = [make_calls(variant, tile, arguments, (0, 0), staging.table)]
-    if hop.clears and not lands.all():
-        tile, _, _, size = (column[~lands] for column in hop.target.shards)
-        fill = Variant("zero_fill", hop.precision, hop.precision)
-        calls.append(make_calls(fill, tile, (size * hop.precision.size_bytes,), (0,)))
+    if reshard.clears and not lands.all():
+        tile, _, _, size = (column[~lands] for column in reshard.target.shards)
+        fill = Variant("zero_fill", reshard.precision, reshard.precision)
+        calls.append(make_calls(fill, tile, (size * reshard.precision.size_bytes,), (0,)))
     return tuple(calls)

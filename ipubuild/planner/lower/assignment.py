@@ -6,14 +6,14 @@ import itertools
 import numpy as np
 
 from ipubuild.ir.buffers import Buffer, Role
-from ipubuild.ir.outline import Outline, Reuse, Superstep, Task, moments
+from ipubuild.ir.program_plan import ProgramPlan, Reuse, Superstep, Task, moments
 
 _RECYCLING_MOMENTS = 3
 """Holding a freed buffer for longer would waste it. Placement reuses such addresses instead."""
 
 
-def assign_buffers(draft: Outline) -> Outline:
-    """Turn an outline with one buffer per result into one with lifetimes and as few buffers as is safe.
+def assign_buffers(draft: ProgramPlan) -> ProgramPlan:
+    """Turn a program plan with one buffer per result into one with lifetimes and as few buffers as is safe.
 
     Views and aliases share their owner's buffer already, so a read through any of them extends its life.
     """
@@ -52,7 +52,7 @@ def assign_buffers(draft: Outline) -> Outline:
     return _renumbered(draft, tuple(buffers), became, reuse)
 
 
-def _with_lifetimes(draft: Outline, timeline: list[tuple[Task, ...]]) -> list[Buffer]:
+def _with_lifetimes(draft: ProgramPlan, timeline: list[tuple[Task, ...]]) -> list[Buffer]:
     first: dict[int, int] = {binding.buffer: 0 for binding in draft.writes}
     last, written_by_host = dict(first), set(first)
     for moment, tasks in enumerate(timeline):
@@ -61,9 +61,9 @@ def _with_lifetimes(draft: Outline, timeline: list[tuple[Task, ...]]) -> list[Bu
             last[index] = moment
     # What a Repeat takes from outside, it needs again in every iteration.
     end = 0
-    for cadence, supersteps in itertools.groupby(draft.supersteps, lambda superstep: superstep.cadence):
+    for loop_context, supersteps in itertools.groupby(draft.supersteps, lambda superstep: superstep.loop_context):
         start, end = end, end + len(moments(tuple(supersteps)))
-        if cadence.loop is not None:
+        if loop_context.loop is not None:
             outside = written_by_host | {index for index, moment in first.items() if moment < start}
             last.update({index: end - 1 for index in outside if start <= last[index] < end})
     last.update({binding.buffer: end for binding in draft.reads})
@@ -95,8 +95,8 @@ def _joined(buffer: Buffer, successor: Buffer) -> Buffer:
 
 
 def _renumbered(
-    draft: Outline, buffers: tuple[Buffer, ...], became: dict[int, int], reuse: dict[int, Reuse]
-) -> Outline:
+    draft: ProgramPlan, buffers: tuple[Buffer, ...], became: dict[int, int], reuse: dict[int, Reuse]
+) -> ProgramPlan:
     def tasks(old: tuple[Task, ...]) -> tuple[Task, ...]:
         return tuple(
             Task(task.node, task.part, task.subject, tuple(became[index] for index in task.buffers)) for task in old
@@ -105,7 +105,7 @@ def _renumbered(
     return dataclasses.replace(
         draft,
         supersteps=tuple(
-            Superstep(tasks(step.compute), tasks(step.exchange), step.cadence) for step in draft.supersteps
+            Superstep(tasks(step.compute), tasks(step.exchange), step.loop_context) for step in draft.supersteps
         ),
         buffers=buffers,
         writes=tuple(binding._replace(buffer=became[binding.buffer]) for binding in draft.writes),

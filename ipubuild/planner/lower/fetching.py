@@ -13,10 +13,10 @@ from ipubuild.ir.layout.layout import SLICE_GRAIN, ResolvedLayout, Sharing, reso
 from ipubuild.ir.layout.order import Order
 from ipubuild.ir.layout.patches import patches_of
 from ipubuild.ir.layout.spread import as_matrix, spread, subdivided
-from ipubuild.ir.outline import Binding
+from ipubuild.ir.program_plan import Binding
 from ipubuild.ir.stages import Fetch, Storage
-from ipubuild.ir.views import Motion, Move, View
-from ipubuild.planner.convert.strategy import STRATEGIES, Conversion, single_hop
+from ipubuild.ir.views import Move, View, ViewKind
+from ipubuild.planner.convert.strategy import STRATEGIES, Conversion, single_reshard
 from ipubuild.planner.domain import IllegalPlanError, Restrictions, SearchDomain
 from ipubuild.planner.lower.sequencer import Sequencer
 from ipubuild.planner.ops.elementwise import Resident
@@ -142,28 +142,32 @@ class Fetcher:
         known = self.strategies.get((node, operand)) or self._restrictions.strategies.get((node, operand))
         if known and STRATEGIES[known].paired and not self._domain.pairing:
             raise IllegalPlanError(f"route_{operand} is paired, but search.pairing is false; change one of them", node)
-        strategy, hops, _ = self._conversions.route(_conversion(value, storage), known)
+        strategy, reshards, _ = self._conversions.route(_conversion(value, storage), known)
         self.strategies.setdefault((node, operand), strategy)
         buffer = value.buffer
-        for hop in hops:
-            place = storage if hop is hops[-1] else Storage(f"{storage.label} relay", hop.target, storage.precision)
+        for reshard in reshards:
+            place = (
+                storage
+                if reshard is reshards[-1]
+                else Storage(f"{storage.label} relay", reshard.target, storage.precision)
+            )
             source, buffer = buffer, self._sequencer.allocate(node, place)
-            self._sequencer.hop(node, hop, source, buffer)
+            self._sequencer.reshard(node, reshard, source, buffer)
         return buffer
 
     def _join(self, node: int, operand: int, value: Joined, storage: Storage) -> int:
-        """Send each part of a concatenation to its place in one buffer. The first hop also clears the padding."""
+        """Send each part of a concatenation to its place in one buffer. The first reshard also clears the padding."""
         parts = list(self._stored_parts(node, value))
-        hops = [single_hop(_conversion(part, storage)) for part in parts]
-        if storage.layout.layout.group.parts > 1 and (len(parts) == 1 or any(hop.staged for hop in hops)):
+        reshards = [single_reshard(_conversion(part, storage)) for part in parts]
+        if storage.layout.layout.group.parts > 1 and (len(parts) == 1 or any(reshard.staged for reshard in reshards)):
             # The tiles of a group would each rearrange the same elements, so they are put together first.
             gathered = Storage(f"{storage.label} joined", subdivided(storage.layout), storage.precision)
             buffer = self._join(node, operand, value, gathered)
             return self._convert(node, operand, Stored(gathered.layout, View(gathered.layout.shape), buffer), storage)
         buffer, clears = self._sequencer.allocate(node, storage), storage.layout.is_padded
-        for part, hop in zip(parts, hops, strict=True):
-            self._sequencer.hop(node, dataclasses.replace(hop, clears=clears), part.buffer, buffer)
-            if clears and hop.staged:
+        for part, reshard in zip(parts, reshards, strict=True):
+            self._sequencer.reshard(node, dataclasses.replace(reshard, clears=clears), part.buffer, buffer)
+            if clears and reshard.staged:
                 self._sequencer.barrier()
             clears = False
         return buffer
@@ -184,7 +188,7 @@ class Fetcher:
         loop = self._graph.loop_of(node) if self._graph.nodes[node].op == Op.EACH else None
         if layout.layout.slice_grain > SLICE_GRAIN:
             layout = resolve(layout.shape, layout.layout._replace(turn=self._sources.turns.get(node, 0)))
-        repeats = node in self._sources.shared or any(move.motion is Motion.BROADCAST for move in view.moves)
+        repeats = node in self._sources.shared or any(move.kind is ViewKind.BROADCAST for move in view.moves)
         if self._is_written_once(reader, origin, layout, repeats=repeats, stepped=bool(loop)):
             homes = ((known, place) for owner, known, place in self._homes if owner == node and _is_whole(known, place))
             view, layout = next(homes, self._only_home(view, layout))

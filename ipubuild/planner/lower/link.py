@@ -1,4 +1,4 @@
-"""Linking: a finalist's outline, its expansions and its transfer plans become one program."""
+"""Linking: a finalist's program plan, its expansions and its transfer plans become one program."""
 
 import itertools
 from collections.abc import Iterator
@@ -9,11 +9,11 @@ import numpy as np
 from ipubuild.engine.encoding import Ref, refer
 from ipubuild.engine.step import step
 from ipubuild.ir.calls import Activity, Calls
-from ipubuild.ir.hop import Hop
 from ipubuild.ir.kernels import Variant
 from ipubuild.ir.moving_words import table_bytes
-from ipubuild.ir.outline import Outline, Part, Task
-from ipubuild.ir.program import Demands, Launch, Program, ProgramStep, Send, Separation
+from ipubuild.ir.program import Launch, PlacementConstraints, Program, ProgramStep, Send, Separation
+from ipubuild.ir.program_plan import Part, ProgramPlan, Task
+from ipubuild.ir.reshard import Reshard
 from ipubuild.ir.transfers import TransferPlan
 from ipubuild.ir.work import Product
 from ipubuild.planner.convert.copies import calls_before
@@ -24,28 +24,34 @@ from ipubuild.target.chip import Target
 
 class Linked(NamedTuple):
     program: Ref[Program]
-    demands: Ref[Demands]
+    constraints: Ref[PlacementConstraints]
     variants: tuple[Variant, ...]
 
 
 @step(layer="link")
 def link(
-    outline: Outline, expansions: tuple[tuple[Calls, ...], ...], plans: tuple[TransferPlan, ...], target: Target
+    program_plan: ProgramPlan,
+    expansions: tuple[tuple[Calls, ...], ...],
+    plans: tuple[TransferPlan, ...],
+    target: Target,
 ) -> Linked:
-    """`expansions` and `plans` answer `outline.works()` and `outline.hops()`, in order."""
-    program = link_program(outline, expansions, plans, target)
-    demands = Demands(outline.buffers, _separations(program), _row_bytes(program))
-    return Linked(refer(program), refer(demands), program.variants())
+    """`expansions` and `plans` answer `program_plan.works()` and `program_plan.reshards()`, in order."""
+    program = link_program(program_plan, expansions, plans, target)
+    constraints = PlacementConstraints(program_plan.buffers, _separations(program), _row_bytes(program))
+    return Linked(refer(program), refer(constraints), program.variants())
 
 
 def link_program(
-    outline: Outline, expansions: tuple[tuple[Calls, ...], ...], plans: tuple[TransferPlan, ...], target: Target
+    program_plan: ProgramPlan,
+    expansions: tuple[tuple[Calls, ...], ...],
+    plans: tuple[TransferPlan, ...],
+    target: Target,
 ) -> Program:
-    calls = dict(zip(itertools.chain(*outline.works()), itertools.chain(*expansions), strict=True))
-    transfers = dict(zip(outline.hops(), plans, strict=True))
+    calls = dict(zip(itertools.chain(*program_plan.works()), itertools.chain(*expansions), strict=True))
+    transfers = dict(zip(program_plan.reshards(), plans, strict=True))
 
     def launches(task: Task) -> list[Launch]:
-        if isinstance(task.subject, Hop):
+        if isinstance(task.subject, Reshard):
             plan = transfers[task.subject]
             before, activity = task.part is Part.BEFORE, Activity.COPY
             batches = tuple(calls_before(plan, task.subject.precision, target)) if before else plan.after
@@ -54,22 +60,24 @@ def link_program(
             activity = Activity.MATRIX if isinstance(task.subject, Product) else Activity.KERNEL
         return [Launch(batch, task.buffers[: batch.operands.shape[1]], task.node, activity) for batch in batches]
 
-    def send(task: Task, hop: Hop) -> Send:
+    def send(task: Task, reshard: Reshard) -> Send:
         landing, source = task.buffers
-        return Send(transfers[hop], landing, source, task.node)
+        return Send(transfers[reshard], landing, source, task.node)
 
     steps = tuple(
         ProgramStep(
             tuple(launch for task in compute for launch in launches(task)),
-            tuple(send(task, task.subject) for task in exchange if isinstance(task.subject, Hop)),
-            cadence,
+            tuple(send(task, task.subject) for task in exchange if isinstance(task.subject, Reshard)),
+            loop_context,
         )
-        for compute, exchange, cadence in outline.supersteps
+        for compute, exchange, loop_context in program_plan.supersteps
     )
     strides = {
-        index: buffer.stride_bytes for index, buffer in enumerate(outline.buffers) if buffer.stride_bytes is not None
+        index: buffer.stride_bytes
+        for index, buffer in enumerate(program_plan.buffers)
+        if buffer.stride_bytes is not None
     }
-    return Program(outline.tile_count, steps, strides)
+    return Program(program_plan.tile_count, steps, strides)
 
 
 def _row_bytes(program: Program) -> Ints:

@@ -1,4 +1,4 @@
-"""The cost model: an outline's price, from the same calls and transfers that will be emitted."""
+"""The cost model: a program plan's price, from the same calls and transfers that will be emitted."""
 
 import functools
 from collections.abc import Callable
@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ipubuild.ir.buffers import CodeRoom, Crowding, crowdings
-from ipubuild.ir.hop import Hop
-from ipubuild.ir.outline import Cadence, Outline, Part, Task
+from ipubuild.ir.buffers import CodeRoom, PeakMemory, peaks
+from ipubuild.ir.program_plan import LoopContext, Part, ProgramPlan, Task
+from ipubuild.ir.reshard import Reshard
 from ipubuild.ir.work import Work
 from ipubuild.kernels.cycles import Timing, add_up, exchange_overhead, iteration_cycles
 from ipubuild.kernels.prices import tile_cycles
@@ -28,54 +28,56 @@ _FREE_CODE_BYTES = 10 * 1024
 class Price(NamedTuple):
     cost: Cost
     compute_cycles: int
-    crowding: Crowding
+    peak: PeakMemory
     """The tile and moment with the least room."""
     excess_bytes: int
     """Negative if there is room to spare."""
 
 
-def price(outline: Outline, target: Target, traffic: Callable[[Hop], Traffic]) -> Price:
-    nothing = np.zeros(outline.tile_count, np.int64)
-    timings, row_bytes, moving_words = [], nothing, dict[Cadence, Ints]()
-    for compute, exchange, cadence in outline.supersteps:
-        traffics = [traffic(task.subject) for task in exchange if isinstance(task.subject, Hop)]
-        moving = [outline.buffers[task.buffers[-1]].stride_bytes is not None for task in exchange]
+def price(program_plan: ProgramPlan, target: Target, traffic: Callable[[Reshard], Traffic]) -> Price:
+    nothing = np.zeros(program_plan.tile_count, np.int64)
+    timings, row_bytes, moving_words = [], nothing, dict[LoopContext, Ints]()
+    for compute, exchange, loop_context in program_plan.supersteps:
+        traffics = [traffic(task.subject) for task in exchange if isinstance(task.subject, Reshard)]
+        moving = [program_plan.buffers[task.buffers[-1]].stride_bytes is not None for task in exchange]
         slowest, length = int(np.max(sum(_cycles(task, target, traffic) for task in compute))), 0
         if traffics:
-            length = predicted_horizon(traffics) + exchange_overhead(target, cadence, moving=any(moving))
+            length = predicted_horizon(traffics) + exchange_overhead(target, loop_context, moving=any(moving))
             row_bytes = row_bytes + sum(part.row_bytes for part in traffics) + PHASE_ROW_BYTES
         if target.prices == "peer":
             length += _patching_cycles(traffics, moving)
-        if cadence.loop is not None:
-            words = _moving_operands(outline, compute) + _moving_sources(traffics, moving)
-            moving_words[cadence] = moving_words.get(cadence, nothing) + words
-        timings.append(Timing(slowest, length, cadence))
-    timings += [Timing(0, iteration_cycles(target, words), cadence) for cadence, words in moving_words.items()]
+        if loop_context.loop is not None:
+            words = _moving_operands(program_plan, compute) + _moving_sources(traffics, moving)
+            moving_words[loop_context] = moving_words.get(loop_context, nothing) + words
+        timings.append(Timing(slowest, length, loop_context))
+    timings += [
+        Timing(0, iteration_cycles(target, words), loop_context) for loop_context, words in moving_words.items()
+    ]
     cycles = add_up(timings, target)
-    overall, interleaved = crowdings(outline.buffers, row_bytes, _estimated_code(outline))
-    resident = sum((buffer.size_bytes for buffer in outline.buffers if buffer.role.persistent), nothing)
+    overall, interleaved = peaks(program_plan.buffers, row_bytes, _estimated_code(program_plan))
+    resident = sum((buffer.size_bytes for buffer in program_plan.buffers if buffer.role.persistent), nothing)
     standard_bytes = max(overall.needed_bytes - overall.reserved_bytes - interleaved.needed_bytes, 0)
     cost = Cost(cycles.total, standard_bytes, interleaved.needed_bytes, int(row_bytes.max()), int(resident.max()))
     worst = max(overall, interleaved, key=lambda peak: peak.excess_bytes)
     row_excess = cost.row_bytes + memory.LOOKAHEAD_BYTES - memory.MAX_ROW_BYTES
     if row_excess > 0:
-        excess_bytes = max(worst.excess_bytes, 0) + row_excess + outline.unwalked * memory.MAX_ROW_BYTES
+        excess_bytes = max(worst.excess_bytes, 0) + row_excess + program_plan.unwalked * memory.MAX_ROW_BYTES
         return Price(cost, cycles.compute, overall, excess_bytes)
     return Price(cost, cycles.compute, worst, worst.excess_bytes)
 
 
-def _estimated_code(outline: Outline) -> CodeRoom:
+def _estimated_code(program_plan: ProgramPlan) -> CodeRoom:
     """The same on every tile. Placement counts the real code."""
-    tasks = [task for superstep in outline.supersteps for task in superstep.compute]
-    variants = {task.subject.variant for task in tasks if not isinstance(task.subject, Hop)}
-    control_bytes = _CALL_BYTES * len(tasks) + _EXCHANGE_BYTES * len(outline.supersteps)
+    tasks = [task for superstep in program_plan.supersteps for task in superstep.compute]
+    variants = {task.subject.variant for task in tasks if not isinstance(task.subject, Reshard)}
+    control_bytes = _CALL_BYTES * len(tasks) + _EXCHANGE_BYTES * len(program_plan.supersteps)
     code_bytes = max(_KERNEL_BYTES * len(variants) + control_bytes - _FREE_CODE_BYTES, 0)
-    constant_bytes = _DESCRIPTOR_BYTES * len(tasks) + _HOST_TABLE_BYTES * len(outline.writes)
-    return CodeRoom(np.full(outline.tile_count, code_bytes), np.full(outline.tile_count, constant_bytes))
+    constant_bytes = _DESCRIPTOR_BYTES * len(tasks) + _HOST_TABLE_BYTES * len(program_plan.writes)
+    return CodeRoom(np.full(program_plan.tile_count, code_bytes), np.full(program_plan.tile_count, constant_bytes))
 
 
-def _moving_operands(outline: Outline, compute: tuple[Task, ...]) -> Ints | int:
-    strides = (outline.buffers[index].stride_bytes for task in compute for index in task.buffers)
+def _moving_operands(program_plan: ProgramPlan, compute: tuple[Task, ...]) -> Ints | int:
+    strides = (program_plan.buffers[index].stride_bytes for task in compute for index in task.buffers)
     return sum(np.sign(stride_bytes) for stride_bytes in strides if stride_bytes is not None)
 
 
@@ -97,8 +99,8 @@ def _patching_cycles(traffics: list[Traffic], moving: list[bool]) -> int:
     return int(np.where(one_source, BASE_UPDATE * (patched > 0), PATCH_PER_WORD * patched).max())
 
 
-def _cycles(task: Task, target: Target, traffic: Callable[[Hop], Traffic]) -> Ints:
-    if not isinstance(task.subject, Hop):
+def _cycles(task: Task, target: Target, traffic: Callable[[Reshard], Traffic]) -> Ints:
+    if not isinstance(task.subject, Reshard):
         return _work_cycles(task.subject, target)
     return traffic(task.subject).before_cycles if task.part is Part.BEFORE else traffic(task.subject).after_cycles
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from ipubuild.ir.buffers import Buffer, Role
-from ipubuild.ir.hop import Hop
 from ipubuild.ir.kernels import GEMM_OVERREAD
-from ipubuild.ir.outline import Cadence, Part, Superstep, Task
+from ipubuild.ir.program_plan import LoopContext, Part, Superstep, Task
+from ipubuild.ir.reshard import Reshard
 from ipubuild.ir.stages import Storage
 from ipubuild.ir.work import Work
 from ipubuild.planner.convert.costs import Conversions
@@ -23,7 +23,7 @@ class Sequencer:
         self.conversions = conversions
         self.buffers: list[Buffer] = []
         self.supersteps: list[Superstep] = []
-        self.cadence = Cadence()
+        self.loop_context = LoopContext()
         self._compute: list[Task] = []
         self._exchange: list[Task] = []
         self._after: list[Task] = []
@@ -57,38 +57,38 @@ class Sequencer:
             self.buffers[index] = buffer._replace(size_bytes=size_bytes, alignment=alignment, interleaved=interleaved)
         self._compute.append(Task(node, Part.KERNEL, work, buffers, may_overwrite))
 
-    def hop(self, node: int, hop: Hop, source: int, target: int) -> None:
-        traffic = self.conversions.traffic(hop)
+    def reshard(self, node: int, reshard: Reshard, source: int, target: int) -> None:
+        traffic = self.conversions.traffic(reshard)
         self.row_bytes += traffic.row_bytes.astype(np.int64)
         # The fabric can forward what it received in the same exchange. A kernel must wait for the barrier.
         unfinished = self._after + self._exchange * traffic.has_local_work
         if any(task.buffers[0] == source for task in unfinished):
             self.barrier()
         landing = target
-        if hop.staged:
+        if reshard.staged:
             landing = self._allocate(node, "staging", traffic.staging_bytes, Role.ACTIVATION, interleaved=False)
-            self._after.append(Task(node, Part.AFTER, hop, (target, landing)))
+            self._after.append(Task(node, Part.AFTER, reshard, (target, landing)))
         if traffic.has_local_work:
-            self._compute.append(Task(node, Part.BEFORE, hop, (landing, source)))
+            self._compute.append(Task(node, Part.BEFORE, reshard, (landing, source)))
         if traffic.messages:
-            self._exchange.append(Task(node, Part.SEND, hop, (landing, source)))
+            self._exchange.append(Task(node, Part.SEND, reshard, (landing, source)))
 
     def barrier(self) -> None:
-        """Finish all hops that are under way."""
+        """Finish all reshards that are under way."""
         if self._exchange:
             self._close()
         self._compute += self._after
         self._after = []
 
-    def begin(self, cadence: Cadence) -> None:
+    def begin(self, loop_context: LoopContext) -> None:
         """End the current phase, and say when those that follow run."""
         self.barrier()
         if self._compute:
             self._close()
-        self.cadence = cadence
+        self.loop_context = loop_context
 
     def _close(self) -> None:
-        self.supersteps.append(Superstep(tuple(self._compute), tuple(self._exchange), self.cadence))
+        self.supersteps.append(Superstep(tuple(self._compute), tuple(self._exchange), self.loop_context))
         self._compute, self._exchange = [], []
 
     def _allocate(self, node: int, label: str, size_bytes: Ints, role: Role, interleaved: bool) -> int:

@@ -1,4 +1,4 @@
-"""The one walk, in topological order, that joins operators' execution stages into an outline."""
+"""The one walk, in topological order, that joins operators' execution stages into a program plan."""
 
 from collections.abc import Mapping
 
@@ -6,10 +6,10 @@ import numpy as np
 
 from ipubuild.ir.buffers import Role
 from ipubuild.ir.graph import SOURCE_OPS, VIEW_OPS, Graph, Loop, Node, Op
-from ipubuild.ir.hop import Hop
-from ipubuild.ir.outline import Binding, Cadence, Outline, Result, Reuse
+from ipubuild.ir.program_plan import Binding, LoopContext, ProgramPlan, Result, Reuse
+from ipubuild.ir.reshard import Reshard
 from ipubuild.ir.stages import Collect, Compute, Fetch, Storage
-from ipubuild.ir.views import Motion, Move, View
+from ipubuild.ir.views import Move, View, ViewKind
 from ipubuild.planner.convert.costs import Conversions
 from ipubuild.planner.domain import Restrictions, SearchDomain
 from ipubuild.planner.fusion import sites
@@ -26,7 +26,7 @@ _SLOW_TO_PRICE_ROW_BYTES = 100_000_000
 
 
 class Walker:
-    """Makes the outline of one graph for any choice of plans."""
+    """Makes the program plan of one graph for any choice of plans."""
 
     def __init__(
         self,
@@ -42,11 +42,11 @@ class Walker:
         self.setup = graph.needed_for(index for index, node in enumerate(graph.nodes) if node.op == Op.CACHED)
         self.body = graph.needed_for(graph.outputs, stop_at=Op.CACHED)
 
-    def outline(self, plans: Mapping[int, Plan]) -> Outline:
+    def program_plan(self, plans: Mapping[int, Plan]) -> ProgramPlan:
         return assign_buffers(_Walk(self, plans).draft())
 
-    def price(self, outline: Outline) -> Price:
-        return price(outline, self.domain.target, self.conversions.traffic)
+    def price(self, program_plan: ProgramPlan) -> Price:
+        return price(program_plan, self.domain.target, self.conversions.traffic)
 
     def absorbed(self, plans: Mapping[int, Plan]) -> dict[int, int]:
         """The operators that a neighbour's kernel does, each with that neighbour."""
@@ -67,18 +67,18 @@ class _Walk:
         self._absorbed = walker.absorbed(plans)
         self._values: dict[int, Located] = {}
 
-    def draft(self) -> Outline:
+    def draft(self) -> ProgramPlan:
         unwalked = 0
         for first_call_only, nodes in ((True, self._walker.setup), (False, self._walker.body)):
-            self._begin(Cadence(first_call_only=first_call_only))
+            self._begin(LoopContext(first_call_only=first_call_only))
             for index in nodes:
                 if self._hopeless:
                     unwalked += 1
                 else:
                     self._visit(index)
         outputs = [] if unwalked else [self._fetcher.anywhere(n, self._values[n]) for n in self._graph.outputs]
-        self._begin(Cadence())
-        return Outline(
+        self._begin(LoopContext())
+        return ProgramPlan(
             self._walker.domain.tile_count,
             tuple(self._sequencer.supersteps),
             tuple(self._sequencer.buffers),
@@ -95,14 +95,14 @@ class _Walk:
         row_bytes = self._sequencer.row_bytes
         return bool(np.max(row_bytes) > MAX_ROW_BYTES and np.sum(row_bytes) > _SLOW_TO_PRICE_ROW_BYTES)
 
-    def _begin(self, cadence: Cadence) -> None:
-        self._sequencer.begin(cadence)
+    def _begin(self, loop_context: LoopContext) -> None:
+        self._sequencer.begin(loop_context)
         self._fetcher.forget_conversions()
 
     def _visit(self, index: int) -> None:
-        node, loop, cadence = self._graph.nodes[index], self._graph.loop_of(index), self._sequencer.cadence
-        if loop and cadence.loop is None and node.op != Op.CARRY:
-            self._begin(cadence._replace(loop=self._graph.loops.index(loop), iterations=loop.iterations))
+        node, loop, loop_context = self._graph.nodes[index], self._graph.loop_of(index), self._sequencer.loop_context
+        if loop and loop_context.loop is None and node.op != Op.CARRY:
+            self._begin(loop_context._replace(loop=self._graph.loops.index(loop), iterations=loop.iterations))
         if index in self._walker.arrivals:
             self._values[index] = self._fetcher.arrived(index, self._walker.arrivals[index])
         elif node.op in SOURCE_OPS or node.op == Op.EACH:
@@ -126,7 +126,7 @@ class _Walk:
     def _concatenation(self, node: Node) -> Joined:
         (axis,), shape, parts, start = node.arguments, node.type.shape, [], 0
         for part in (self._values[source] for source in node.operands):
-            parts.append((part, Move(Motion.PAD, shape, tuple(start * (n == axis) for n in range(len(shape))))))
+            parts.append((part, Move(ViewKind.PAD, shape, tuple(start * (n == axis) for n in range(len(shape))))))
             start += part.view.shape[axis]
         return Joined(tuple(parts), View(shape), node.type.precision)
 
@@ -153,7 +153,7 @@ class _Walk:
                     value = operands[stage.operand] if stage.source is None else bound[stage.source]
                     bound[stage.into] = self._fetcher.fetch(index, stage, value, execution.buffers[stage.into])
                 case Collect():
-                    self._sequencer.hop(index, stage.hop, buffer(stage.source), buffer(stage.into))
+                    self._sequencer.reshard(index, stage.reshard, buffer(stage.source), buffer(stage.into))
                 case Compute():
                     buffers = tuple(map(buffer, stage.buffers))
                     self._sequencer.compute(index, stage.work, buffers, tuple(map(buffer, stage.may_overwrite)))
@@ -189,9 +189,9 @@ class _Walk:
             successors[index] = self._fetcher.fetch(index, fetch, value, storage).buffer
         self._sequencer.barrier()
         for index, (layout, _, buffer, _) in carries.items():
-            copy = Hop(layout, View(layout.shape), layout, self._graph.nodes[index].type.precision)
-            self._sequencer.hop(index, copy, successors[index], buffer)
-        self._begin(Cadence(first_call_only=self._sequencer.cadence.first_call_only))
+            copy = Reshard(layout, View(layout.shape), layout, self._graph.nodes[index].type.precision)
+            self._sequencer.reshard(index, copy, successors[index], buffer)
+        self._begin(LoopContext(first_call_only=self._sequencer.loop_context.first_call_only))
 
     def _results(self) -> dict[int, Result]:
         results = {}

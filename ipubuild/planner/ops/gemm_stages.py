@@ -5,10 +5,10 @@ import functools
 from typing import NamedTuple
 
 from ipubuild.ir.graph import Op
-from ipubuild.ir.hop import Hop, Partials, Pick
 from ipubuild.ir.kernels import Variant
 from ipubuild.ir.layout.layout import Axis, Cut, Layout, ResolvedLayout, Sharing, resolve
 from ipubuild.ir.layout.order import Form, Order
+from ipubuild.ir.reshard import Partials, Pick, Reshard
 from ipubuild.ir.stages import Collect, Compute, Execution, ExecutionWriter, Storage
 from ipubuild.ir.views import View
 from ipubuild.ir.work import Product, Sum
@@ -118,7 +118,7 @@ def _reduce(writer: ExecutionWriter, plan: GemmPlan, layouts: _Layouts, partials
     result = writer.buffer(Storage("sum", owned, precision))
 
     def collect(which: Partials, into: int) -> None:
-        writer.add(Collect(Hop(source, View(source.shape), owned, precision, partials=which), partials, into))
+        writer.add(Collect(Reshard(source, View(source.shape), owned, precision, partials=which), partials, into))
 
     # A flat slice of the owner's own partial is summed where it lies. A box of it must be copied together.
     held = partials if plan.owners == FLAT else result

@@ -2,7 +2,7 @@
 
 import math
 
-from ipubuild.ir.buffers import Crowding, LiveBuffer, Role
+from ipubuild.ir.buffers import LiveBuffer, PeakMemory, Role
 from ipubuild.ir.graph import Graph, Op
 from ipubuild.target import memory
 
@@ -16,7 +16,7 @@ SPARE_STEP_BYTES = memory.INTERLEAVED_ELEMENT_BYTES
 """How much more the search must leave free each time that none of its finalists can be placed."""
 
 
-def least_crowding(graph: Graph, tile_count: int) -> Crowding:
+def least_peak(graph: Graph, tile_count: int) -> PeakMemory:
     """What some tile must hold under any plan: its share of the weights, and of the largest tensor."""
     needed = graph.needed_for(graph.outputs)
     partly_used = graph.needed_for(index for index in needed if graph.nodes[index].op == Op.SLICE)
@@ -32,4 +32,4 @@ def least_crowding(graph: Graph, tile_count: int) -> Crowding:
         share(index, Role.ACTIVATION) for index, op in sorted(whole.items()) if op in (Op.INPUT, Op.GEMM, Op.ATTENTION)
     ]
     live += sorted(others, key=lambda buffer: -buffer.size_bytes)[:1]
-    return Crowding(0, 0, tuple(live), 0, 0, memory.TILE_BUDGET_BYTES, interleaved_only=False)
+    return PeakMemory(0, 0, tuple(live), 0, 0, memory.TILE_BUDGET_BYTES, interleaved_only=False)

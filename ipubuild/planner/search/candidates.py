@@ -41,10 +41,10 @@ def candidates(signature: Signature, domain: SearchDomain, pins: Pins, budget_by
     walker = Walker(graph, domain, Restrictions({node: pins}))
 
     def priced(plan: Plan) -> Candidate:
-        outline = walker.outline({node: plan})
-        result, held = outline.results[node], sum(buffer.size_bytes for buffer in outline.buffers)
+        program_plan = walker.program_plan({node: plan})
+        result, held = program_plan.results[node], sum(buffer.size_bytes for buffer in program_plan.buffers)
         digests = (xxhash.xxh3_64_intdigest(repr(part).encode()) for part in (result.view, result.layout))
-        return Candidate(plan, walker.price(outline).cost, int(np.flatnonzero(held)[-1]) + 1, *digests)
+        return Candidate(plan, walker.price(program_plan).cost, int(np.flatnonzero(held)[-1]) + 1, *digests)
 
     found = {plan: priced(plan) for plan in generator.plans(signature, domain, pins, budget_bytes)}
     fastest = min(found.values(), key=lambda candidate: candidate.cost)

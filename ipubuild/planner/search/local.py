@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ipubuild.ir.graph import VIEW_OPS, Op
 from ipubuild.ir.layout.order import ROW_GRAIN
-from ipubuild.ir.outline import Outline
+from ipubuild.ir.program_plan import ProgramPlan
 from ipubuild.planner.cost import BYTE_PRICES
 from ipubuild.planner.domain import IllegalPlanError, SearchDomain
 from ipubuild.planner.lower.pricing import Price
@@ -84,15 +84,15 @@ class LocalSearch:
         self._most_iterations = max((loop.iterations for loop in walker.graph.loops), default=1)
         self.priced: dict[Choice, Priced] = {}
 
-    def outline(self, choice: Choice) -> Outline:
-        return self.walker.outline(dict(zip(self.nodes, choice, strict=True)))
+    def program_plan(self, choice: Choice) -> ProgramPlan:
+        return self.walker.program_plan(dict(zip(self.nodes, choice, strict=True)))
 
     def rank(self, choice: Choice) -> Rank:
         if (priced := self.priced.get(choice)) is None:
-            outline, wanted = self.outline(choice), self.walker.restrictions.strategies
-            rerouted = [use for use, route in outline.strategies.items() if wanted.get(use, route) != route]
-            last = Resident(outline.reads[-1].layout, outline.reads[-1].view) if outline.reads else None
-            priced = self.priced[choice] = Priced(self.walker.price(outline), rerouted, last)
+            program_plan, wanted = self.program_plan(choice), self.walker.restrictions.strategies
+            rerouted = [use for use, route in program_plan.strategies.items() if wanted.get(use, route) != route]
+            last = Resident(program_plan.reads[-1].layout, program_plan.reads[-1].view) if program_plan.reads else None
+            priced = self.priced[choice] = Priced(self.walker.price(program_plan), rerouted, last)
         excess_bytes = max(priced.price.excess_bytes + self._spare_bytes, 0)
         return Rank(excess_bytes, len(priced.rerouted), priced.price.cost.cycles)
 
@@ -156,7 +156,7 @@ class LocalSearch:
 
     def culprits(self, choice: Choice) -> list[int]:
         """The operators that made or will read the buffers that crowd the fullest tile."""
-        owners, nodes = {node for node, *_ in self.priced[choice].price.crowding.live}, self.walker.graph.nodes
+        owners, nodes = {node for node, *_ in self.priced[choice].price.peak.live}, self.walker.graph.nodes
         for index, node in enumerate(nodes):
             if node.op in VIEW_OPS | {Op.EACH, Op.CACHED, Op.CONCAT} and not owners.isdisjoint(node.operands):
                 owners.add(index)

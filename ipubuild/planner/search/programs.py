@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from ipubuild.engine.encoding import Ref, refer
 from ipubuild.engine.step import step
-from ipubuild.ir.buffers import Crowding
+from ipubuild.ir.buffers import PeakMemory
 from ipubuild.ir.graph import Graph
-from ipubuild.ir.hop import Hop
-from ipubuild.ir.outline import Outline, moments
+from ipubuild.ir.program_plan import ProgramPlan, moments
+from ipubuild.ir.reshard import Reshard
 from ipubuild.ir.work import Work
 from ipubuild.planner.cost import Cost
 from ipubuild.planner.domain import IllegalPlanError, Restrictions, SearchDomain
@@ -33,9 +33,9 @@ class Finalist:
     """A whole-program plan, with references to what the next steps need of it."""
 
     plans: Ref[dict[int, Plan]]
-    outline: Ref[Outline]
+    program_plan: Ref[ProgramPlan]
     works: tuple[Ref[tuple[Work, ...]], ...]
-    hops: tuple[Ref[Hop], ...]
+    reshards: tuple[Ref[Reshard], ...]
     estimate: int
     compute_cycles: int
 
@@ -43,7 +43,7 @@ class Finalist:
 class Overflow(NamedTuple):
     """Why the leanest plan that was found is no finalist."""
 
-    crowding: Crowding
+    peak: PeakMemory
     node: int | None
     """The operator that is running at that moment."""
     row_bytes: int
@@ -112,16 +112,16 @@ def _price_joined(
 
 
 def _finalist(state: LocalSearch, choice: Choice) -> Finalist:
-    outline, price = state.outline(choice), state.priced[choice].price
+    program_plan, price = state.program_plan(choice), state.priced[choice].price
     plans = refer(dict(zip(state.nodes, choice, strict=True)))
-    works, hops = tuple(map(refer, outline.works())), tuple(map(refer, outline.hops()))
-    return Finalist(plans, refer(outline), works, hops, price.cost.cycles, price.compute_cycles)
+    works, reshards = tuple(map(refer, program_plan.works())), tuple(map(refer, program_plan.reshards()))
+    return Finalist(plans, refer(program_plan), works, reshards, price.cost.cycles, price.compute_cycles)
 
 
 def _overflow(state: LocalSearch, choice: Choice) -> Overflow:
-    price, timeline = state.priced[choice].price, moments(state.outline(choice).supersteps)
-    node = timeline[min(price.crowding.moment, len(timeline) - 1)][0].node if timeline else None
+    price, timeline = state.priced[choice].price, moments(state.program_plan(choice).supersteps)
+    node = timeline[min(price.peak.moment, len(timeline) - 1)][0].node if timeline else None
     # Leaner plans take more exchanges, so they are no cure for long rows.
     hopeless = state.exhausted or price.cost.row_bytes > MAX_ROW_BYTES
     culprits = () if hopeless else tuple(culprit for culprit in state.culprits(choice) if culprit in state.candidates)
-    return Overflow(price.crowding, node, price.cost.row_bytes, culprits, state.exhausted)
+    return Overflow(price.peak, node, price.cost.row_bytes, culprits, state.exhausted)

@@ -31,14 +31,14 @@ def time_expansions(run: Run, request: Request, limit: int) -> Iterator[dict[str
 
 
 def _time_one(run: Run, finalist: Finalist, target: Target) -> dict[str, Any]:
-    outline = run.load(finalist.outline)
+    program_plan = run.load(finalist.program_plan)
     _forget_memos()
     started = time.perf_counter()
-    transfers = {hop: plan_transfers(hop) for hop in outline.hops()}
-    program = link_program(outline, tuple(map(expand, outline.works())), tuple(transfers.values()), target)
+    transfers = {reshard: plan_transfers(reshard) for reshard in program_plan.reshards()}
+    program = link_program(program_plan, tuple(map(expand, program_plan.works())), tuple(transfers.values()), target)
     constructed = time.perf_counter()
-    traffics = {hop: summarize(plan, hop.precision, target) for hop, plan in transfers.items()}
-    cycles = price(outline, target, traffics.__getitem__).cost.cycles
+    traffics = {reshard: summarize(plan, reshard.precision, target) for reshard, plan in transfers.items()}
+    cycles = price(program_plan, target, traffics.__getitem__).cost.cycles
     costed = time.perf_counter()
     batches = [launch.calls for step in program.steps for launch in step.launches]
     plans = [send.plan for step in program.steps for send in step.sends]
@@ -47,7 +47,7 @@ def _time_one(run: Run, finalist: Finalist, target: Target) -> dict[str, Any]:
         "estimate": cycles,
         "construction ms": 1000 * (constructed - started),
         "costing ms": 1000 * (costed - constructed),
-        "shards": sum(int(np.count_nonzero(buffer.size_bytes)) for buffer in outline.buffers),
+        "shards": sum(int(np.count_nonzero(buffer.size_bytes)) for buffer in program_plan.buffers),
         "kernels": sum(len(calls.tile) for calls in batches) - copies,
         "copies": copies,
         "phases": sum(bool(step.launches) + bool(step.sends) for step in program.steps),

@@ -45,8 +45,8 @@ def drawing_data(profile: Profile, other: Profile | None) -> dict[str, Any]:
 def _phase(phase: ProfiledPhase, columns: _Columns) -> dict[str, Any]:
     exchange = phase.exchange
     return {
-        "loop": phase.cadence.loop,
-        "runs": phase.cadence.per_call,
+        "loop": phase.loop_context.loop,
+        "runs": phase.loop_context.per_call,
         "compute": phase.compute,
         "shares": list(phase.shares.items()),
         "spans": [span._asdict() | {"cycles": columns.add(span.cycles)} for span in phase.spans],

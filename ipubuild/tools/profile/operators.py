@@ -50,7 +50,7 @@ def profile_operators(contents: Contents, names: Sequence[str], phases: Sequence
         return entry
 
     for phase in phases:
-        runs = phase.cadence.per_call
+        runs = phase.loop_context.per_call
         for node, cycles in phase.shares.items():
             operator(node, runs).compute += runs * cycles
         for node, cycles in phase.exchange.shares.items() if phase.exchange else ():

@@ -11,9 +11,9 @@ from ipubuild.backend.schedule.bounds import endpoint_bound, lower_bound
 from ipubuild.backend.schedule.claims import claim_ports
 from ipubuild.backend.schedule.problem import build_problem
 from ipubuild.ir.calls import Activity
-from ipubuild.ir.outline import Cadence
 from ipubuild.ir.package.contents import Batch, Contents, Owner
 from ipubuild.ir.phase import Phase, owners
+from ipubuild.ir.program_plan import LoopContext
 from ipubuild.support.arrays import Ints, totals
 
 
@@ -49,7 +49,7 @@ class Exchange(NamedTuple):
 class ProfiledPhase(NamedTuple):
     """A compute phase and the exchange after it."""
 
-    cadence: Cadence
+    loop_context: LoopContext
     compute: int
     spans: list[Span]
     exchange: Exchange | None
@@ -74,7 +74,7 @@ def profile_phases(contents: Contents) -> list[ProfiledPhase]:
             transfers, rows, served = next(exchanges)
             exchange = _exchange(transfers, rows.horizon, cycles.exchange, served)
         spans = list(_spans(code_step.batches, iter(call_cycles), contents.host.tile_count))
-        phases.append(ProfiledPhase(code_step.cadence, cycles.compute, spans, exchange))
+        phases.append(ProfiledPhase(code_step.loop_context, cycles.compute, spans, exchange))
     return phases
 
 

@@ -65,7 +65,7 @@ class Profile:
             ListedExchange(
                 number,
                 ", ".join(self.names[node] for node in phase.exchange.shares),
-                phase.cadence.per_call,
+                phase.loop_context.per_call,
                 phase.exchange,
             )
             for number, phase in enumerate(self.phases)

@@ -22,7 +22,15 @@ def calls_csv(steps: tuple[CodeStep, ...], call_cycles: CallCycles) -> bytes:
             name, precision = calls.variant.label, _precision(calls.variant)
             rows = zip(calls.tile.tolist(), calls.arguments.tolist(), batch_cycles.tolist(), strict=True)
             writer.writerows(
-                (phase, code_step.cadence.per_call, tile, name, precision, _shape(calls.variant, *arguments), cycles)
+                (
+                    phase,
+                    code_step.loop_context.per_call,
+                    tile,
+                    name,
+                    precision,
+                    _shape(calls.variant, *arguments),
+                    cycles,
+                )
                 for tile, arguments, cycles in rows
             )
     return text.getvalue().encode()

@@ -27,7 +27,7 @@ def inspection(contents: Contents, tile: int | None = None) -> dict[str, Any]:
     transfers, exchanges = iter(contents.transfers), iter(contents.rows)
     phases = [
         {
-            "iterations": code_step.cadence.per_call,
+            "iterations": code_step.loop_context.per_call,
             "compute_cycles": cycles.compute,
             "horizon": next(exchanges).horizon if code_step.exchanges else None,
             "transfers": len(next(transfers).words) if code_step.exchanges else 0,

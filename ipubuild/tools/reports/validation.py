@@ -50,10 +50,10 @@ def _checkpoints_text(trace: dict[str, Any]) -> str:
 
 def _verdict(log: dict[str, Any]) -> str:
     absolute, relative, cosine = (log["tolerance"][name] for name in Tolerance._fields)
-    demands = ["finite"] + [f"within {absolute or 0:g} + {relative or 0:g} x abs(reference)"] * (
+    constraints = ["finite"] + [f"within {absolute or 0:g} + {relative or 0:g} x abs(reference)"] * (
         (absolute, relative) != (None, None)
     )
-    element = " and ".join(demands)
+    element = " and ".join(constraints)
     failure = next((output for output in log["outputs"] if not output["passed"]), None)
     ran = {BACKEND: "simulated", EMULATOR: "emulated"}.get(log["backend"], f"outputs from {log['backend']}")
     if runner := log.get("runner"):

@@ -37,7 +37,7 @@ def check_code(program: tuple[BufferTable, tuple[CodeStep, ...]], code: MachineC
             refuse(overlaps, tiles, part.name, f"it overlaps {other.name}")
     for index, code_step in enumerate(code_steps):
         for batch in code_step.batches:
-            last, tile = batch.during(code_step.cadence.iterations - 1), batch.calls.tile[:, None]
+            last, tile = batch.during(code_step.loop_context.iterations - 1), batch.calls.tile[:, None]
             read = Extent("", False, last.operands, last.operands + last.operand_bytes + memory.LOOKAHEAD_BYTES)
             place = f"compute phase {index}, {last.variant.label}"
             refuse(~_in_data_memory(read, code_start[tile]), tile, place, "reading past an operand leaves data memory")

@@ -21,7 +21,7 @@ def check_memory(program: tuple[BufferTable, tuple[CodeStep, ...]], reserved: In
     check_overlaps(table.address, table.size_bytes, table.first, table.last)
     for index, code_step in enumerate(code_steps):
         for batch in code_step.batches:
-            for iteration in range(1 if batch.stride_bytes is None else code_step.cadence.iterations):
+            for iteration in range(1 if batch.stride_bytes is None else code_step.loop_context.iterations):
                 _check_calls(batch.during(iteration), reserved, f"compute phase {index}, {batch.calls.variant.label}")
 
 

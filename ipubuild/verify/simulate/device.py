@@ -45,9 +45,9 @@ class Device:
         """Run one call, pausing after each batch of kernel calls with the iteration that it ran in."""
         self._write(self._host.inputs, tensors, varies=True)
         first_call, self._first_call = self._first_call, False
-        for cadence, group in itertools.groupby(self._program, lambda superstep: superstep.code.cadence):
+        for loop_context, group in itertools.groupby(self._program, lambda superstep: superstep.code.loop_context):
             body = list(group)
-            for iteration in range(cadence.iterations if first_call else cadence.per_call):
+            for iteration in range(loop_context.iterations if first_call else loop_context.per_call):
                 for code_step, transfers in body:
                     for batch in code_step.batches:
                         execute(self.sram, batch.during(iteration))

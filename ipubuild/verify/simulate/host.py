@@ -10,7 +10,7 @@ import numpy as np
 
 from ipubuild.ir.layout.order import Digit
 from ipubuild.ir.package.contents import Port
-from ipubuild.ir.views import Motion, View
+from ipubuild.ir.views import View, ViewKind
 from ipubuild.support.arrays import Array
 from ipubuild.verify.simulate.numbers import decoded, encoded
 from ipubuild.verify.simulate.sram import Sram
@@ -89,16 +89,16 @@ def _digit_axes(extent: tuple[int, ...], digits: tuple[Digit, ...]) -> tuple[lis
 
 
 def _viewed(tensor: Array, view: View) -> Array:
-    for motion, shape, arguments in view.moves:
-        match motion:
-            case Motion.RESHAPE:
+    for kind, shape, arguments in view.moves:
+        match kind:
+            case ViewKind.RESHAPE:
                 tensor = tensor.reshape(shape)
-            case Motion.TRANSPOSE:
+            case ViewKind.TRANSPOSE:
                 tensor = tensor.transpose(arguments)
-            case Motion.BROADCAST:
+            case ViewKind.BROADCAST:
                 tensor = np.broadcast_to(tensor, shape)
-            case Motion.SLICE:
+            case ViewKind.SLICE:
                 tensor = tensor[tuple(map(slice, arguments, np.add(arguments, shape)))]
-            case Motion.PAD:
+            case ViewKind.PAD:
                 tensor = np.pad(tensor, np.column_stack((arguments, np.subtract(shape, tensor.shape) - arguments)))
     return tensor

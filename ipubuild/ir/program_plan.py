@@ -1,4 +1,4 @@
-"""An outline: a whole program as phases of tasks over buffers. It is what gets priced, and what gets linked."""
+"""A program plan: a whole program as phases of tasks over buffers. It is what gets priced, and what gets linked."""
 
 import dataclasses
 import enum
@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from ipubuild.ir.buffers import Buffer
 from ipubuild.ir.graph import Numbering
-from ipubuild.ir.hop import Hop
 from ipubuild.ir.layout.layout import ResolvedLayout
+from ipubuild.ir.reshard import Reshard
 from ipubuild.ir.views import View
 from ipubuild.ir.work import Work
 
@@ -17,26 +17,26 @@ from ipubuild.ir.work import Work
 class Part(enum.StrEnum):
     KERNEL = "kernel"
     BEFORE = "before"
-    """A hop's fills and local copies."""
+    """A reshard's fills and local copies."""
     SEND = "send"
     AFTER = "after"
-    """A staged hop's rearrangement."""
+    """A staged reshard's rearrangement."""
 
 
 class Task(NamedTuple):
     node: int
     part: Part
-    subject: Work | Hop
+    subject: Work | Reshard
     buffers: tuple[int, ...]
     """Those that it writes, then those that it reads."""
     may_overwrite: tuple[int, ...] = ()
 
     @property
     def written(self) -> tuple[int, ...]:
-        return self.buffers[: 1 if isinstance(self.subject, Hop) else self.subject.variant.kernel.results]
+        return self.buffers[: 1 if isinstance(self.subject, Reshard) else self.subject.variant.kernel.results]
 
 
-class Cadence(NamedTuple):
+class LoopContext(NamedTuple):
     """When a phase runs."""
 
     loop: int | None = None
@@ -54,7 +54,7 @@ class Superstep(NamedTuple):
 
     compute: tuple[Task, ...]
     exchange: tuple[Task, ...]
-    cadence: Cadence
+    loop_context: LoopContext
 
 
 class Binding(NamedTuple):
@@ -86,7 +86,7 @@ class Result(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Outline:
+class ProgramPlan:
     tile_count: int
     supersteps: tuple[Superstep, ...]
     buffers: tuple[Buffer, ...]
@@ -103,7 +103,7 @@ class Outline:
         for superstep in self.supersteps:
             yield from (*superstep.compute, *superstep.exchange)
 
-    def in_model(self, numbering: Numbering) -> "Outline":
+    def in_model(self, numbering: Numbering) -> "ProgramPlan":
         """The same with the model's numbers for nodes and outputs, in place of the planner's."""
         node = numbering.nodes
 
@@ -124,14 +124,14 @@ class Outline:
             strategies={(node[index], operand): route for (index, operand), route in self.strategies.items()},
         )
 
-    def hops(self) -> list[Hop]:
-        return list(dict.fromkeys(task.subject for task in self.tasks() if isinstance(task.subject, Hop)))
+    def reshards(self) -> list[Reshard]:
+        return list(dict.fromkeys(task.subject for task in self.tasks() if isinstance(task.subject, Reshard)))
 
     def works(self) -> list[tuple[Work, ...]]:
         """The kernel work of each operator. Equal operators appear once."""
         by_node: dict[int, dict[Work, None]] = {}
         for task in self.tasks():
-            if not isinstance(task.subject, Hop):
+            if not isinstance(task.subject, Reshard):
                 by_node.setdefault(task.node, {})[task.subject] = None
         return list(dict.fromkeys(map(tuple, by_node.values())))
 

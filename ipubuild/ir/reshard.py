@@ -1,4 +1,4 @@
-"""A hop: the part of a conversion that one exchange can do."""
+"""A reshard: the part of a conversion that one exchange can do."""
 
 import enum
 from dataclasses import dataclass
@@ -41,7 +41,7 @@ class Partials(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Hop:
+class Reshard:
     source: ResolvedLayout
     view: View
     target: ResolvedLayout

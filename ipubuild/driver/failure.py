@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from ipubuild.ir.buffers import Crowding
+from ipubuild.ir.buffers import PeakMemory
 from ipubuild.ir.graph import Names
-from ipubuild.ir.placement import LongProgram, Misfit, Stuck
+from ipubuild.ir.placement import LongProgram, PlacementFailure, Stuck
 from ipubuild.planner.search.programs import Overflow
 from ipubuild.target import memory
 
@@ -12,19 +12,19 @@ _REMEDY = "Use more tiles, a smaller batch or a narrower precision"
 _LISTED_BUFFERS = 6
 
 
-def explain_impossible(model: str, crowding: Crowding, names: Names) -> str:
+def explain_impossible(model: str, peak: PeakMemory, names: Names) -> str:
     return (
-        f"{model} does not fit: even with its tensors spread evenly, tile {crowding.tile} needs "
-        f"{_bytes(crowding, names)}. {_REMEDY}"
+        f"{model} does not fit: even with its tensors spread evenly, tile {peak.tile} needs "
+        f"{_bytes(peak, names)}. {_REMEDY}"
     )
 
 
-def explain_misfit(model: str, misfit: Misfit | Overflow, names: Names, *, restricted: bool) -> str:
+def explain_failure(model: str, failure: PlacementFailure | Overflow, names: Names, *, restricted: bool) -> str:
     remedy = _REMEDY + ", or leave more decisions to the search" * restricted
-    match misfit:
-        case Overflow(crowding, node, row_bytes, _, exhausted):
+    match failure:
+        case Overflow(peak, node, row_bytes, _, exhausted):
             during = "" if node is None else f", in {names.nodes[node]}"
-            reason = f"at moment {crowding.moment}{during}, tile {crowding.tile} needs {_bytes(crowding, names)}"
+            reason = f"at moment {peak.moment}{during}, tile {peak.tile} needs {_bytes(peak, names)}"
             if row_bytes + memory.LOOKAHEAD_BYTES > memory.MAX_ROW_BYTES:
                 reason = f"{_long_rows(row_bytes)}. Its memory is fullest where, {reason}"
             effort = " before it ran out of budget" * exhausted
@@ -35,8 +35,8 @@ def explain_misfit(model: str, misfit: Misfit | Overflow, names: Names, *, restr
                 f"its code {code_bytes:,}, of {memory.MAX_CODE_BYTES:,} that are executable; its descriptors and "
                 f"tables need {constant_bytes:,}"
             )
-        case Crowding():
-            reason = f"at moment {misfit.moment}, tile {misfit.tile} needs {_bytes(misfit, names)}"
+        case PeakMemory():
+            reason = f"at moment {failure.moment}, tile {failure.tile} needs {_bytes(failure, names)}"
         case Stuck(tile, node, label, size_bytes, hole_bytes):
             return (
                 f"{model} could not be placed, though it may fit: the search ran out of budget on tile {tile}, where "
@@ -50,16 +50,16 @@ def _long_rows(size_bytes: int) -> str:
     return f"a tile's exchange rows need an estimated {size_bytes:,} bytes and can have {memory.MAX_ROW_BYTES:,}"
 
 
-def _bytes(crowding: Crowding, names: Names) -> str:
+def _bytes(peak: PeakMemory, names: Names) -> str:
     by_role: Counter[str] = Counter()
-    for _, _, role, size_bytes in crowding.live:
+    for _, _, role, size_bytes in peak.live:
         by_role[role] += size_bytes
-    by_role.update(rows=crowding.row_bytes, code=crowding.code_bytes)
+    by_role.update(rows=peak.row_bytes, code=peak.code_bytes)
     roles = ", ".join(f"{role} {size_bytes:,}" for role, size_bytes in by_role.most_common() if size_bytes)
-    largest = sorted(crowding.live, key=lambda buffer: -buffer.size_bytes)
+    largest = sorted(peak.live, key=lambda buffer: -buffer.size_bytes)
     live = [f"{names.nodes[node]} ({label}) {size:,}" for node, label, _, size in largest[:_LISTED_BUFFERS]]
     if rest := largest[_LISTED_BUFFERS:]:
         live.append(f"{len(rest)} more of {sum(buffer.size_bytes for buffer in rest):,} in all")
-    kind = " of interleaved memory" * crowding.interleaved_only
-    need = f"{crowding.needed_bytes:,} bytes{kind} ({roles})"
-    return f"{need} and has {crowding.capacity_bytes:,}. Live: {', '.join(live)}"
+    kind = " of interleaved memory" * peak.interleaved_only
+    need = f"{peak.needed_bytes:,} bytes{kind} ({roles})"
+    return f"{need} and has {peak.capacity_bytes:,}. Live: {', '.join(live)}"
