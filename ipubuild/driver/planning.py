@@ -87,7 +87,7 @@ class Planning:
         priced = [node for node, signature in operators.items() if GENERATORS[signature.family].priced_alone]
         budgets = [(node, budget_bytes) for node in priced for budget_bytes in BUDGETS_BYTES[: cuts[node] + 1]]
         problem = graph, domain, fixed, tuple(dict.fromkeys(run.map(price_alone, budgets)))
-        uses = run.load(run.call(partition, *problem, spare_bytes, label=name))
+        uses = run.load(run.call(partition, *problem, spare_bytes, label=f"{name}/partition"))
         searched = self._search_regions(uses, name)
         with self._naming(lambda node: node):
             return run.load(run.call(search, *problem, uses, searched, spare_bytes, finalists, label=name))

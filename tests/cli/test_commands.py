@@ -18,7 +18,7 @@ from tests.harness import SMALL_PARAMS
 
 
 def test_build_reports_what_the_exports_add_up_to(workspace):
-    built = workspace.build().json
+    built = workspace.build("--set", "target.prices=peer").json  # Ours overlap an exchange with compute.
     assert (built["package"], list(built["steps"])) == ("artifacts/mlp/mlp.ipupkg", list(Layer))
     workspace.run("export", workspace.package, "--snapshot", "s.json", "--rows", "r.json", "--calls", "c.csv")
     by_tile = Counter()
