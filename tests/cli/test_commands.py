@@ -203,8 +203,8 @@ def test_the_build_benchmark_fails_if_an_edit_changes_nothing(workspace, monkeyp
 
 
 def test_an_overflow_is_reported_by_run_and_validate(workspace):
-    workspace.build()
-    np.savez("in.npz", x=np.full((1, 45, 200), 6e4), w_up=np.ones((200, 330)))
+    workspace.build("--set", "models.mlp.precision=f32")  # F16 results saturate, and so stay finite.
+    np.savez("in.npz", x=np.full((1, 45, 200), 1e38), w_up=np.ones((200, 330)))
     assert (
         "9,000 output elements are not finite"
         in workspace.run("run", workspace.package, "--inputs", "in.npz", "--outputs", "y.npz").err
