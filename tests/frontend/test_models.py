@@ -90,7 +90,7 @@ def test_each_fusion_gives_the_same_values(workspace, operator, decisions, kerne
     graph.output("normed", graph.cast(graph.layer_norm(graph.add(x, z), *vectors[:2], name="norm"), "fp8"))
     graph.output("active", graph.cast(graph.gelu(graph.bias(x, vectors[2]), "gelu"), "fp8"))
     (workspace.folder / "plan.yaml").write_text(f"format: 1\noperators: {{{operator}: {{{decisions}}}}}")
-    package = ipubuild.compile(graph.finish(), 7, plan="plan.yaml")
+    package = ipubuild.compile(graph.finish(), 7, plan="plan.yaml", settings={"target.prices": "peer"})
     assert package.validate(settings={"validate.absolute": 0.01, "validate.relative": 0.07}, checkpoints=True)["passed"]
     package.save("fused.ipupkg")
     workspace.run("export", "fused.ipupkg", "--calls", "calls.csv")

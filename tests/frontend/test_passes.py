@@ -57,7 +57,8 @@ def test_a_concatenation_adds_nothing_and_leaves_random_values_and_names_as_rele
     graph.output("last", graph.gelu(graph.weight("w", Random(), shape=(2,))))
     model = graph.finish()
     assert (ops(model)["add"], model.names.nodes[-1]) == (0, "gelu_15")
-    assert compiled(model).start()(x=np.zeros((2, 2)))["last"].tolist() == [-0.11181640625, -0.114013671875]
+    last = compiled(model).start()(x=np.zeros((2, 2)))["last"]
+    assert last.tolist() == pytest.approx([-0.11181640625, -0.114013671875], abs=2e-4)  # GELU's rounding may differ.
 
 
 def spelled_norm(graph, x, name=None):
