@@ -20,8 +20,8 @@ class ExchangeBound(NamedTuple):
     horizon: int
     exposed_events: int
     """What the work after it leaves of that horizon."""
-    hidden_events: int
-    """The most that the work after it can hide of any horizon."""
+    slack: Ints
+    """By tile; see `overlap.py`."""
     overhead_cycles: int
     """The control code."""
     context: str
@@ -29,8 +29,10 @@ class ExchangeBound(NamedTuple):
     destinations: int
     """What the work of scheduling it grows with."""
 
-    def least_cycles(self, horizon: int) -> int:
-        return self.overhead_cycles + max(self.exposed_events, horizon - self.hidden_events)
+    def least_cycles(self, row_events: Ints | None = None) -> int:
+        """`row_events` is by tile, once the exchange has rows."""
+        exposed = self.exposed_events if row_events is None else exposed_events(row_events, self.slack)
+        return self.overhead_cycles + exposed
 
 
 class Bounds(NamedTuple):
@@ -69,6 +71,5 @@ def _bound(program: Program, program_step: ProgramStep, slack: Ints, target: Tar
     if target.prices == "peer":  # Each transfer has at least one word that holds its source's address.
         overhead += address_update_cycles(np.concatenate(senders), stride_bytes, tile_count)
     events, context = np.maximum(sent, received), refer((overhead, stride_bytes, slack)).digest
-    exposed, hidden = exposed_events(events, slack), int(slack[events > 0].max(initial=0))
-    runs = program_step.loop_context.per_call
-    return ExchangeBound(runs, int(events.max()), exposed, hidden, overhead, context, destinations)
+    runs, exposed = program_step.loop_context.per_call, exposed_events(events, slack)
+    return ExchangeBound(runs, int(events.max()), exposed, slack, overhead, context, destinations)

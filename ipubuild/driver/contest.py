@@ -7,6 +7,7 @@ from ipubuild.driver.records import Exchange, Linked, Placed, Scored
 from ipubuild.engine.encoding import Ref
 from ipubuild.ir.schedule import Problem
 from ipubuild.ir.score import CycleTable
+from ipubuild.support.arrays import Ints
 
 
 class Contest:
@@ -19,7 +20,8 @@ class Contest:
             for linked in finalists
         }
         """By number. A finalist that cannot be placed has none."""
-        self.horizons: dict[Ref[Problem], int] = {}
+        self.row_events: dict[Ref[Problem], Ints] = {}
+        """By tile, for each problem that has been scheduled."""
         self._cycles: dict[tuple[Ref[Problem], str], int] = {}
         """Of one run of each exchange that has been scored, by its problem and its context."""
 
@@ -38,7 +40,7 @@ class Contest:
     def unscheduled(self, placed: Placed) -> list[Exchange]:
         """One exchange for each problem that could raise the bound, those that take the most cycles first."""
         exchanges = sorted(placed.exchanges, key=lambda exchange: -exchange.bound.runs * exchange.bound.horizon)
-        wanted = (exchange for exchange in exchanges if exchange.bound.runs and exchange.problem not in self.horizons)
+        wanted = (exchange for exchange in exchanges if exchange.bound.runs and exchange.problem not in self.row_events)
         return list({exchange.problem: exchange for exchange in wanted}.values())
 
     def enter(self, scored: Scored, table: CycleTable) -> None:
@@ -54,10 +56,10 @@ class Contest:
         return not self.best or (cycles, number) < (self.best.score.cycles.total, self.best.placed.linked.number)
 
     def _least_cycles(self, exchange: Exchange) -> int:
-        unscored = exchange.bound.least_cycles(self.horizons.get(exchange.problem, 0))
+        unscored = exchange.bound.least_cycles(self.row_events.get(exchange.problem))
         return self._cycles.get((exchange.problem, exchange.bound.context), unscored)
 
 
 def _unplaced_bound(linked: Linked) -> int:
-    exchange_cycles = sum(bound.runs * bound.least_cycles(0) for bound in linked.bounds.exchanges)
+    exchange_cycles = sum(bound.runs * bound.least_cycles() for bound in linked.bounds.exchanges)
     return linked.finalist.compute_cycles + linked.bounds.loop_cycles + exchange_cycles

@@ -201,8 +201,8 @@ def _may_win(build: _Build, contest: Contest, placed: Placed) -> bool:
     run, wave_size = build.run, _FIRST_WAVE
     contest.tighten(placed)
     while contest.best and contest.can_win(placed.linked) and (wave := contest.unscheduled(placed)[:wave_size]):
-        horizons = run.map(lambda exchange: run.load(_schedule(build, exchange)).horizon, wave)
-        contest.horizons.update(zip((exchange.problem for exchange in wave), horizons, strict=True))
+        events = run.map(lambda exchange: run.load(_encode(build, exchange, _schedule(build, exchange))).events, wave)
+        contest.row_events.update(zip((exchange.problem for exchange in wave), events, strict=True))
         contest.tighten(placed)
         wave_size *= 2
     return contest.can_win(placed.linked)
@@ -216,23 +216,23 @@ def _finish(build: _Build, contest: Contest, placed: Placed) -> Scored | None:
         reserved = checking.reserved_memory(run, row_start, label)
     rows: dict[int, Ref[ExchangeRows]] = {}
 
-    def finish_alike(indices: list[int]) -> int:
+    def finish_alike(indices: list[int]) -> None:
         for index in indices:
             exchange = placed.exchanges[index]
             starts = _schedule(build, exchange)
             if build.until is not Layer.SCHEDULE:
-                rows[index] = run.cached(encode, exchange.label)(by_ref(exchange.phase), by_ref(starts))
+                rows[index] = _encode(build, exchange, starts)
             if reserved:
                 checking.check_one_exchange(run, index, exchange.phase, rows[index], reserved, build.request.name)
-        return run.load(starts).horizon
 
     # Exchanges with one problem share a thread, since another thread could only wait for their schedule.
     alike: dict[Ref[Problem], list[int]] = defaultdict(list)
     for index in sorted(range(len(placed.exchanges)), key=lambda index: -placed.exchanges[index].bound.destinations):
         alike[placed.exchanges[index].problem].append(index)
-    contest.horizons.update(zip(alike, run.map(finish_alike, alike.values()), strict=True))
+    run.map(finish_alike, alike.values())
     if build.until in (Layer.SCHEDULE, Layer.ENCODE):
         return None
+    contest.row_events.update({problem: run.load(rows[first]).events for problem, (first, *_) in alike.items()})
     in_order = tuple(rows[index] for index in sorted(rows))
     program, placement, phases = by_ref(placed.linked.program), by_ref(placed.placement), by_ref(placed.phases)
     cycles = run.cached(score, label)(
@@ -244,6 +244,10 @@ def _finish(build: _Build, contest: Contest, placed: Placed) -> Scored | None:
 def _schedule(build: _Build, exchange: Exchange) -> Ref[Schedule]:
     effort = build.request.settings.params.schedule.effort
     return build.run.cached(schedule, exchange.label)(by_ref(exchange.problem), effort)
+
+
+def _encode(build: _Build, exchange: Exchange, starts: Ref[Schedule]) -> Ref[ExchangeRows]:
+    return build.run.cached(encode, exchange.label)(by_ref(exchange.phase), by_ref(starts))
 
 
 def _for_each_part(

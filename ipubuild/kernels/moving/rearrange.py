@@ -4,6 +4,7 @@ A call's table starts with a word that says whether to clear the result. Each la
 that it writes, the bytes of its jobs, and the jobs. A mask of zero ends the table.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -49,6 +50,7 @@ def tables(calls: Calls) -> list[Ints]:
     words = _job_words(jobs, size_bytes)
     starts = boundaries(np.bincount(jobs.launch, minlength=len(jobs.elements) * KINDS))
 
+    @functools.cache
     def table(case: int, clears: bool) -> Ints:
         parts: list[Any] = [[clears]]
         for kind in range(KINDS):
