@@ -126,7 +126,7 @@ def test_a_failed_or_interrupted_build_keeps_the_artifacts_and_finished_steps(ch
     assert checkout.package.read_bytes() == before
 
     (checkout.folder / SCHEDULER).write_text(source)
-    assert checkout.build(*other).layers_that_ran == {"schedule", "encode", "score", "package", "check"}
+    assert checkout.build(*other).layers_that_ran == {"schedule", "encode", "score", "codegen", "package", "check"}
 
 
 def test_ctrl_c_ends_a_command_that_never_returns_to_python(checkout):

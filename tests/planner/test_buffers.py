@@ -75,7 +75,7 @@ def test_an_output_that_is_a_view_of_an_input_needs_no_work():
     graph.output("y", graph.transpose(graph.input("x", (5, 7))))
     package, _, tasks = compiled(graph)
     x = RNG.integers(-9, 9, (5, 7))
-    assert (tasks, package.metrics["cycles"]["total"]) == ([], 0)
+    assert (tasks, package.metrics["cycles"]["compute"], package.metrics["horizons"]) == ([], 0, [])
     assert np.array_equal(package.start()(x=x)["y"], x.T)
 
 

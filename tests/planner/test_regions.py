@@ -10,6 +10,8 @@ from ipubuild.planner.fusion import sites
 from ipubuild.planner.search import cutting
 from ipubuild.target.chip import Target
 
+PEER = {"target.prices": "peer"}
+
 
 def block(graph, x, weight, hidden):
     width = x.shape[-1]
@@ -99,9 +101,11 @@ def test_a_changed_region_is_the_only_one_searched_again(tmp_path):
 
 
 @pytest.mark.parametrize("iterations", [None, 3])
-def test_joined_regions_are_about_as_fast_as_a_search_of_the_whole(tmp_path, monkeypatch, iterations):
-    joined, _ = regions_searched(blocks([48, 64, 80], iterations), tmp_path / "joined")
+def test_joined_regions_are_about_as_fast_as_a_search_of_the_whole_at_the_peers_prices(
+    tmp_path, monkeypatch, iterations
+):
+    joined, _ = regions_searched(blocks([48, 64, 80], iterations), tmp_path / "joined", **PEER)
     monkeypatch.setattr(cutting, "MAX_SIZE", 100)
-    whole, searched = regions_searched(blocks([48, 64, 80], iterations), tmp_path / "whole")
+    whole, searched = regions_searched(blocks([48, 64, 80], iterations), tmp_path / "whole", **PEER)
     assert not searched
     assert joined.metrics["cycles"]["total"] <= 1.01 * whole.metrics["cycles"]["total"]
