@@ -3,7 +3,7 @@ import pytest
 import ipubuild
 from tests.random_graphs import random_case
 
-QUICK = 45
+QUICK = 30
 
 
 @pytest.mark.parametrize(

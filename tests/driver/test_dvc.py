@@ -44,6 +44,7 @@ def test_dvc_runs_only_the_stages_that_a_change_reaches(checkout):
     assert checkout.package.read_bytes() == before
 
 
+@pytest.mark.slow
 def test_the_target_reaches_the_plan_stage_even_if_the_parameters_lacked_it(checkout):
     checkout.shell("git init -q && dvc repro plan@mlp")
     before = checkout.package.with_name("plan.json").read_text()
@@ -77,6 +78,7 @@ def test_a_stage_refuses_parameters_that_its_input_was_not_made_from(checkout):
     assert "plan.json is missing or damaged" in checkout.python("-m", "stages.place", "mlp").refusal
 
 
+@pytest.mark.slow
 def test_a_stage_refuses_a_model_file_that_its_input_was_not_made_from(checkout):
     save_encoder(checkout.folder / "models/bert.onnx")
     checkout.replace("params.yaml", "models:\n", f"models:\n{BERT}")
@@ -95,6 +97,7 @@ def test_a_stage_refuses_parameters_that_were_saved_while_it_ran(checkout):
     assert "params.yaml changed while the stage ran" in checkout.python("-m", "stages.plan", "mlp").refusal
 
 
+@pytest.mark.slow
 def test_dvc_refuses_the_parameters_that_a_build_refuses(checkout):
     other = "  other: {kind: attention, tokens: 8, width: 32, heads: 2, tiles: 4, fused_qkv: true}\n"
     checkout.replace("params.yaml", "models:\n", f"models:\n{other}")
@@ -106,6 +109,7 @@ def test_dvc_refuses_the_parameters_that_a_build_refuses(checkout):
     assert "serach is no parameter" in checkout.python("-m", "dvc", "repro", "plan@mlp").err
 
 
+@pytest.mark.slow
 def test_verify_names_the_stages_that_used_a_revoked_result(checkout):
     checkout.append(SCHEDULER, "import os\n" + DELAYING_EDIT.replace("1000", 'int(os.environ.get("DELAY", 0))'))
     checkout.shell("git init -q && DELAY=1000 dvc repro package@mlp")

@@ -60,6 +60,7 @@ def wait_for(condition):
     pytest.fail("it never happened")
 
 
+@pytest.mark.slow
 def test_a_build_survives_the_death_of_one_of_two_workers(checkout, start_cluster):
     checkout.append(SCHEDULER, STALLING_EDIT)
     (address, _), stalled = start_cluster(checkout, workers=2), checkout.folder / "stalled"

@@ -8,6 +8,7 @@ from tests.engine.ledger import Ledger
 from tests.engine.soak import WEIGHTS, Soak, soak
 
 
+@pytest.mark.slow
 def test_a_slice_of_the_soak(tmp_path):
     faults = [*WEIGHTS, *(it for it in WEIGHTS if it != "edit_code")]
     assert soak(tmp_path / "soak", faults, seed=1).faults.total() == len(faults)

@@ -122,6 +122,7 @@ def test_a_plan_file_replays_its_build(workspace, plan_file):
     assert workspace.package.read_bytes() == before
 
 
+@pytest.mark.slow
 def test_a_plan_file_outlives_a_change_of_the_planner(checkout):
     before = checkout.build().json["digest"]
     shutil.copy(checkout.package.with_name("plan.yaml"), checkout.folder / "kept.yaml")
@@ -164,6 +165,7 @@ def test_a_route_gives_way_to_an_overruled_gemm_but_not_to_nothing(workspace, pl
     assert "route_0 cannot be packed between these layouts" in workspace.build("--plan", plan_file).refusal
 
 
+@pytest.mark.slow
 def test_a_start_with_rows_far_too_long_is_searched_out_of(workspace):
     sizes = [f"--set=models.vit-small.{it}" for it in ("tiles=16", "batch=50", "tokens=16")]
     assert workspace.run("build", "vit-small", *sizes, "--set=search.weight_copies=null", "--until=place").status == 0

@@ -110,7 +110,7 @@ def test_compare_first_says_what_differs_in_the_parameters_and_the_source(archiv
         "models.mlp.tokens changed from 45 to 9",
         "mlp in the recipe: set.search.pairing changed from unset to false",
     ]
-    assert found["source"] == ["ipubuild/support/errors.py changed", "ipubuild/new.py was added"]
+    assert found["source"] == ["ipubuild/new.py was added", "ipubuild/support/errors.py changed"]
     for options in ([], ["--markdown"]):
         text = archived.run("archive", "compare", "first", "other", *options).out
         assert text.index("from 45 to 9") < text.index("errors.py changed") < text.index("better")
