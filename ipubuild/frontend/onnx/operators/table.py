@@ -1,0 +1,37 @@
+"""A table of operators, and the reading of arguments that many operators share."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from ipubuild.frontend.draft import Tensor, UnsupportedError
+from ipubuild.frontend.operations import require
+
+
+class Site(NamedTuple):
+    opset: int
+    output_count: int
+
+
+Translation = Callable[..., Tensor | Sequence[Tensor]]
+
+
+class Table(dict[str, Translation]):
+    def add(self, name: str) -> Callable[[Translation], Translation]:
+        """A decorator."""
+        return lambda translate: self.setdefault(name, translate)
+
+
+def integers(tensor: Tensor, what: str) -> list[int]:
+    if tensor.value is None:
+        raise UnsupportedError(f"its {what} must be known when compiling, and depends on an input's values")
+    return list(map(int, tensor.value.flat))
+
+
+def axis_of(axis: int, rank: int) -> int:
+    require(-rank <= axis < rank, f"there is no axis {axis}")
+    return axis % rank
+
+
+def axes_of(given: Tensor | None, attribute: Sequence[int] | None, rank: int) -> list[int]:
+    """Later opsets made an input of what was an attribute."""
+    return sorted({axis_of(axis, rank) for axis in (attribute or () if given is None else integers(given, "axes"))})
