@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks import pages
 from ipubuild.cli.app import app
-from ipubuild.frontend.onnx.operators import OPERATORS
+from ipubuild.frontend.onnx.operators.catalog import OPERATORS
 from ipubuild.tools.archive.contents import open_archive
 from tests.frontend.graphs import Onnx
 from tests.harness import ROOT

@@ -11,7 +11,7 @@ import onnx
 from onnx.backend.test.loader import load_model_tests
 
 import ipubuild
-from ipubuild.frontend.onnx.operators import OPERATORS
+from ipubuild.frontend.onnx.operators.catalog import OPERATORS
 from tests.harness import Workspace
 
 

@@ -14,7 +14,7 @@ from onnx import helper
 
 from ipubuild.frontend.digests import Contents
 from ipubuild.frontend.draft import Draft, Origin, Tensor, UnsupportedError, give_origin, host_type
-from ipubuild.frontend.onnx.operators import OPERATORS
+from ipubuild.frontend.onnx.operators.catalog import OPERATORS
 from ipubuild.frontend.onnx.operators.table import Site
 from ipubuild.frontend.onnx.protobuf import open_model, tensor_values
 from ipubuild.frontend.onnx.runtime import RuntimeRefusalError, run_unoptimized
