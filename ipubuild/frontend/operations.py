@@ -152,3 +152,7 @@ def matmul(left: Tensor, right: Tensor) -> Tensor:
 
 def layer_norm(x: Tensor, scale: Tensor, bias: Tensor, epsilon: float) -> Tensor:
     return make(Op.LAYER_NORM, [x, scale, bias], x.shape, attributes=Attributes(epsilon=epsilon))
+
+
+def rms_norm(x: Tensor, scale: Tensor, epsilon: float) -> Tensor:
+    return make(Op.RMS_NORM, [x, scale], x.shape, attributes=Attributes(epsilon=epsilon))

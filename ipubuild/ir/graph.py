@@ -24,6 +24,7 @@ class Op:
     GEMM = "gemm"
     ATTENTION = "attention"
     LAYER_NORM = "layer_norm"
+    RMS_NORM = "rms_norm"
     SOFTMAX = "softmax"
     ADD = "add"
     MULTIPLY = "multiply"

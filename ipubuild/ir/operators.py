@@ -78,6 +78,8 @@ def _elementwise(operand_count: int, meaning: Callable[..., Any], formula: Expre
 
 
 X = operand(0)
+_SOFTPLUS = apply("add", apply("relu", X), apply("log1p", apply("exp", apply("subtract", 0, apply("abs", X)))))
+"""Its exponential is at most 1, so nothing overflows, and neither tail cancels."""
 
 OPERATORS: dict[str, Operator] = {
     "gemm": Operator(Family.MATMUL, 2, np.matmul),
@@ -114,6 +116,8 @@ OPERATORS: dict[str, Operator] = {
     "erf": _elementwise(1, np.vectorize(math.erf, otypes=[np.float32])),
     "gelu": _elementwise(1, _gelu),
     "relu": _elementwise(1, lambda x: np.maximum(x, 0), apply("maximum", X, 0)),
+    "softplus": _elementwise(1, lambda x: np.logaddexp(0, x), _SOFTPLUS),
+    "mish": _elementwise(1, lambda x: x * np.tanh(np.logaddexp(0, x)), apply("multiply", X, apply("tanh", _SOFTPLUS))),
 }
 
 

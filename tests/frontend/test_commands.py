@@ -124,14 +124,14 @@ def built(tmp_path_factory):
 
 def test_all_unsupported_operators_are_listed_at_once(workspace):
     g = Onnx()
-    x = g.Conv(g.Cos(g.Cos(g.input("x", [1, 2, 8, 8]))), g.weight(2, 2, 3, 3), pads=[1] * 4)
+    x = g.Conv(g.Acosh(g.Acosh(g.input("x", [1, 2, 8, 8]))), g.weight(2, 2, 3, 3), pads=[1] * 4)
     g.Sinh(x)  # Nothing reads it.
     g.save(y=g.Tan(g.Add(g.Own(g.MaxPool(x, kernel_shape=[2, 2]), domain="acme"), 1.0)))
     message = workspace.run("build", "model.onnx").refusal
     listed = [line.split(":")[0].strip() for line in message.splitlines()[1:]]
     assert listed == [
+        "Acosh x 2 (Acosh_0, Acosh_1)",
         "Conv x 1 (Conv_2)",
-        "Cos x 2 (Cos_0, Cos_1)",
         "MaxPool x 1 (MaxPool_4)",
         "Tan x 1 (Tan_7)",
         "acme.Own x 1 (Own_5)",

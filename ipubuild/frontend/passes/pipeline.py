@@ -6,7 +6,7 @@ from ipubuild.frontend.passes.decomposition import decomposed
 from ipubuild.frontend.passes.folding import folded
 from ipubuild.frontend.passes.loops import rolled
 from ipubuild.frontend.passes.partition import partitioned
-from ipubuild.frontend.passes.probing import as_gelu, as_layer_norm
+from ipubuild.frontend.passes.probing import as_gelu, as_norm
 from ipubuild.frontend.passes.quantization import Numerics, quantized
 from ipubuild.frontend.passes.rebuild import ordered, rewritten
 from ipubuild.target.precision import Precision
@@ -27,13 +27,13 @@ def prepared(draft: Draft, numerics: Numerics | None = None, *, restructure: boo
 
 
 def recognized(draft: Draft, precision: Precision, *, restructure: bool) -> Draft:
-    """Attention, LayerNorm and GELU that are spelled out become single operators."""
+    """Attention, norms and GELU that are spelled out become single operators."""
 
     def match(tensor: Tensor) -> Tensor | None:
         if not tensor.is_float or not tensor.size or tensor.is_mask:
             return None
         exact = (precision if tensor.node.on_host else tensor.dtype) is Precision.F32
-        found = as_layer_norm(tensor) or as_gelu(tensor, exact=exact)
+        found = as_norm(tensor) or as_gelu(tensor, exact=exact)
         return (found or as_attention(tensor) or as_masked_softmax(tensor)) if restructure else found
 
     return rewritten(draft, match)

@@ -1,9 +1,10 @@
-"""Recognizing GELU and LayerNorm by what they compute, so that their spelling does not matter.
+"""Recognizing GELU and the norms by what they compute, so that their spelling does not matter.
 
 From a tensor, arithmetic is followed back until all paths meet in one source. That piece is then evaluated on
 probe values, and compared with the function in question.
 """
 
+import itertools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -11,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ipubuild.frontend.draft import Origin, Tensor
-from ipubuild.frontend.operations import layer_norm, make
-from ipubuild.ir.graph import Op
+from ipubuild.frontend.operations import make
+from ipubuild.ir.graph import Attributes, Op
 from ipubuild.ir.operators import OPERATORS
 from ipubuild.support.arrays import Array
 
@@ -72,27 +73,37 @@ def as_gelu(result: Tensor, *, exact: bool) -> Tensor | None:
     return None
 
 
-def as_layer_norm(result: Tensor) -> Tensor | None:
+def as_norm(result: Tensor) -> Tensor | None:
+    """LayerNorm or RMSNorm. A division by a row's length is an RMSNorm too, with a smaller scale."""
     for piece in _pieces(result):
         if piece.ops & _SUMS and "sqrt" in piece.ops and result.shape[-1] > 1:
-            numbers = [constant.scalar or 0 for constant in piece.constants]
-            for epsilon in [*(number for number in numbers if 0 < number < math.inf), 0.0]:
-                if (vectors := _scale_and_bias(piece, epsilon)) is not None:
+            for epsilon, op in itertools.product(_epsilons(piece), (Op.LAYER_NORM, Op.RMS_NORM)):
+                if vectors := _vectors(piece, op, epsilon):
                     rows = [constant.origin for constant in piece.constants if constant.size > 1]
-                    origins: list[Origin | None] = [*rows, None, None] if len(rows) < 3 else [None, None]
-                    scale, bias = map(result.draft.constant, np.array(vectors, np.float32), origins)
-                    return layer_norm(piece.source, scale, bias, epsilon)
+                    origins: list[Origin | None] = [*rows, None, None] if len(rows) <= len(vectors) else [None, None]
+                    constants = map(result.draft.constant, np.array(vectors, np.float32), origins)
+                    return make(op, [piece.source, *constants], result.shape, attributes=Attributes(epsilon=epsilon))
     return None
 
 
-def _scale_and_bias(piece: _Piece, epsilon: float) -> tuple[Array, Array] | None:
-    """Two opposite rows give them. Rows of other sizes, down to where epsilon matters, must then agree."""
-    width = piece.source.shape[-1]
+def _epsilons(piece: _Piece) -> list[float]:
+    """A number that is added to the sum of the squares is shared among the terms of their mean."""
+    numbers = [number for constant in piece.constants if 0 < (number := constant.scalar or 0) < math.inf]
+    return [*numbers, *(number / piece.source.shape[-1] for number in numbers), 0.0]
+
+
+def _vectors(piece: _Piece, op: str, epsilon: float) -> list[Array]:
+    """The norm's scale and any bias, or nothing if the piece is another function.
+
+    Two opposite rows give them. Rows of other sizes, down to where epsilon matters and to zero, must then agree.
+    """
+    width, count = piece.source.shape[-1], OPERATORS[op].operand_count - 1
     zigzag, wave = np.resize([1.0, -1.0], width), np.sin(np.arange(width) ** 2 + 1.0)
-    x = np.stack([zigzag, -zigzag, 30 * wave + 7, wave - 2, wave * (math.sqrt(epsilon) or 1e-9)])
-    normal, found = OPERATORS[Op.LAYER_NORM].meaning(x, 1, 0, epsilon), piece(x)
-    if found.shape != x.shape or not np.isfinite(found).all():
-        return None
-    bias = (found[0] + found[1]) / 2
-    scale = (found[0] - bias) / normal[0]
-    return (scale, bias) if np.allclose(found, normal * scale + bias, rtol=1e-5, atol=1e-6 * abs(scale).max()) else None
+    x = np.stack([zigzag, -zigzag, 30 * wave + 7, wave - 2, wave * (math.sqrt(epsilon) or 1e-9), 0 * wave])
+    if (found := piece(x)).shape != x.shape or not np.isfinite(found[:-1]).all():
+        return []
+    norm, bias = OPERATORS[op].meaning, (found[0] + found[1]) / 2
+    with np.errstate(all="ignore"):
+        vectors = [(found[0] - bias) / norm(zigzag, *(1, 0)[:count], epsilon), bias][:count]
+        wanted = norm(x, *vectors, epsilon)
+    return vectors if np.allclose(found, wanted, rtol=1e-5, atol=1e-6 * abs(vectors[0]).max(), equal_nan=True) else []
