@@ -1,6 +1,8 @@
 """Export a Hugging Face model to ONNX. It runs in an environment of its own, the only one that has PyTorch.
 
 python export.py NAME OUT.onnx [--attention eager|sdpa] [--opset N] [--legacy]
+
+Of an encoder and decoder, it exports the encoder.
 """
 
 import argparse
@@ -24,16 +26,20 @@ def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("name")
     parser.add_argument("out")
-    parser.add_argument("--attention", default="sdpa")
+    parser.add_argument("--attention")
     parser.add_argument("--opset", type=int, default=20)
     parser.add_argument("--legacy", action="store_true", help="use the TorchScript exporter")
     arguments = parser.parse_args()
     config = transformers.AutoConfig.from_pretrained(arguments.name)
     config.use_cache = False
     architecture = (config.architectures or [""])[0]
-    has_head = architecture.endswith(("Classification", "LMHeadModel"))
+    has_head = architecture.endswith(("Classification", "LMHeadModel", "CausalLM"))
     loader = getattr(transformers, architecture) if has_head else transformers.AutoModel
-    model = loader.from_pretrained(arguments.name, config=config, attn_implementation=arguments.attention)
+    # PyTorch cannot export T5's `sdpa` attention.
+    attention = arguments.attention or ("eager" if config.model_type == "t5" else "sdpa")
+    model = loader.from_pretrained(arguments.name, config=config, attn_implementation=attention).float()
+    if config.is_encoder_decoder:
+        model = model.get_encoder()
     batch, length = torch.export.Dim("batch", max=64), torch.export.Dim("length", max=512)
     if hasattr(config, "patch_size"):
         inputs, axes = {"pixel_values": torch.randn(2, 3, 224, 224)}, {0: batch}

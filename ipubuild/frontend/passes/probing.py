@@ -74,15 +74,15 @@ def as_gelu(result: Tensor, *, exact: bool) -> Tensor | None:
 
 
 def as_norm(result: Tensor) -> Tensor | None:
-    """LayerNorm or RMSNorm. A division by a row's length is an RMSNorm too, with a smaller scale."""
-    for piece in _pieces(result):
-        if piece.ops & _SUMS and "sqrt" in piece.ops and result.shape[-1] > 1:
-            for epsilon, op in itertools.product(_epsilons(piece), (Op.LAYER_NORM, Op.RMS_NORM)):
-                if vectors := _vectors(piece, op, epsilon):
-                    rows = [constant.origin for constant in piece.constants if constant.size > 1]
-                    origins: list[Origin | None] = [*rows, None, None] if len(rows) <= len(vectors) else [None, None]
-                    constants = map(result.draft.constant, np.array(vectors, np.float32), origins)
-                    return make(op, [piece.source, *constants], result.shape, attributes=Attributes(epsilon=epsilon))
+    """LayerNorm comes first, since its spelling holds an RMSNorm. A division by a row's length is an RMSNorm too."""
+    pieces = [piece for piece in _pieces(result) if piece.ops & _SUMS and "sqrt" in piece.ops and result.shape[-1] > 1]
+    for op, piece in itertools.product((Op.LAYER_NORM, Op.RMS_NORM), pieces):
+        for epsilon in _epsilons(piece):
+            if vectors := _vectors(piece, op, epsilon):
+                rows = [constant.origin for constant in piece.constants if constant.size > 1]
+                origins: list[Origin | None] = [*rows, None, None] if len(rows) <= len(vectors) else [None, None]
+                constants = map(result.draft.constant, np.array(vectors, np.float32), origins)
+                return make(op, [piece.source, *constants], result.shape, attributes=Attributes(epsilon=epsilon))
     return None
 
 
