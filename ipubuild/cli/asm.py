@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from ipubuild.cli.options import CacheOption
 from ipubuild.driver.files import refuse_overwriting
 from ipubuild.support.errors import InputError
 
@@ -17,6 +18,7 @@ def asm(
     source: Annotated[Path, typer.Argument(metavar="FILE.S", help="Assembly text.")],
     out: Annotated[Path, typer.Option(metavar="FILE.bin", help="Where to write the little-endian words.")],
     base: Annotated[str, typer.Option(metavar="ADDRESS", help="The address of the first word.")] = "0x4c000",
+    cache: CacheOption = None,
 ) -> None:
     """Assemble plain text into instruction words.
 

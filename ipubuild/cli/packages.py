@@ -112,7 +112,7 @@ def export(
     """
     from ipubuild.engine.store.files import write_atomically
     from ipubuild.ir.image import machine_code_of
-    from ipubuild.tools.device.assembly import assembly_files
+    from ipubuild.tools.device.assembly import write_assembly
     from ipubuild.tools.device.ipuexe import ipuexe_bytes
     from ipubuild.tools.device.sdk import STAND_IN, amp_flags_of
     from ipubuild.tools.reports.calls import calls_csv
@@ -130,8 +130,7 @@ def export(
             write_atomically(ipuexe, ipuexe_bytes(contents, flags))
             warn_of_stand_ins(flags)
         if assembly:
-            for name, text in assembly_files(contents, flags):
-                write_atomically(assembly / name, text.encode())
+            write_assembly(assembly, contents, flags)
     elif sdk or amp_flags is not None:
         raise InputError("--sdk and --amp-flags are for --ipuexe and --assembly; add one of those, or leave them out")
     if snapshot:

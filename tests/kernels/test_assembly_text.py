@@ -96,6 +96,11 @@ def test_a_loop_with_labels_assembles_at_its_base_and_from_its_listing():
         ("setzi $m0,", "cannot read the operand"),
         (".long 1 << 32", "does not fit a word"),
         (".align 6", "a power of two"),
+        ("mov $a0, $m1", r"mov takes \(\$mN, \$mN\)"),
+        ("get $m0, $FP_CTL", r"only through a register \$aN"),
+        ("put $FP_ICTL, $a0", r"only through a register \$mN"),
+        ("add $m0, $m0, $m1 3", "put commas between operands"),
+        (".equ COUNT, $m0", "cannot name a register"),
         ("#define N 3", "no preprocessor"),
     ],
 )
@@ -116,7 +121,7 @@ def test_the_command_writes_words_and_keeps_them_if_it_fails(tmp_path):
         source.write_bytes(data)
         return CliRunner().invoke(app, ["asm", str(source), "--out", str(out), *options])
 
-    assert asm(b"\xef\xbb\xbfnop # one\r\nhere:\tbri here\r\n", "--base", "0x50000").exit_code == 0
+    assert asm(b"\xef\xbb\xbfnop # one\r\nhere:\tbri here\r\n", "--base=0x50000", "--cache=c").exit_code == 0
     for failed in asm(b"bri there"), asm(b"\xff\xfe"), asm(b"nop", "--base", "2"):
         assert (failed.exit_code, failed.output[:6]) == (2, "error:")
     assert out.read_bytes() == bytes.fromhex("0000e019 01408140")

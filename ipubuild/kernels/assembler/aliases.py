@@ -17,7 +17,7 @@ _USAGE = {
     "nop": "no operands",
     "fnop": "no operands",
     "strap": "no operands",
-    "mov": "two registers or two $a pairs",
+    "mov": "($mN, $mN), ($aN, $aN), ($mN, $aN) or two $a pairs; for a number, use setzi or ldconst",
     "zero": "a register or an $a pair",
     "swap16": "two registers",
     "ldconst": "a register and a number of 32 bits",
@@ -36,6 +36,10 @@ def expand(mnemonic: str, operands: tuple[Operand, ...], place: str) -> list[Ins
             return [low, instruction("or", (register, register, high), place)] if high else [low]
         case _ if mnemonic in _CHOSEN_IMMEDIATES:
             return [_with_immediate(instruction(mnemonic[:-1], operands, place), _CHOSEN_IMMEDIATES[mnemonic])]
+        case ("get" | "uget", (Register(kind), Csr() as csr)) | ("put" | "uput", (Csr() as csr, Register(kind))):
+            if kind is not (wanted := Kind.A if csr >= UPPER_CSRS else Kind.M):
+                legal = "$aN" if wanted is Kind.A else "$mN"
+                raise AssemblyError(place, f"this control register is reached only through a register {legal}")
     name, spelled = _spell_out(_RENAMED.get(mnemonic, mnemonic), operands)
     if name in _USAGE:
         raise AssemblyError(place, f"{name} takes {_USAGE[name]}")

@@ -54,6 +54,8 @@ class OperandError(Exception):
 
 def register_named(text: str) -> Register | int:
     name = text.lower().replace(" ", "")
+    if re.search(r"\w [\w$]", text):
+        raise OperandError(f"cannot read the operand '{text}'; put commas between operands")
     if name in _REGISTERS:
         return _REGISTERS[name]
     if re.fullmatch(r"\$[am][\d:]+", name):
@@ -66,6 +68,8 @@ def register_named(text: str) -> Register | int:
 
 
 def evaluate(text: str, value_of: Callable[[str], int]) -> int:
+    if "$" in text:
+        raise OperandError(f"'{text}' must be a number or a label, and cannot name a register")
     if half := _HALF.fullmatch(text):
         try:
             return f16_bits(float(half[1]))

@@ -3,9 +3,11 @@
 import functools
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 
+from ipubuild.engine.store.files import write_atomically
 from ipubuild.ir.image import Segment, images, machine_code_of
 from ipubuild.ir.package.contents import Contents
 from ipubuild.target.instructions.disassembler import listing
@@ -13,9 +15,21 @@ from ipubuild.target.topology import physical
 from ipubuild.tools.device.sdk import STAND_IN_WARNING, AmpFlags
 
 _DATA_WORDS_A_LINE = 8
+_FILE_NAME = re.compile(r"(routine-\d{3,}-[A-Za-z0-9-]*|tile-\d{4})\.S")
 
 
-def assembly_files(contents: Contents, amp_flags: AmpFlags) -> Iterator[tuple[str, str]]:
+def write_assembly(folder: Path, contents: Contents, amp_flags: AmpFlags) -> None:
+    """The files of an earlier listing are removed, since they would pass for parts of this one."""
+    written = set()
+    for name, text in _files(contents, amp_flags):
+        write_atomically(folder / name, text.encode())
+        written.add(name)
+    for path in folder.iterdir():
+        if _FILE_NAME.fullmatch(path.name) and path.name not in written:
+            path.unlink()
+
+
+def _files(contents: Contents, amp_flags: AmpFlags) -> Iterator[tuple[str, str]]:
     """Each file's name and text."""
     note = f"# Warning: {STAND_IN_WARNING}.\n" * amp_flags.stand_in
     file_at: dict[tuple[int, int], str] = {}

@@ -6,6 +6,9 @@ import shlex
 import shutil
 import signal
 import subprocess
+import sys
+import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,7 +53,8 @@ class Runner(NamedTuple):
             except OSError as error:
                 raise self.failure(f"could not be started: {error.strerror}", transcript) from None
         try:
-            status = process.wait(self.timeout_seconds)
+            with _unwinding_when_terminated():
+                status = process.wait(self.timeout_seconds)
         except subprocess.TimeoutExpired:
             problem = f"was stopped at the limit of {self.timeout_seconds} s, which --timeout raises"
             raise self.failure(problem, transcript) from None
@@ -69,3 +73,15 @@ class Runner(NamedTuple):
             lines = file.read(_LAST_BYTES).decode(errors="replace").strip().splitlines()[-_LAST_LINES:]
         said = "Its last lines were:" + "".join(f"\n    {line}" for line in lines) if lines else "It printed nothing"
         return CheckError(f"the runner `{self.command}` {problem}. {said}")
+
+
+@contextlib.contextmanager
+def _unwinding_when_terminated() -> Iterator[None]:
+    """The runner has its own process group, so it would outlive a `kill` or a closed terminal, and keep the card."""
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    fatal = [number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) is signal.SIG_DFL]
+    with contextlib.ExitStack() as restoring:
+        for number in fatal if in_main_thread else ():
+            restoring.callback(signal.signal, number, signal.SIG_DFL)
+            signal.signal(number, lambda received, _: sys.exit(128 + received))
+        yield

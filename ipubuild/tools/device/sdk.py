@@ -61,6 +61,7 @@ def _from_header(sdk: Path) -> AmpFlags:
     definitions: dict[str, set[str]] = {}
     for header in headers:
         text = read_bounded(header, _MOST_HEADER_BYTES, _BY_HAND).decode("utf-8-sig", errors="replace")
+        text = "\n".join(text.splitlines()).replace("\\\n", "")  # As in C, a backslash continues a line.
         for name, value in _DEFINITION.findall(_COMMENT.sub(" ", text)):
             definitions.setdefault(name, set()).add(value.strip())
     where = ", ".join(map(str, headers))

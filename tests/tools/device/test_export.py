@@ -56,7 +56,12 @@ def test_the_sdk_and_the_option_give_the_same_file(workspace, package):
 
 @pytest.mark.parametrize(
     "text",
-    [defines("  # define\t{}\t({:#x}U) /* a\n comment */\r\n"), "\ufeff" + defines() + "// #define TAMP_F32_E4_P0 9\n"],
+    [
+        defines("#define {} \\\r\n    {}\r\n"),
+        defines("#define {} {}\r"),
+        defines("  # define\t{}\t({:#x}U) /* a\n comment */\r\n"),
+        "\ufeff" + defines() + "// #define TAMP_F32_E4_P0 9\n",
+    ],
 )
 def test_a_header_is_read_as_c_spells_it(tmp_path, text):
     assert list(amp_flags_of(None, sdk_with(tmp_path, text)).symbols.values()) == VALUES
@@ -115,3 +120,11 @@ def test_the_assembly_gives_back_a_tiles_words(workspace, package):
         if "#   see " in text:
             text = (folder / text.split("#   see ")[1].strip()).read_text()
         assert assemble(text, segment.address).words.tobytes() == segment.data
+
+
+def test_the_assembly_replaces_an_earlier_listing_and_nothing_else(workspace, package):
+    (folder := workspace.folder / "text").mkdir()
+    for name in ("tile-0007.S", "routine-009-gelu.S", "mine.S", "tile-0007-mine.S"):
+        (folder / name).touch()
+    assert workspace.run("export", package, "--assembly=text").status == 0
+    assert {path.name for path in folder.iterdir() if not path.stat().st_size} == {"mine.S", "tile-0007-mine.S"}

@@ -1,6 +1,9 @@
 import contextlib
 import json
+import os
 import shlex
+import signal
+import subprocess
 import sys
 
 import numpy as np
@@ -10,7 +13,9 @@ import pytest
 import ipubuild
 from ipubuild.ir.host_transfers import HostTransfers
 from ipubuild.tools.device.rungs import RUNGS
+from ipubuild.tools.device.runner import Runner
 from tests.frontend.graphs import Onnx
+from tests.harness import ROOT
 
 PACKAGE = "model.ipupkg"
 
@@ -95,6 +100,15 @@ def test_a_runner_that_hangs_is_stopped_with_what_it_started(workspace, package)
         child = psutil.Process(int((workspace.folder / "child").read_text()))
         psutil.wait_procs([child], timeout=0.2)
         assert child.status() == psutil.STATUS_ZOMBIE
+
+
+def test_a_command_that_is_terminated_stops_its_runner(tmp_path):
+    script = "echo $$ > runner; sleep 0.3; kill $PPID; exec sleep 60"
+    program = f"from pathlib import Path\nfrom {Runner.__module__} import Runner\n"
+    program += f"Runner(('sh', '-c', {script!r}), 60).run([], Path('log'))"
+    ended = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env={**os.environ, "PYTHONPATH": str(ROOT)})
+    assert ended.returncode == 128 + signal.SIGTERM
+    assert not psutil.pid_exists(int((tmp_path / "runner").read_text()))
 
 
 def test_the_runner_gets_its_words_and_host_run_with_no_shell(workspace, package):
