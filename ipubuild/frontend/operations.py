@@ -4,11 +4,13 @@ import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ipubuild.frontend.draft import NO_ATTRIBUTES, Tensor, UnsupportedError
 from ipubuild.frontend.passes.folding import can_fold, fold
 from ipubuild.ir.graph import Attributes, DType, HostType, Op, TensorType
 from ipubuild.ir.host_functions import INDEXING
+from ipubuild.ir.index_runs import ZERO, runs_of
 from ipubuild.ir.views import Shape, show_shape
 from ipubuild.support.arrays import Array
 
@@ -124,6 +126,17 @@ def part(x: Tensor, axis: int, kept: range) -> Tensor:
     starts = with_length((0,) * x.rank, axis, kept.start if kept else 0)
     steps = with_length((1,) * x.rank, axis, kept.step) if len(kept) > 1 and kept.step != 1 else ()
     return make(Op.SLICE, [x], with_length(x.shape, axis, len(kept)), attributes=Attributes(starts=starts, steps=steps))
+
+
+def take(x: Tensor, axis: int, indices: ArrayLike) -> Tensor:
+    """A view of the elements at constant indices, whose axes replace `axis`. The index `ZERO` takes a zero."""
+    runs, shape = runs_of(np.ravel(indices).tolist()), with_length(x.shape, axis, *np.shape(indices))
+    require(runs and x.size, "it is empty, and the chip holds no empty tensors")
+    first, step, count = runs[:3]
+    if len(runs) == 3 and first != ZERO and (step == 1 or count == 1):
+        return reshape(part(x, axis, range(first, first + count)), shape)
+    listed = with_length(x.shape, axis, sum(runs[2::3]))
+    return reshape(make(Op.TAKE, [x], listed, attributes=Attributes(axis=axis, order=runs)), shape)
 
 
 def concat(parts: Sequence[Tensor], axis: int) -> Tensor:

@@ -43,6 +43,7 @@ class Op:
     SLICE = "slice"
     BROADCAST = "broadcast"
     PAD = "pad"
+    TAKE = "take"
     CONCAT = "concat"
     """A view of all its operands, joined along an axis."""
 
@@ -93,9 +94,9 @@ class Attributes(NamedTuple):
     """What a node's operands and type leave open. Each operator sets only its own."""
 
     axis: int = 0
-    """Along which a concatenation, a gather or a running sum works."""
+    """Along which a concatenation, a take, a gather or a running sum works."""
     order: Shape = ()
-    """A transpose's axes."""
+    """A transpose's axes, or a take's runs of indices."""
     starts: Shape = ()
     """Where a slice starts, or how many zeros a pad puts before each axis."""
     steps: Shape = ()
@@ -123,7 +124,9 @@ class Node(NamedTuple):
 
     @property
     def arguments(self) -> Shape:
-        return (self.attributes.axis,) if self.op == Op.CONCAT else self.attributes.order or self.attributes.starts
+        if self.op in (Op.CONCAT, Op.TAKE):
+            return self.attributes.axis, *self.attributes.order
+        return self.attributes.order or self.attributes.starts
 
     @property
     def number(self) -> float:

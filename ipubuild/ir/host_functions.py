@@ -7,7 +7,7 @@ INDEXING = frozenset({"look_up", "gather", "gather_elements", "gather_nd"})
 """Their second operand holds indices into their first."""
 HOST_FUNCTIONS = frozenset(
     {
-        *("reshape", "transpose", "broadcast", "slice", "concat", *INDEXING),
+        *("reshape", "transpose", "broadcast", "slice", "take", "concat", *INDEXING),
         *("cast", "add", "subtract", "multiply", "divide", "maximum", "minimum", "abs", "sum", "running_sum"),
         *("equal", "less", "less_equal", "not", "and", "or", "is_nan", "where"),
         *("attention_mask", "visible_rows", "shift_rows"),

@@ -8,6 +8,7 @@ import numpy as np
 
 from ipubuild.ir.graph import HOST_OPS, VIEW_OPS, Graph, HostType, Node, Op, TensorType
 from ipubuild.ir.host_functions import HOST_FUNCTIONS, INDEXING
+from ipubuild.ir.index_runs import ZERO
 from ipubuild.ir.operators import OPERATORS, Family
 from ipubuild.ir.views import Move, Shape, View, ViewKind, show_shape
 from ipubuild.target.precision import FP8_SCALES, Precision
@@ -95,6 +96,18 @@ def require_move(before: Shape, move: Move) -> None:
                 _require(0 <= start < start + kept <= length, f"{start}:{start + kept} must be a part of 0:{length}")
         case ViewKind.PAD:
             require_move(move.shape, Move(ViewKind.SLICE, before, move.arguments))
+        case ViewKind.TAKE:
+            _require_take(before, move)
+
+
+def _require_take(before: Shape, move: Move) -> None:
+    _require(len(move.arguments) % 3 == 1 and 0 <= move.arguments[0] < len(before), "a take has an axis, then runs")
+    axis, *runs = move.arguments
+    for first, step, count in zip(runs[::3], runs[1::3], runs[2::3], strict=True):
+        inside = all(0 <= index < before[axis] for index in (first, first + step * (count - 1)))
+        _require(count > 0 and (inside or (first, step) == (ZERO, 0)), f"an index is not in 0:{before[axis]}")
+    taken = (*before[:axis], sum(runs[2::3]), *before[axis + 1 :])
+    _require(move.shape == taken, f"the indices do not give {show_shape(move.shape)}")
 
 
 def require_view(view: View) -> None:

@@ -3,6 +3,8 @@
 import enum
 from typing import NamedTuple
 
+from ipubuild.ir.index_runs import has_repeats, has_zeros
+
 Shape = tuple[int, ...]
 
 
@@ -13,6 +15,8 @@ class ViewKind(enum.StrEnum):
     BROADCAST = "broadcast"
     PAD = "pad"
     """Surrounds the tensor with zeros."""
+    TAKE = "take"
+    """Lists the elements of one axis in any order, with repeats and with zeros between them."""
 
 
 class Move(NamedTuple):
@@ -20,7 +24,18 @@ class Move(NamedTuple):
     shape: Shape
     """The shape afterwards."""
     arguments: tuple[int, ...] = ()
-    """A transpose's axis order, where a slice starts, or how many zeros a pad puts before each axis."""
+    """A transpose's axis order, where a slice starts, how many zeros a pad puts before each axis, or a take's axis
+    and then its runs of indices."""
+
+    @property
+    def repeats(self) -> bool:
+        """Whether it shows an element more than once."""
+        return self.kind is ViewKind.BROADCAST or (self.kind is ViewKind.TAKE and has_repeats(self.arguments[1:]))
+
+    @property
+    def adds_zeros(self) -> bool:
+        """Apart from a pad, whose zeros a concatenation's other parts replace."""
+        return self.kind is ViewKind.TAKE and has_zeros(self.arguments[1:])
 
 
 class View(NamedTuple):
@@ -36,10 +51,10 @@ class View(NamedTuple):
     def then(self, *moves: Move) -> "View":
         view = self
         for move in moves:
-            if view.moves and view.moves[-1].kind is move.kind:
+            if view.moves and view.moves[-1].kind is move.kind is not ViewKind.TAKE:
                 move = _fused(view.moves[-1], move)
                 view = View(view.base, view.moves[:-1])
-            if move.shape != view.shape or _permutes(move):
+            if move.shape != view.shape or move.kind is ViewKind.TAKE or _permutes(move):
                 view = View(view.base, (*view.moves, move))
         return view
 
@@ -47,7 +62,7 @@ class View(NamedTuple):
         """The moves that lead back to the base, unless elements were dropped, repeated or added."""
         moves: list[Move] = []
         for before, move in zip((self.base, *(m.shape for m in self.moves)), self.moves, strict=False):
-            if move.kind in (ViewKind.SLICE, ViewKind.BROADCAST, ViewKind.PAD):
+            if move.kind not in (ViewKind.RESHAPE, ViewKind.TRANSPOSE):
                 return None
             back = tuple(move.arguments.index(axis) for axis in range(len(move.arguments)))
             moves.insert(0, Move(move.kind, before, back))

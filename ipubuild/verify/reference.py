@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ipubuild.ir.graph import Graph, Node, Op
+from ipubuild.ir.index_runs import take
 from ipubuild.ir.operators import OPERATORS
 from ipubuild.support.arrays import Array
 
@@ -74,6 +75,8 @@ def _apply(node: Node, operands: list[Array]) -> Array:
         case Op.PAD, [x]:
             after = np.subtract(shape, x.shape) - attributes.starts
             return np.pad(x, list(zip(attributes.starts, after, strict=True)))
+        case Op.TAKE, [x]:
+            return take(x, attributes.axis, attributes.order)
         case Op.CONCAT, _:
             return np.concatenate(operands, attributes.axis)
     operator = OPERATORS[node.op]

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from ipubuild.ir import views
+from ipubuild.ir.index_runs import ZERO, runs_of, take
 from ipubuild.ir.layout.layout import Axis, Cut, Layout, Sharing, resolve
 from ipubuild.ir.layout.order import Addressing, Form, Order
 from ipubuild.ir.layout.patches import patches_of
@@ -88,6 +89,12 @@ def test_patches_cover_any_chain_of_views_exactly(seed):
             widths = [(rng.randrange(2), rng.randrange(2)) for _ in wanted.shape]
             wanted = np.pad(wanted, widths, constant_values=-1)  # No patch covers the zeros.
             move = Move(kind, wanted.shape, tuple(before for before, _ in widths))
+        elif kind is ViewKind.TAKE:
+            axis = rng.randrange(wanted.ndim)
+            length = wanted.shape[axis]
+            indices = [*range(rng.randrange(length), length), ZERO, *range(length), *rng.choices(range(length), k=3)]
+            wanted = take(wanted + 1, axis, runs_of(indices)) - 1
+            move = Move(kind, wanted.shape, (axis, *runs_of(indices)))
         else:
             starts = tuple(rng.randrange(length // 2 + 1) for length in wanted.shape)
             wanted = wanted[tuple(slice(start, None) for start in starts)]

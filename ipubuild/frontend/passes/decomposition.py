@@ -1,26 +1,22 @@
 """Decomposing: operators that the chip lacks, or has a quicker way to, in terms of those that it has."""
 
-import itertools
-
 import numpy as np
 
 from ipubuild.frontend.draft import Draft, Tensor, in_order
 from ipubuild.frontend.operations import (
     BOOL,
     broadcast,
-    concat,
     elementwise,
     multiply,
-    part,
     require,
     reshape,
-    with_length,
+    take,
 )
 from ipubuild.frontend.passes.rebuild import rewritten
 from ipubuild.ir.graph import Op
 
 _MOST_PARTS = 16
-"""Of a gather. Each is a view that the planner must convert."""
+"""Of a gather from an input. The host does one with more."""
 
 
 def decomposed(draft: Draft) -> Draft:
@@ -62,20 +58,13 @@ def _never_limits(tensor: Tensor, limit: Tensor) -> bool:
 def _gathered(tensor: Tensor, x: Tensor, axis: int, indices: list[int]) -> Tensor | None:
     length = x.shape[axis]
     require(all(-length <= index < length for index in indices), f"an index is out of range for an axis of {length}")
-    places = [index % length for index in indices]
-    cuts = [0, *(at for at in range(1, len(places)) if places[at] != places[at - 1] + 1), len(places)]
-    runs = [range(places[first], places[end - 1] + 1) for first, end in itertools.pairwise(cuts)]
-    if len(runs) > _MOST_PARTS:
+    places = np.mod(indices, length)
+    if tensor.suits_host and np.count_nonzero(np.diff(places) != 1) >= _MOST_PARTS:
         return None
-    return reshape(concat([part(x, axis, run) for run in runs], axis), tensor.shape)
+    return reshape(take(x, axis, places), tensor.shape)
 
 
-def _strided(tensor: Tensor, x: Tensor) -> Tensor | None:
-    """Every nth element is the first of each group of n."""
-    axis, step = next((axis, step) for axis, step in enumerate(tensor.attributes.steps) if step != 1)
-    start, count = tensor.attributes.starts[axis], tensor.shape[axis]
-    first = min(start, x.shape[axis] - count * step)
-    if step < 0 or first < 0:
-        return _gathered(tensor, x, axis, list(range(start, start + count * step, step)))
-    groups = reshape(part(x, axis, range(first, first + count * step)), with_length(x.shape, axis, count, step))
-    return reshape(part(groups, axis + 1, range(start - first, start - first + 1)), tensor.shape)
+def _strided(tensor: Tensor, x: Tensor) -> Tensor:
+    for axis, (start, step) in enumerate(zip(tensor.attributes.starts, tensor.attributes.steps, strict=True)):
+        x = take(x, axis, start + step * np.arange(tensor.shape[axis]))
+    return x

@@ -9,6 +9,7 @@ import numpy as np
 from ipubuild.frontend.draft import Draft, Tensor
 from ipubuild.frontend.passes.rebuild import Rebuild, rewritten
 from ipubuild.ir.graph import VIEW_OPS, Attributes, Op, TensorType
+from ipubuild.ir.index_runs import take
 from ipubuild.ir.operators import OPERATORS
 from ipubuild.ir.views import Shape
 from ipubuild.support.arrays import Array
@@ -66,6 +67,8 @@ def _view(op: str, x: Array, shape: Shape, attributes: Attributes) -> Array:
             return x.reshape(shape)
         case Op.TRANSPOSE:
             return x.transpose(attributes.order)
+        case Op.TAKE:
+            return take(x, attributes.axis, attributes.order)
         case Op.SLICE:
             onwards = x[tuple(map(slice, attributes.starts, [None] * x.ndim, attributes.steps or [1] * x.ndim))]
             return onwards[tuple(map(slice, shape))]

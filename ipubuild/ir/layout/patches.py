@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ipubuild.ir.index_runs import ZERO, indices_of
 from ipubuild.ir.views import Move, Shape, View, ViewKind
 from ipubuild.support.arrays import Ints, ragged
 
 
 class Patches(NamedTuple):
-    """Disjoint boxes that cover the view, but for the zeros of a pad. The arrays are by box and axis."""
+    """Disjoint boxes that cover the view, but for the zeros of a pad or a take. The arrays are by box and axis."""
 
     origin: Ints
     extent: Ints
@@ -52,6 +53,23 @@ def patches_of(view: View) -> Patches:
             return patches._replace(origin=patches.origin + move.arguments)
         case ViewKind.RESHAPE:
             return _reshape(patches, before.shape, move.shape)
+        case ViewKind.TAKE:
+            return _take(patches, move.arguments[0], indices_of(move.arguments[1:]))
+
+
+def _take(patches: Patches, axis: int, indices: Ints) -> Patches:
+    """Consecutive indices make a stretch, which ends where any box does. Each box gives the stretches inside it."""
+    start, stop = patches.origin[:, axis], patches.origin[:, axis] + patches.extent[:, axis]
+    begins = (np.diff(indices, prepend=indices[0]) != 1) | np.isin(indices, [ZERO, *np.union1d(start, stop)])
+    begins[1:] |= indices[:-1] == ZERO
+    places = np.flatnonzero(begins)
+    lengths, order = np.diff(places, append=len(indices)), np.argsort(indices[places], kind="stable")
+    low, high = np.searchsorted(indices[places[order]], (start, stop))
+    rows, number = ragged(high - low)
+    stretch, kept = order[low[rows] + number], patches.take(rows)
+    kept.narrow(axis, indices[places[stretch]] - start[rows], lengths[stretch])
+    kept.origin[:, axis] = places[stretch]
+    return kept
 
 
 def _slice(patches: Patches, move: Move) -> Patches:

@@ -15,7 +15,7 @@ from ipubuild.ir.layout.patches import patches_of
 from ipubuild.ir.layout.spread import as_matrix, spread, subdivided
 from ipubuild.ir.program_plan import Binding
 from ipubuild.ir.stages import Fetch, Storage
-from ipubuild.ir.views import Move, View, ViewKind
+from ipubuild.ir.views import Move, View
 from ipubuild.planner.convert.strategy import STRATEGIES, Conversion, single_reshard
 from ipubuild.planner.domain import IllegalPlanError, Restrictions, SearchDomain
 from ipubuild.planner.lower.sequencer import Sequencer
@@ -156,15 +156,17 @@ class Fetcher:
         return buffer
 
     def _join(self, node: int, operand: int, value: Joined, storage: Storage) -> int:
-        """Send each part of a concatenation to its place in one buffer. The first reshard also clears the padding."""
-        parts = list(self._stored_parts(node, value))
+        """Send each part of a concatenation to its place in one buffer. The first reshard also writes the zeros."""
+        # A view of nothing but zeros still needs a reshard to write them.
+        parts = list(self._stored_parts(node, value)) or [next(self._stored_parts(node, value, hidden=True))]
         reshards = [single_reshard(_conversion(part, storage)) for part in parts]
         if storage.layout.layout.group.parts > 1 and (len(parts) == 1 or any(reshard.staged for reshard in reshards)):
             # The tiles of a group would each rearrange the same elements, so they are put together first.
             gathered = Storage(f"{storage.label} joined", subdivided(storage.layout), storage.precision)
             buffer = self._join(node, operand, value, gathered)
             return self._convert(node, operand, Stored(gathered.layout, View(gathered.layout.shape), buffer), storage)
-        buffer, clears = self._sequencer.allocate(node, storage), storage.layout.is_padded
+        buffer = self._sequencer.allocate(node, storage)
+        clears = storage.layout.is_padded or _has_zeros(value)
         for part, reshard in zip(parts, reshards, strict=True):
             self._sequencer.reshard(node, dataclasses.replace(reshard, clears=clears), part.buffer, buffer)
             if clears and reshard.staged:
@@ -172,12 +174,13 @@ class Fetcher:
             clears = False
         return buffer
 
-    def _stored_parts(self, node: int, value: Joined) -> Iterator[Stored]:
-        """Each part that the view shows, as a view of the whole's shape."""
+    def _stored_parts(self, node: int, value: Joined, *, hidden: bool = False) -> Iterator[Stored]:
+        """Each part that the view shows, or with `hidden` every part, as a view of the whole's shape."""
         for part, pad in value.parts:
-            if len(patches_of(View(part.view.shape).then(pad, *value.view.moves)).origin):
+            if hidden or len(patches_of(View(part.view.shape).then(pad, *value.view.moves)).origin):
                 if isinstance(part, Joined):
-                    yield from self._stored_parts(node, part._replace(view=part.view.then(pad, *value.view.moves)))
+                    inner = part._replace(view=part.view.then(pad, *value.view.moves))
+                    yield from self._stored_parts(node, inner, hidden=hidden)
                 else:
                     stored = self.anywhere(node, part)
                     yield stored._replace(view=stored.view.then(pad, *value.view.moves))
@@ -188,7 +191,7 @@ class Fetcher:
         loop = self._graph.loop_of(node) if self._graph.nodes[node].op == Op.EACH else None
         if layout.layout.slice_grain > SLICE_GRAIN:
             layout = resolve(layout.shape, layout.layout._replace(turn=self._sources.turns.get(node, 0)))
-        repeats = node in self._sources.shared or any(move.kind is ViewKind.BROADCAST for move in view.moves)
+        repeats = node in self._sources.shared or any(move.repeats for move in view.moves)
         if self._is_written_once(reader, origin, layout, repeats=repeats, stepped=bool(loop)):
             homes = ((known, place) for owner, known, place in self._homes if owner == node and _is_whole(known, place))
             view, layout = next(homes, self._only_home(view, layout))
@@ -223,6 +226,12 @@ class Fetcher:
 
     def _spread(self, shape: views.Shape) -> ResolvedLayout:
         return spread(as_matrix(shape), Order(), self._domain.tile_count)
+
+
+def _has_zeros(value: Located) -> bool:
+    """Whether a take adds zeros, to it or to a part of it."""
+    in_parts = isinstance(value, Joined) and any(_has_zeros(part) for part, _ in value.parts)
+    return in_parts or any(move.adds_zeros for move in value.view.moves)
 
 
 def _is_whole(view: View, layout: ResolvedLayout) -> bool:

@@ -19,7 +19,7 @@ SPARE_STEP_BYTES = memory.INTERLEAVED_ELEMENT_BYTES
 def least_peak(graph: Graph, tile_count: int) -> PeakMemory:
     """What some tile must hold under any plan: its share of the weights, and of the largest tensor."""
     needed = graph.needed_for(graph.outputs)
-    partly_used = graph.needed_for(index for index in needed if graph.nodes[index].op == Op.SLICE)
+    partly_used = graph.needed_for(index for index in needed if graph.nodes[index].op in (Op.SLICE, Op.TAKE))
 
     def share(index: int, role: Role) -> LiveBuffer:
         tensor = graph.nodes[index].type

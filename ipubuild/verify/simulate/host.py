@@ -12,6 +12,7 @@ from ipubuild.ir.layout.order import Digit
 from ipubuild.ir.package.contents import Port
 from ipubuild.ir.views import View, ViewKind
 from ipubuild.support.arrays import Array
+from ipubuild.verify.simulate.host_functions import taken
 from ipubuild.verify.simulate.numbers import decoded, encoded
 from ipubuild.verify.simulate.sram import Sram
 
@@ -101,4 +102,6 @@ def _viewed(tensor: Array, view: View) -> Array:
                 tensor = tensor[tuple(map(slice, arguments, np.add(arguments, shape)))]
             case ViewKind.PAD:
                 tensor = np.pad(tensor, np.column_stack((arguments, np.subtract(shape, tensor.shape) - arguments)))
+            case ViewKind.TAKE:
+                tensor = taken(tensor, arguments[0], arguments[1:])
     return tensor

@@ -34,6 +34,13 @@ def _slice(node: Node, x: Array) -> Array:
     return x
 
 
+def taken(x: Array, axis: int, runs: Sequence[int]) -> Array:
+    """The index -1 finds the zeros that are appended here."""
+    triples = zip(runs[::3], runs[1::3], runs[2::3], strict=True)
+    indices = np.concatenate([first + step * np.arange(count) for first, step, count in triples])
+    return np.concatenate([x, np.zeros_like(x.take([0], axis))], axis).take(indices, axis)
+
+
 def _checked(indices: Array, low: Any, stop: Any) -> Array:
     if (outside := (indices < low) | (indices >= stop)).any():
         at = np.unravel_index(outside.argmax(), outside.shape)
@@ -99,6 +106,7 @@ _SHAPED: dict[str, Callable[..., Any]] = {
     "transpose": lambda node, x: x.transpose(node.attributes.order),
     "broadcast": lambda node, x: np.broadcast_to(x, node.type.shape),
     "slice": _slice,
+    "take": lambda node, x: taken(x, node.attributes.axis, node.attributes.order),
     "concat": lambda node, *parts: np.concatenate(parts, node.attributes.axis),
     "look_up": _look_up,
     "gather": _gather,
