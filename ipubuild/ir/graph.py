@@ -30,6 +30,8 @@ class Op:
     MULTIPLY = "multiply"
     GELU = "gelu"
     CAST = "cast"
+    COPY = "copy"
+    """Its operand, stored anew in the layout that windows are quickest to read from."""
     CACHED = "cached"
     """Its operand as of the first call."""
     CARRY = "carry"

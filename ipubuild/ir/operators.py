@@ -92,6 +92,7 @@ OPERATORS: dict[str, Operator] = {
     "max": _reduction(np.max),
     "min": _reduction(np.min),
     "cast": _elementwise(1, np.positive, X),
+    "copy": _elementwise(1, np.positive, X),
     "add": _elementwise(2, np.add),
     "subtract": _elementwise(2, np.subtract),
     "multiply": _elementwise(2, np.multiply),

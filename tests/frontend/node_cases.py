@@ -64,6 +64,7 @@ def _array(value):
 
 def _attribute_like(model, inputs):
     takers = ("Reshape", "Squeeze", "Unsqueeze", "Split", "Slice", "Expand", "Tile", "Trilu", "CumSum", "Pow", "Reduce")
+    takers += ("Pad", "Resize")
     names = {name for node in model.graph.node if node.op_type.startswith(takers) for name in node.input[1:]}
     return sorted(name for name in names & inputs.keys() if isinstance(inputs[name], np.ndarray))
 

@@ -124,9 +124,9 @@ def built(tmp_path_factory):
 
 def test_all_unsupported_operators_are_listed_at_once(workspace):
     g = Onnx()
-    x = g.Conv(g.Acosh(g.Acosh(g.input("x", [1, 2, 8, 8]))), g.weight(2, 2, 3, 3), pads=[1] * 4)
+    x = g.Conv(g.Acosh(g.Acosh(g.input("x", [1, 2, 8, 8]))), g.weight(2, 2, 3, 3), group=2)
     g.Sinh(x)  # Nothing reads it.
-    g.save(y=g.Tan(g.Add(g.Own(g.MaxPool(x, kernel_shape=[2, 2]), domain="acme"), 1.0)))
+    g.save(y=g.Tan(g.Add(g.Own(g.MaxPool(x, kernel_shape=[20, 2]), domain="acme"), 1.0)))
     message = workspace.run("build", "model.onnx").refusal
     listed = [line.split(":")[0].strip() for line in message.splitlines()[1:]]
     assert listed == [

@@ -14,6 +14,7 @@ from ipubuild.frontend.operations import (
 )
 from ipubuild.frontend.passes.rebuild import rewritten
 from ipubuild.ir.graph import Op
+from ipubuild.ir.operators import OPERATORS
 
 _MOST_PARTS = 16
 """Of a gather from an input. The host does one with more."""
@@ -38,6 +39,8 @@ def _simpler(tensor: Tensor) -> Tensor | None:
             return _gathered(tensor, x, tensor.attributes.axis, indices.value.ravel().tolist())
         case Op.SLICE, [x] if tensor.attributes.steps:
             return _strided(tensor, x)
+        case Op.COPY, [x] if _has_whole_pixels(x):
+            return x
         # On the chip, true is 1 and false is 0.
         case "not", [x]:
             return elementwise("equal", x, 0)
@@ -48,6 +51,13 @@ def _simpler(tensor: Tensor) -> Tensor | None:
         case Op.CAST, [x] if tensor.dtype is BOOL and x.is_float:
             return elementwise("equal", elementwise("equal", x, 0, dtype=BOOL), 0)
     return None
+
+
+def _has_whole_pixels(x: Tensor) -> bool:
+    """Whether the chip computed it with this last axis, so that a copy would gain nothing."""
+    if x.op in (Op.CONCAT, Op.SLICE) or (x.op == Op.RESHAPE and x.shape[-1:] == x.operands[0].shape[-1:]):
+        return all(map(_has_whole_pixels, x.operands))
+    return x.op in (Op.CARRY, Op.YIELD) or x.op in OPERATORS
 
 
 def _never_limits(tensor: Tensor, limit: Tensor) -> bool:

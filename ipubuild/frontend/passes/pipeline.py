@@ -2,6 +2,8 @@
 
 from ipubuild.frontend.draft import Draft, Tensor
 from ipubuild.frontend.passes.attention import as_attention, as_masked_softmax
+from ipubuild.frontend.passes.batch_norm import with_batch_norms_folded
+from ipubuild.frontend.passes.channels import with_channels_last
 from ipubuild.frontend.passes.decomposition import decomposed
 from ipubuild.frontend.passes.folding import folded
 from ipubuild.frontend.passes.loops import rolled
@@ -20,7 +22,7 @@ def prepared(draft: Draft, numerics: Numerics | None = None, *, restructure: boo
     precision = Precision(numerics.wide) if numerics else Precision.F16
     unrolled = restructure and not draft.loops and not draft.regions
     if unrolled:
-        draft = ordered(draft)
+        draft = with_batch_norms_folded(with_channels_last(ordered(draft)))
     draft = decomposed(recognized(folded(draft), precision, restructure=restructure))
     draft = rolled(partitioned(ordered(draft), precision)) if unrolled else partitioned(draft, precision)
     return quantized(draft, numerics) if numerics else draft

@@ -20,6 +20,7 @@ from ipubuild.ir.views import View
 from ipubuild.ir.work import Elementwise
 from ipubuild.kernels.prices import has_kernel
 from ipubuild.planner.domain import IllegalPlanError, Pins, SearchDomain
+from ipubuild.planner.ops.gemm_plan import COLUMN_GRAIN
 from ipubuild.planner.ops.vectors import fetch_row, row_sharings
 from ipubuild.planner.signature import Signature
 
@@ -88,13 +89,20 @@ def elementwise_plans(signature: Signature, domain: SearchDomain, pins: Pins, _:
         on_rows = rows or signature.op == Op.CARRY
         ownerships = [Ownership.ROWS, *followable] if on_rows else [*followable, Ownership.ROWS]
         only_rows = fuse_inputs and rows and not has_kernel(domain.target, fused.variant(()))
-        for ownership in [Ownership.ROWS] if only_rows else [*ownerships, Ownership.PANELS]:
+        ownerships = [Ownership.ROWS] if only_rows else [*ownerships, Ownership.PANELS]
+        for ownership in _copy_ownerships(signature) if signature.op == Op.COPY else ownerships:
             for weights in row_sharings(tuple(fused.operands[index] for index in rows)):
                 fields = vars(ElementwisePlan(ownership, weights, fuse_inputs, fuse_cast, domain.fewer_tiles))
                 plans.append(ElementwisePlan(**fields | pins))
     if legal := [plan for plan in dict.fromkeys(plans) if _runs(signature, plan, domain, on_rows=True)]:
         return legal
     raise IllegalPlanError("no kernel does all that fuse_inputs and fuse_cast ask for; turn one of them off")
+
+
+def _copy_ownerships(signature: Signature) -> list[Ownership]:
+    """A copy is made in order to leave its operand's layout. It takes panels if its rows fill them."""
+    fills = as_matrix(signature.result.shape)[1] % COLUMN_GRAIN == 0
+    return [Ownership.PANELS, Ownership.ROWS] if fills else [Ownership.ROWS]
 
 
 @functools.lru_cache(maxsize=1024)

@@ -6,22 +6,26 @@ a node with an attribute that is not named here is refused.
 
 from ipubuild.frontend.onnx.operators import (
     attention,
+    channel_norms,
     convolution,
     elementwise,
     indexing,
     norms,
     products,
     reductions,
+    resampling,
     views,
 )
 
 OPERATORS = {
     **attention.OPERATORS,
+    **channel_norms.OPERATORS,
     **convolution.OPERATORS,
     **elementwise.OPERATORS,
     **indexing.OPERATORS,
     **norms.OPERATORS,
     **products.OPERATORS,
     **reductions.OPERATORS,
+    **resampling.OPERATORS,
     **views.OPERATORS,
 }

@@ -1,19 +1,63 @@
-"""Convolutions."""
+"""Convolutions and pools."""
 
-import itertools
 import math
 from collections.abc import Sequence
 
 from ipubuild.frontend.draft import Tensor
-from ipubuild.frontend.onnx.operators.table import Site, Table
-from ipubuild.frontend.operations import add, matmul, part, require, reshape, swap_last_two, transpose
-from ipubuild.ir.views import show_shape
+from ipubuild.frontend.onnx.operators.table import Site, Table, Translation
+from ipubuild.frontend.operations import add, move_axis, reduce_rows, require, reshape, transpose
+from ipubuild.frontend.spatial.convolution import convolved, convolved_back
+from ipubuild.frontend.spatial.pooling import average_pooled, max_pooled
+from ipubuild.frontend.spatial.windows import Window, as_pixels, channels_first, channels_last, windows_of
+from ipubuild.support.arrays import ceil_div
 
 OPERATORS = Table()
+_AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+
+Padding = tuple[int, int]
+"""Before an axis, and after it."""
+
+
+def _given_padding(x: Tensor, windows: Sequence[Window], auto_pad: str, pads: Sequence[int]) -> list[Padding]:
+    rank = len(windows)
+    require(x.rank == rank + 2 > 2, f"its input has {x.rank} axes and its window {rank}, which must be 2 fewer")
+    require(auto_pad in _AUTO_PADS, f"there is no auto_pad {auto_pad!r}")
+    require(len(pads) in (0, 2 * rank) and min(pads, default=0) >= 0, f"it needs {2 * rank} pads, each from 0 up")
+    return list(zip(pads[:rank], pads[rank:], strict=True)) if pads and auto_pad == "NOTSET" else [(0, 0)] * rank
+
+
+def _halves(total: int, auto_pad: str) -> Padding:
+    before = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
+    return before, total - before
+
+
+def _padding(x: Tensor, windows: Sequence[Window], auto_pad: str, pads: Sequence[int]) -> list[Padding]:
+    given = _given_padding(x, windows, auto_pad, pads)
+    if not auto_pad.startswith("SAME"):
+        return given
+    return [
+        _halves(max((ceil_div(length, window.stride) - 1) * window.stride + window.span - length, 0), auto_pad)
+        for length, window in zip(x.shape[2:], windows, strict=True)
+    ]
+
+
+def _placed(x: Tensor, windows: Sequence[Window], padding: Sequence[Padding], ceil_mode: int = 0) -> list[Window]:
+    axes = zip(windows, x.shape[2:], padding, strict=True)
+    return [window.over(length, *ends, ceil=bool(ceil_mode)) for window, length, ends in axes]
+
+
+def _kernel_of(weights: Tensor, kernel_shape: Sequence[int]) -> Sequence[int]:
+    require(tuple(kernel_shape) in ((), weights.shape[2:]), "its kernel_shape is not that of its weights")
+    return weights.shape[2:]
+
+
+def _with_bias(y: Tensor, bias: Tensor | None) -> Tensor:
+    require(bias is None or bias.shape == y.shape[-1:], f"its bias must be a vector of {y.shape[-1]} numbers")
+    return channels_first(y if bias is None else add(as_pixels(y), bias), y.shape[1:-1])
 
 
 @OPERATORS.add("Conv")
-def _patch_convolution(
+def _convolution(
     site: Site,
     x: Tensor,
     weights: Tensor,
@@ -26,19 +70,89 @@ def _patch_convolution(
     pads: Sequence[int] = (),
     strides: Sequence[int] = (),
 ) -> Tensor:
-    (batch, channels, *sizes), (width, _, *patch) = x.shape, weights.shape
-    axes = list(zip(sizes, patch, strides or [1] * len(patch), strict=True))
-    padded = any(pads) or (auto_pad.startswith("SAME") and any(n % p or p != stride for n, p, stride in axes))
-    require(
-        group == 1 and not padded and set(dilations) <= {1} and all(p in (stride, n) for n, p, stride in axes),
-        "only patch convolutions are supported: a stride equal to the kernel, and no padding, dilation or groups",
-    )
-    counts, rank = [n // p for n, p, _ in axes], len(patch)
-    require(all(counts), f"the kernel {show_shape(tuple(patch))} is larger than the image")
-    for axis, (count, length) in enumerate(zip(counts, patch, strict=True)):
-        x = part(x, 2 + axis, range(count * length))
-    x = reshape(x, (batch, channels, *itertools.chain(*zip(counts, patch, strict=True))))
-    x = transpose(x, (0, *range(2, 2 + 2 * rank, 2), *range(1, 2 + 2 * rank, 2)))
-    patches = reshape(x, (batch, math.prod(counts), channels * math.prod(patch)))
-    rows = matmul(patches, swap_last_two(reshape(weights, (width, weights.size // width))))
-    return reshape(swap_last_two(rows if bias is None else add(rows, bias)), (batch, width, *counts))
+    windows = windows_of(_kernel_of(weights, kernel_shape), strides, dilations)
+    windows = _placed(x, windows, _padding(x, windows, auto_pad, pads))
+    return _with_bias(convolved(channels_last(x), transpose(weights, (*range(2, x.rank), 1, 0)), windows, group), bias)
+
+
+@OPERATORS.add("ConvTranspose")
+def _transposed_convolution(
+    site: Site,
+    x: Tensor,
+    weights: Tensor,
+    bias: Tensor | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Sequence[int] = (),
+    group: int = 1,
+    kernel_shape: Sequence[int] = (),
+    output_padding: Sequence[int] = (),
+    output_shape: Sequence[int] = (),
+    pads: Sequence[int] = (),
+    strides: Sequence[int] = (),
+) -> Tensor:
+    windows = windows_of(_kernel_of(weights, kernel_shape), strides, dilations)
+    for axis, (before, after) in enumerate(_given_padding(x, windows, auto_pad, pads)):
+        window, length = windows[axis], x.shape[2 + axis]
+        whole = (length - 1) * window.stride + window.span + (output_padding[axis] if output_padding else 0)
+        wanted = whole - before - after
+        if output_shape or auto_pad.startswith("SAME"):
+            wanted = output_shape[axis - len(windows)] if output_shape else min(length * window.stride, whole)
+            before, _ = _halves(max(whole - wanted, 0), auto_pad)
+        require(wanted > 0, "its pads leave nothing of the result")
+        windows[axis] = window._replace(before=before, positions=wanted)
+    channels, columns, *sizes = weights.shape
+    require(group > 0 and channels % group == 0, f"{channels} channels cannot make {group} groups")
+    by_group = move_axis(reshape(weights, (group, channels // group, columns, math.prod(sizes))), 3, 0)
+    weights = reshape(move_axis(by_group, 1, 2), (*sizes, channels // group, group * columns))
+    return _with_bias(convolved_back(channels_last(x), weights, windows, group), bias)
+
+
+@OPERATORS.add("MaxPool")
+def _max_pool(
+    site: Site,
+    x: Tensor,
+    *,
+    kernel_shape: Sequence[int],
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    dilations: Sequence[int] = (),
+    pads: Sequence[int] = (),
+    storage_order: int = 0,
+    strides: Sequence[int] = (),
+) -> Tensor:
+    windows = windows_of(kernel_shape, strides, dilations)
+    windows = _placed(x, windows, _padding(x, windows, auto_pad, pads), ceil_mode)
+    return channels_first(max_pooled(channels_last(x), windows))
+
+
+@OPERATORS.add("AveragePool")
+def _average_pool(
+    site: Site,
+    x: Tensor,
+    *,
+    kernel_shape: Sequence[int],
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    count_include_pad: int = 0,
+    dilations: Sequence[int] = (),
+    pads: Sequence[int] = (),
+    strides: Sequence[int] = (),
+) -> Tensor:
+    windows = windows_of(kernel_shape, strides, dilations)
+    padding = _padding(x, windows, auto_pad, pads)
+    ends = [length + after for length, (_, after) in zip(x.shape[2:], padding, strict=True)]
+    windows = _placed(x, windows, padding, ceil_mode)
+    return channels_first(average_pooled(channels_last(x), windows, ends if count_include_pad else None))
+
+
+def _global_pool(op: str) -> Translation:
+    def pool(site: Site, x: Tensor) -> Tensor:
+        require(x.rank > 2 and x.size, "its operand needs a batch, channels and pixels")
+        rows = reshape(x, (*x.shape[:2], math.prod(x.shape[2:])))
+        return reshape(reduce_rows(op, rows), x.shape[:2] + (1,) * (x.rank - 2))
+
+    return pool
+
+
+OPERATORS |= {"GlobalAveragePool": _global_pool("mean"), "GlobalMaxPool": _global_pool("max")}
