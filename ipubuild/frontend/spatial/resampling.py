@@ -40,7 +40,8 @@ def linear(distance: Array) -> Array:
 def cubic(distance: Array, slope: float) -> Array:
     """Keys' kernel, which has `slope` at a distance of 1."""
     near = ((slope + 2) * distance - slope - 3) * distance**2 + 1
-    return np.select([distance <= 1, distance < 2], [near, slope * (distance - 1) * (distance - 2) ** 2])
+    far = slope * (distance - 1) * (distance - 2) ** 2
+    return np.asarray(np.where(distance <= 1, near, far * (distance < 2)))
 
 
 def interpolated(

@@ -88,10 +88,9 @@ def _numbers(tensor: Tensor | None, what: str) -> list[float]:
 def _scales_and_lengths(old: Array, scales: list[float], sizes: list[float], policy: str) -> tuple[Array, Array]:
     require(sorted((len(scales), len(sizes))) == [0, len(old)], f"it needs either {len(old)} scales or as many sizes")
     require(policy in ("stretch", "not_larger", "not_smaller"), f"there is no keep_aspect_ratio_policy {policy!r}")
+    factors: Array = np.array(scales, np.float32) if scales else np.array(sizes, np.float32) / old
     if scales:
-        factors = np.array(scales, np.float32)
         return factors, np.floor(factors * old)
-    factors = np.array(sizes, np.float32) / old
     if policy == "stretch":
         return factors, np.array(sizes)
     factors[:] = factors.min() if policy == "not_larger" else factors.max()
@@ -129,7 +128,7 @@ def _resize(
     )
     crops = np.reshape((placing == _CROP and _numbers(roi, "roi")) or [0] * len(old) + [1] * len(old), (2, len(old)))
     every = map(_Resized, listed, map(int, old), map(int, new), factors, *crops.tolist())
-    changed = [one for one in every if (one.scale, one.start, one.end) != (1, 0, 1)]
+    changed = [one for one in every if (float(one.scale), one.start, one.end) != (1, 0, 1)]
 
     turned = mode != "nearest" and bool(changed) and min(one.axis for one in changed) > 1
     y, kernel = stored(channels_last(x)) if turned else x, functools.partial(cubic, slope=cubic_coeff_a)
