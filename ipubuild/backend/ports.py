@@ -20,7 +20,8 @@ class Ports(NamedTuple):
     def host(self, program_plan: ProgramPlan) -> Host:
         written = [self._written(binding) for binding in program_plan.writes]
         weights, inputs = (
-            tuple(port for port in written if self.graph.nodes[port.index].op == op) for op in (Op.WEIGHT, Op.INPUT)
+            tuple(port for port in written if self.graph.nodes[port.index].op in ops)
+            for ops in ((Op.WEIGHT, Op.STATE), (Op.INPUT,))
         )
         return Host(
             program_plan.tile_count,

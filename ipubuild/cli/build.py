@@ -19,6 +19,7 @@ from ipubuild.cli.options import (
     RemoteOption,
     SetOption,
     ShapeOption,
+    StateOption,
 )
 from ipubuild.driver.layers import Layer
 from ipubuild.support.errors import InputError
@@ -31,6 +32,7 @@ def build(
     params: ParamsOption = None,
     assignments: SetOption = None,
     shapes: ShapeOption = None,
+    state: StateOption = None,
     cache: CacheOption = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: artifacts/MODEL in the project.")] = None,
     until: Annotated[
@@ -65,7 +67,7 @@ def build(
     if snapshot and layers.index(last) < layers.index(Layer.PHASES):
         raise InputError(f"--snapshot needs the phases, but --until stops at {last}; use --until phases")
     command = BuildCommand(
-        model, params_file(params), assignments or [], shapes or [], plan, out, last, snapshot, check
+        model, params_file(params), assignments or [], shapes or [], state or [], plan, out, last, snapshot, check
     )
     with site_of(cache, jobs, remote, remote_read_only, cluster) as site:
         run, finalists, package, path, imported = build_model(site, command)

@@ -13,6 +13,7 @@ from ipubuild.cli.options import (
     ParamsOption,
     SetOption,
     ShapeOption,
+    StateOption,
     model_and_settings,
 )
 from ipubuild.driver.files import given_in
@@ -34,6 +35,7 @@ def calibrate(
     params: ParamsOption = None,
     assignments: SetOption = None,
     shapes: ShapeOption = None,
+    state: StateOption = None,
     cache: CacheOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -44,7 +46,7 @@ def calibrate(
     from ipubuild.driver.settings.choice import is_path
     from ipubuild.tools.reports.calibration import calibration_json, calibration_yaml
 
-    name, settings = model_and_settings(model, params, assignments, shapes)
+    name, settings = model_and_settings(model, params, assignments, shapes, state)
     ranges = _measure(name, settings, inputs, cache)
     scales = {gemm: it.scale_with(margin, gemm) for gemm, it in ranges.items()}
     if as_json:

@@ -22,6 +22,14 @@ ShapeOption = Annotated[
     list[str] | None,
     typer.Option("--shape", metavar="INPUT=2x128", help="Fix the open axes of an ONNX input. Repeatable."),
 ]
+StateOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--state",
+        metavar="auto|INPUT=OUTPUT",
+        help="Keep an ONNX input on the chip, where it takes an output's value after each call. Repeatable.",
+    ),
+]
 ParamsOption = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="The parameters. Default: the project's params.yaml, if any."),
@@ -72,9 +80,9 @@ def settings_of(params: Path | None, assignments: list[str] | None) -> "Settings
 
 
 def model_and_settings(
-    model: str, params: Path | None, assignments: list[str] | None, shapes: list[str] | None
+    model: str, params: Path | None, assignments: list[str] | None, shapes: list[str] | None, state: list[str] | None
 ) -> tuple[str, "Settings"]:
     from ipubuild.driver.settings.choice import choose_model
     from ipubuild.driver.settings.project import params_file
 
-    return choose_model(model, params_file(params), assignments or [], shapes or [])
+    return choose_model(model, params_file(params), assignments or [], shapes or [], state or [])

@@ -28,9 +28,10 @@ from ipubuild.ir.package.metrics import metrics_of
 from ipubuild.support.arrays import Array
 from ipubuild.support.errors import InputError
 from ipubuild.target.topology import MAX_TILES
-from ipubuild.verify.simulate.call_tensors import NamedArrays, call_tensors
+from ipubuild.verify.simulate.call_tensors import NamedArrays
 from ipubuild.verify.simulate.device import Device
-from ipubuild.verify.simulate.host_nodes import typed_outputs
+from ipubuild.verify.simulate.host_nodes import HostNodes, typed_outputs
+from ipubuild.verify.simulate.state import given_state
 from ipubuild.verify.simulate.tensors import Tensors, by_node
 
 PathLike = str | os.PathLike[str]
@@ -121,7 +122,7 @@ class Package:
 
 
 class Simulator:
-    """A simulated chip with a package loaded. Weights and cached values stay on it between calls."""
+    """A simulated chip with a package loaded. Weights, cached values and state stay on it between calls."""
 
     def __init__(self, package: Package, weights: Mapping[str, ArrayLike]) -> None:
         self._contents = contents = package._contents
@@ -133,11 +134,10 @@ class Simulator:
         self._device = Device(contents.host, contents.calls, moves, tensors)
 
     def __call__(self, inputs: Mapping[str, ArrayLike] | None = None, /, **named: ArrayLike) -> dict[str, Array]:
-        """Bind every input by name, run one call, and return the outputs as F32, or in an ONNX file's types."""
+        """Bind the inputs by name, run one call, and return the outputs as F32, or in an ONNX file's types."""
         inputs = {} if inputs is None else inputs
         if self._contents.source:
-            arrays = {**inputs, **named} if isinstance(inputs, Mapping) else inputs
-            (bound,) = call_tensors(self._contents, NamedArrays(arrays, "the call"), 1).supplied
+            bound = self._through_host({**inputs, **named} if isinstance(inputs, Mapping) else inputs)
         else:
             bound = self._named(inputs, Op.INPUT, "the call") | self._named(named, Op.INPUT, "the call")
         for port in self._contents.host.inputs:
@@ -151,6 +151,17 @@ class Simulator:
             self._device.overflows.clear()
             warnings.warn(message, RuntimeWarning, stacklevel=2)
         return dict(zip(self._contents.names.outputs, outputs, strict=True))
+
+    def _through_host(self, arrays: Mapping[str, ArrayLike]) -> dict[int, Array]:
+        """The chip's inputs. Any state that is given is set, unless something is refused."""
+        contents, where = self._contents, "the call"
+        assert contents.source
+        host = HostNodes(contents.graph, contents.names, contents.weights.data, contents.source.state)
+        inputs = host.checked_inputs(arrays, where)
+        bound, state = host.feeds(inputs, where), list(given_state(contents.graph, contents.names, inputs, where))
+        for value in state:
+            self._device.set_state(*value)
+        return bound
 
     def _named(self, arrays: Mapping[str, ArrayLike], op: str, where: str) -> dict[int, Array]:
         return by_node(arrays, self._contents.graph, self._contents.names, where, frozenset({op}))

@@ -18,6 +18,7 @@ from ipubuild.engine.action import Call
 from ipubuild.engine.encoding import Ref
 from ipubuild.engine.run import Run
 from ipubuild.engine.step import Step
+from ipubuild.ir.buffers import Role
 from ipubuild.ir.calls import Calls
 from ipubuild.ir.model import ModelRefs
 from ipubuild.ir.package.container import unpack
@@ -72,7 +73,7 @@ def _graph(run: Run, model: ModelRefs, *_: object) -> None:
 def _plan(run: Run, shortlist: Shortlist, *_: object) -> None:
     for program_plan in (run.load(finalist.program_plan) for finalist in shortlist.finalists):
         buffers, written = program_plan.buffers, {binding.buffer for binding in program_plan.writes}
-        constant = {index for index in written if buffers[index].role.persistent}
+        constant = {index for index in written if buffers[index].role is Role.WEIGHT}
         for moment, tasks in enumerate(moments(program_plan.supersteps)):
             for task in tasks:
                 live = all(buffers[index].first <= moment <= buffers[index].last for index in task.buffers)

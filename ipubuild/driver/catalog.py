@@ -45,7 +45,7 @@ def _onnx(settings: OnnxSettings, numerics: Numerics) -> Recipe:
     from ipubuild.frontend.onnx.importer import import_onnx
 
     remember_place(files := onnx_files(Path(settings.file)))
-    return import_onnx, [numerics, files, settings.shapes, settings.outputs]
+    return import_onnx, [numerics, files, settings.shapes, settings.outputs, settings.state]
 
 
 def _checkpoint(settings: VitSettings, weights: str, numerics: Numerics) -> Recipe:

@@ -139,8 +139,9 @@ class Validation:
             return run.load(run.call(expect, self._sections["graph"], self._weights, supplied, label=self._label))
         from ipubuild.frontend.onnx.importer import expect_from_onnxruntime
 
-        outputs = self._contents.names.outputs
-        return run.load(run.call(expect_from_onnxruntime, self._files, outputs, named, label=self._label))
+        assert self._contents.source
+        outputs, state = self._contents.names.outputs, self._contents.source.state
+        return run.load(run.call(expect_from_onnxruntime, self._files, outputs, named, state, label=self._label))
 
     def _logged(self, run: Run, named: dict[str, Array], findings: Findings) -> dict[str, Any]:
         log = validation_log(self._contents, self._digest, named if self._given else {}, self._tolerance, findings)

@@ -122,7 +122,11 @@ def host_type(dtype: np.dtype[np.generic]) -> HostType:
     return HostType(dtype.name)
 
 
-def in_order(roots: Iterable[Tensor], operands: Callable[[Tensor], Sequence[Tensor]]) -> Iterator[Tensor]:
+def in_order(
+    roots: Iterable[Tensor],
+    operands: Callable[[Tensor], Sequence[Tensor]],
+    depth: Callable[[Tensor], int] = lambda tensor: tensor.depth,
+) -> Iterator[Tensor]:
     """Each tensor after its operands, of which the deepest comes first. So equal layers come in equal runs.
 
     Neither names nor the order of the nodes play a part.
@@ -135,7 +139,7 @@ def in_order(roots: Iterable[Tensor], operands: Callable[[Tensor], Sequence[Tens
         elif tensor not in seen:
             seen.add(tensor)
             pending.append((tensor, True))
-            deepest_first = sorted(operands(tensor), key=lambda operand: -operand.depth)
+            deepest_first = sorted(operands(tensor), key=lambda operand: -depth(operand))
             pending += [(operand, False) for operand in reversed(deepest_first)]
 
 

@@ -12,13 +12,14 @@ from ipubuild.target import memory
 class Role(enum.StrEnum):
     WEIGHT = "weights"
     CACHED = "cached values"
+    STATE = "state"
     INPUT = "inputs"
     ACTIVATION = "activations"
 
     @property
     def persistent(self) -> bool:
         """Whether it must survive from one call to the next."""
-        return self in (Role.WEIGHT, Role.CACHED)
+        return self in (Role.WEIGHT, Role.CACHED, Role.STATE)
 
 
 class Buffer(NamedTuple):

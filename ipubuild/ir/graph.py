@@ -15,6 +15,11 @@ class Op:
     INPUT = "input"
     """A slot that is bound at each call: to its operand, which is a node of the host's, or else by the caller."""
     WEIGHT = "weight"
+    STATE = "state"
+    """A value that lasts between calls, and starts as zeros. Its operands are the host's inputs that can set it: one,
+    or one for each part along its first axis."""
+    STORE = "store"
+    """Its second operand is what its first, a state or one iteration's part of a state, holds in the next call."""
     CONSTANT = "constant"
     """Values that passes may fold. The chip gets what is left of them as weights and scalars."""
     ARGUMENT = "argument"
@@ -37,7 +42,7 @@ class Op:
     CARRY = "carry"
     """Its operand in a loop's first iteration, and then what the iteration before yielded."""
     EACH = "each"
-    """One iteration's part of an input or a weight, whose first axis counts the iterations."""
+    """One iteration's part of an input, a weight or a state, whose first axis counts the iterations."""
     YIELD = "yield"
     """Hands its second operand to the carry that is its first. After the loop, it is the last such value."""
     RESHAPE = "reshape"
@@ -50,7 +55,7 @@ class Op:
     """A view of all its operands, joined along an axis."""
 
 
-HOST_OPS = frozenset({Op.INPUT, Op.WEIGHT})
+HOST_OPS = frozenset({Op.INPUT, Op.WEIGHT, Op.STATE})
 """The chip's nodes whose values the host writes."""
 SOURCE_OPS = HOST_OPS | {Op.ARGUMENT}
 VIEW_OPS = frozenset(kind.value for kind in ViewKind)
@@ -161,13 +166,22 @@ class Graph:
     def yields(self, loop: Loop) -> list[int]:
         return [index for index in range(loop.first, loop.end) if self.nodes[index].op == Op.YIELD]
 
+    @property
+    def stores(self) -> list[int]:
+        return [index for index, node in enumerate(self.nodes) if node.op == Op.STORE]
+
+    @property
+    def results(self) -> list[int]:
+        """All that a call is made for."""
+        return [*self.outputs, *self.stores]
+
     def needed_for(self, roots: Iterable[int], stop_at: str | None = None) -> list[int]:
         """The roots and all that they depend on, in order, without looking behind inputs or nodes of kind `stop_at`."""
         needed, ends = set(roots), {loop.end - 1: loop for loop in self.loops}
         for index in reversed(range(len(self.nodes))):
             if index in ends and not needed.isdisjoint(range(ends[index].first, ends[index].end)):
                 needed.update(self.yields(ends[index]))  # Any carried value may feed any other.
-            if index in needed and self.nodes[index].op not in (stop_at, Op.INPUT):
+            if index in needed and self.nodes[index].op not in (stop_at, *HOST_OPS):
                 needed.update(self.nodes[index].operands)
         return sorted(needed)
 

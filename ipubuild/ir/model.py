@@ -40,6 +40,8 @@ class Source(NamedTuple):
     digest: str
     """Of the file and its external data together."""
     output_types: tuple[HostType, ...]
+    state: dict[str, str]
+    """By input that stays on the chip: the file's output whose value it takes after each call."""
 
 
 class ModelRefs(NamedTuple):

@@ -33,6 +33,9 @@ def result_type(op: str, operands: Sequence[TensorType]) -> TensorType:
         case Op.YIELD, (carry, value):
             _require(carry == value, "a carried value must keep its shape and precision from one iteration to the next")
             return carry
+        case Op.STORE, (state, value):
+            _require(state == value, "a state must keep its shape and precision from one call to the next")
+            return state
     _require(op in OPERATORS, f"there is no such operator of {len(operands)} operands")
     operator = OPERATORS[op]
     masked = operator.family is Family.ATTENTION and len(operands) == operator.operand_count + 1
@@ -123,6 +126,9 @@ def require_node(node: Node, operands: Sequence[TensorType]) -> None:
     match node.op, operands:
         case Op.INPUT, [fed] if isinstance(fed.dtype, HostType):
             _require(fed.shape == node.type.shape, "an input has the shape of what the host feeds it")
+        case Op.STATE, [first, *others] if isinstance(first.dtype, HostType):
+            shapes = {(len(operands),) * bool(others) + operand.shape for operand in operands}
+            _require(shapes == {node.type.shape}, "a state has the shape of the inputs that set it")
         case _ if any(isinstance(operand.dtype, HostType) for operand in operands):
             raise RuleError("the host's values reach the chip through inputs only")
         case Op.INPUT | Op.WEIGHT, []:
@@ -166,6 +172,9 @@ def require_graph(graph: Graph) -> None:
         else:
             require_node(node, [operand.type for operand in operands])
         _require(loop or node.op not in (Op.CARRY, Op.EACH, Op.YIELD), f"node {index} is outside every loop")
+        if node.op == Op.STORE:
+            state = graph.nodes[operands[0].operands[0]] if operands[0].op == Op.EACH else operands[0]
+            _require(state.op == Op.STATE, f"node {index} stores to no state")
         if loop and node.op == Op.EACH:
             (whole,) = operands
             _require(

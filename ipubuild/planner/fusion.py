@@ -38,7 +38,7 @@ class _Finder:
         self._graph, self._nodes, self._target = graph, graph.nodes, target
         self._operands = _as_operands(graph)
         self._readers: dict[int, set[int]] = defaultdict(set)
-        for index in graph.needed_for(graph.outputs):
+        for index in graph.needed_for(graph.results):
             for source in graph.nodes[index].operands:
                 self._readers[source].add(index)
 
@@ -113,7 +113,8 @@ def _as_operands(graph: Graph) -> list[Operand]:
     operands: list[Operand] = []
     for node in graph.nodes:
         source = operands[node.operands[0]] if node.operands else Operand(node.type, node.op)
-        kept_by_host = not node.operands or node.op in VIEW_OPS | {Op.EACH}
+        # State is laid out once for all its readers, so each takes it as it would a value from elsewhere on the chip.
+        kept_by_host = node.op != Op.STATE and (not node.operands or node.op in VIEW_OPS | {Op.EACH})
         if kept_by_host or (node.op == Op.CACHED and source.origin == Op.WEIGHT):
             operands.append(Operand(node.type, source.origin, source.stepped or node.op == Op.EACH))
         else:

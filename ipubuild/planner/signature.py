@@ -75,5 +75,5 @@ def family_of(op: str) -> Family:
 
 def planned_nodes(graph: Graph) -> list[int]:
     """The nodes that need a plan, in order."""
-    needed = graph.needed_for(graph.outputs)
+    needed = graph.needed_for(graph.results)
     return [index for index in needed if graph.nodes[index].op in OPERATORS or graph.nodes[index].op == Op.CARRY]

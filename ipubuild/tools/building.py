@@ -25,6 +25,7 @@ class BuildCommand:
     params: Path | None
     assignments: Sequence[str]
     shapes: Sequence[str]
+    state: Sequence[str]
     plan: Path | None
     out: Path | None
     until: Layer
@@ -46,7 +47,7 @@ class Built(NamedTuple):
 def build_model(site: Site, command: BuildCommand) -> Built:
     book = None
     if command.until is Layer.CHECK and not (command.check or command.snapshot or site.remote or site.cluster):
-        arguments = command.model, command.assignments, command.shapes
+        arguments = command.model, command.assignments, command.shapes, command.state
         book = ReceiptBook(site.cache, arguments, (command.params, command.plan))
     receipt = book.recall() if book else None
     if receipt and holds(project.package_path(command.folder(command.model), command.model), receipt.digest):
@@ -71,7 +72,7 @@ def _repeat(run: Run, command: BuildCommand, receipt: Receipt) -> Built | None:
 def _choose(command: BuildCommand) -> tuple[str, "Settings"]:
     from ipubuild.driver.settings.choice import choose_model
 
-    return choose_model(command.model, command.params, command.assignments, command.shapes)
+    return choose_model(command.model, command.params, command.assignments, command.shapes, command.state)
 
 
 def _parameters(settings: "Settings", plan: Path | None) -> dict[str, Any]:

@@ -48,5 +48,5 @@ def measure_ranges(graph: Graph, weights: Weights, sample: dict[int, Array]) -> 
         return largest[node]
 
     Reference(graph, observe)(lambda node, iteration: observe(node, iteration, tensors(node, iteration)))
-    gemms = [index for index in graph.needed_for(graph.outputs) if graph.nodes[index].op == Op.GEMM]
+    gemms = [index for index in graph.needed_for(graph.results) if graph.nodes[index].op == Op.GEMM]
     return {index: Range(*map(measured, graph.nodes[index].operands)) for index in gemms}

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ipubuild.ir.graph import Graph, Node, Op
+from ipubuild.ir.graph import HOST_OPS, Graph, Node, Op
 from ipubuild.ir.index_runs import take
 from ipubuild.ir.operators import OPERATORS
 from ipubuild.support.arrays import Array
@@ -16,27 +16,39 @@ Observer = Callable[[int, int, Array], Array]
 
 
 class Reference:
-    """Call it as the device is called: cached values keep what the first call gave them."""
+    """Call it as the device is called: cached values keep what the first call gave them, and state lasts."""
 
     def __init__(self, graph: Graph, observe: Observer = lambda _node, _iteration, value: value) -> None:
         self._graph, self._observe = graph, observe
         self._cached: dict[int, Array] = {}
+        self._state: dict[tuple[int, int | None], Array] = {}
+        """By node and iteration, once it has been stored to."""
 
     def __call__(self, source: Source) -> list[Array]:
         """Every node runs, whether or not an output needs it."""
         graph, values = self._graph, dict[int, Array]()
+        state = self._state.copy()
+
+        def given(index: int, iteration: int | None) -> Array:
+            return np.asarray(
+                state[index, iteration] if (index, iteration) in state else source(index, iteration), np.float32
+            )
 
         def value(index: int) -> Array:
             # Inputs and weights are made when they are needed and not kept: all of a large model's would not fit.
-            return values[index] if index in values else np.asarray(source(index, None), np.float32)
+            return values[index] if index in values else given(index, None)
 
         def run(index: int, iteration: int) -> None:
             node = graph.nodes[index]
             if node.op == Op.EACH:
-                values[index] = np.asarray(source(node.operands[0], iteration), np.float32)
+                values[index] = given(node.operands[0], iteration)
+            elif node.op == Op.STORE:
+                target, successor = node.operands
+                part = graph.nodes[target]
+                self._state[(part.operands[0], iteration) if part.op == Op.EACH else (target, None)] = value(successor)
             elif node.op == Op.CACHED:
                 values[index] = self._cached.setdefault(index, value(node.operands[0]))
-            elif not node.on_host and node.op not in (Op.INPUT, Op.WEIGHT):
+            elif not node.on_host and node.op not in HOST_OPS:
                 with np.errstate(all="ignore"):
                     result = np.asarray(_apply(node, list(map(value, node.operands))), np.float32)
                 values[index] = self._observe(index, iteration, result)

@@ -14,7 +14,7 @@ def is_path(model: str) -> bool:
 
 
 def choose_model(
-    model: str, params: Path | None, assignments: Sequence[str], shapes: Sequence[str]
+    model: str, params: Path | None, assignments: Sequence[str], shapes: Sequence[str], state: Sequence[str] = ()
 ) -> tuple[str, Settings]:
     """The model's name, and settings that have it."""
     name, overrides = model, parse_overrides(assignments)
@@ -24,8 +24,12 @@ def choose_model(
     settings = load_settings(params, overrides)
     if shapes and settings.model(name).kind != "onnx":
         raise InputError(f"--shape is for ONNX files, and {name} is built in; use --set models.{name}.batch=2")
-    settings.model(name)
-    return name, settings.overridden([_shape(name, it) for it in shapes]) if shapes else settings
+    if settings.model(name).kind != "onnx" and state:
+        raise InputError(f"--state is for ONNX files, and {name} is built in; leave it out")
+    overrides = [_shape(name, assignment) for assignment in shapes]
+    if state:
+        overrides.append(Override(("models", name, "state"), list(state), "--state"))
+    return name, settings.overridden(overrides) if overrides else settings
 
 
 def _name_for(path: Path, settings: Settings) -> str:

@@ -36,9 +36,23 @@ def _notation(text: str) -> str:
 
 def _shape(value: Any) -> Any:
     parts = value if isinstance(value, list | tuple) else re.split("[xX,]", str(value))
-    if not all(re.fullmatch(r"\s*0*[1-9]\d{0,9}\s*", str(it), re.ASCII) for it in parts):
-        raise ValueError("give lengths from 1 up, such as 2x128")
+    if not all(re.fullmatch(r"\s*0*\d{1,10}\s*", str(it), re.ASCII) for it in parts):
+        raise ValueError("give whole lengths, such as 2x128")
     return tuple(map(int, parts))
+
+
+def _state(value: Any) -> Any:
+    """The command line gives a list of words."""
+    words = [value] if isinstance(value, str) else value
+    if words == ["auto"]:
+        return "auto"
+    if isinstance(words, list) and all(isinstance(word, str) and "=" in word for word in words):
+        value = dict(word.split("=", 1) for word in words)
+        if len(value) < len(words):
+            raise ValueError("an input can take only one output's value")
+    if not isinstance(value, dict) or not all(isinstance(name, str) for name in (*value, *value.values())):
+        raise ValueError("give either auto, or inputs with their outputs, such as past=present")
+    return value
 
 
 Shape = Annotated[tuple[int, ...], BeforeValidator(_shape)]
@@ -80,6 +94,7 @@ class OnnxSettings(_Model):
     file: Annotated[str, Field(min_length=1, description="the path of an .onnx file")]
     shapes: Annotated[dict[str, Shape], Field(description="an input's name a shape, such as `input_ids: 2x128`")] = {}
     outputs: Annotated[list[str], Field(description="a list of the outputs to compute, or [] for all")] = []
+    state: Annotated[Literal["auto"] | dict[str, str], BeforeValidator(_state)] = {}
 
 
 class _BuiltIn(_Model):

@@ -16,30 +16,34 @@ from ipubuild.target.precision import Precision
 
 @step(layer="graph", local=True)
 def import_onnx(
-    numerics: Numerics, files: tuple[HashedFile, ...], shapes: dict[str, Shape], outputs: list[str]
+    numerics: Numerics,
+    files: tuple[HashedFile, ...],
+    shapes: dict[str, Shape],
+    outputs: list[str],
+    state: str | dict[str, str],
 ) -> ModelRefs:
     require_extra(f"{files[0].path}: reading ONNX", "onnx", "onnxscript", "onnxruntime")
     from ipubuild.frontend.onnx.reader import read
 
     with contents_of(files) as contents:
-        draft, output_types = read(Path(files[0].path), contents, shapes, outputs)
+        draft, output_types, pairs = read(Path(files[0].path), contents, shapes, outputs, state)
         draft = prepared(draft, numerics, restructure=True)
         tolerance = Tolerance(cosine=0.99 if any(tensor.dtype is Precision.FP8 for tensor in draft.tensors) else 0.999)
-        return draft.model(tolerance, Source(joint_digest(files), output_types)).refs()
+        return draft.model(tolerance, Source(joint_digest(files), output_types, pairs)).refs()
 
 
 @step(layer="validate", local=True)
 def expect_from_onnxruntime(
-    files: tuple[HashedFile, ...], outputs: tuple[str, ...], calls: tuple[dict[str, Array], ...]
+    files: tuple[HashedFile, ...], outputs: tuple[str, ...], calls: tuple[dict[str, Array], ...], state: dict[str, str]
 ) -> tuple[tuple[Array, ...], ...]:
-    """What the original file gives, by call."""
+    """What the original file gives, by call. The first call has all the inputs that are `state`."""
     from ipubuild.frontend.onnx.protobuf import for_runtime
     from ipubuild.frontend.onnx.runtime import RuntimeRefusalError, run_unoptimized
 
     with contents_of(files) as contents:
         model, external = for_runtime(Path(files[0].path), contents)
         try:
-            return tuple(map(tuple, run_unoptimized(model, outputs, calls, external)))
+            return tuple(map(tuple, run_unoptimized(model, outputs, calls, external, state)))
         except RuntimeRefusalError as error:
             raise InputError(
                 f"{files[0].path}: onnxruntime cannot run it, so there is no reference ({error})"

@@ -19,6 +19,7 @@ from ipubuild.frontend.onnx.operators.table import Site
 from ipubuild.frontend.onnx.protobuf import open_model, tensor_values
 from ipubuild.frontend.onnx.runtime import RuntimeRefusalError, run_unoptimized
 from ipubuild.frontend.onnx.shapes import declared_type, input_shapes
+from ipubuild.frontend.onnx.state import kept, state_pairs, store
 from ipubuild.frontend.operations import FLOAT, OPAQUE, require, require_foldable
 from ipubuild.ir.graph import HostType, Op, TensorType
 from ipubuild.ir.rules import MAX_RANK
@@ -39,9 +40,13 @@ class Reading(NamedTuple):
     draft: Draft
     """All its nodes have the host's types, until the passes have placed them."""
     output_types: tuple[HostType, ...]
+    state: dict[str, str]
+    """By input, but for those that are empty: the output whose value it takes."""
 
 
-def read(path: Path, contents: Contents, shapes: Mapping[str, Shape], outputs: Sequence[str]) -> Reading:
+def read(
+    path: Path, contents: Contents, shapes: Mapping[str, Shape], outputs: Sequence[str], state: str | Mapping[str, str]
+) -> Reading:
     model, initializers = open_model(path, contents)
     try:
         reader = _Reader(path, contents, _flat_and_sorted(model))
@@ -51,17 +56,23 @@ def read(path: Path, contents: Contents, shapes: Mapping[str, Shape], outputs: S
         for name, dtype in dtypes.items():
             result = TensorType(lengths[name], dtype)
             reader.values[name] = reader.draft.add(Op.INPUT, (), result, origin=Origin("input", name))
+        known = {value.name: value for value in model.graph.output}
+        pairs = state_pairs(state, dtypes, known)
+        reader.values |= {name: kept(reader.values[name]) for name in pairs}
         reader.define(initializers)
         reader.walk(reader.model.graph.node)
-        known = {value.name: value for value in model.graph.output}
+        for name, output in pairs.items():
+            store(reader.tensor(name), output, reader.tensor(output), declared_type(known[output], "output"))
         for name in outputs:
             if name not in known:
                 raise InputError(f"it has no output {name!r}; {suggestion(name, known)}")
-        reader.draft.outputs = {name: reader.tensor(name) for name in outputs or known}
+        if not (returned := outputs or [name for name in known if name not in pairs.values()]):
+            raise InputError("it has no output but those that are state; name one under `outputs` to have it returned")
+        reader.draft.outputs = {name: reader.tensor(name) for name in returned}
         output_types = tuple(declared_type(known[name], "output") for name in reader.draft.outputs)
     except InputError as error:
         raise InputError(f"{path}: {str(error).removeprefix(f'{path}: ')}") from None
-    return Reading(reader.draft, output_types)
+    return Reading(reader.draft, output_types, {name: pairs[name] for name in pairs if reader.tensor(name).size})
 
 
 def _flat_and_sorted(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -136,7 +147,7 @@ class _Reader:
             return [self.draft.constant(np.array(attributes[key], _CONSTANT_TYPES[key])) for key in plain]
         if kind == "If" and operands[0] and operands[0].scalar is not None:
             branch = attributes["then_branch" if operands[0].scalar else "else_branch"]
-            self.define({kept.name: tensor_values(kept, self.path, self.contents) for kept in branch.initializer})
+            self.define({own.name: tensor_values(own, self.path, self.contents) for own in branch.initializer})
             self.walk(branch.node)
             return [self.tensor(value.name) for value in branch.output]
         failure = _NO_SUCH_OPERATOR

@@ -1,6 +1,6 @@
 """onnxruntime, which folds constants and gives the reference for validation."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ def run_unoptimized(
     outputs: Sequence[str],
     calls: Sequence[Mapping[str, Array]],
     external: Mapping[str, Bytes] | None = None,
+    state: Mapping[str, str] | None = None,
 ) -> list[Any]:
     """The outputs of each call. The graph runs as it is written, since a rewrite could change its meaning."""
     options = onnxruntime.SessionOptions()
@@ -31,6 +32,19 @@ def run_unoptimized(
             buffers = [np.frombuffer(data, np.uint8) for data in external.values()]
             options.add_external_initializers_from_files_in_memory(list(external), buffers, list(map(len, buffers)))
         session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"], enable_fallback=0)
-        return [session.run(list(outputs), dict(inputs)) for inputs in calls]
+        return list(_in_a_row(session, outputs, calls, state or {}))
     except Exception as error:  # Its error classes have no common base.
         raise RuntimeRefusalError(" ".join(str(error).split())) from None
+
+
+def _in_a_row(
+    session: Any, outputs: Sequence[str], calls: Sequence[Mapping[str, Array]], state: Mapping[str, str]
+) -> Iterator[list[Any]]:
+    """After each call, an input that is `state` takes as much of its output's end as it has room for."""
+    inputs, names = dict[str, Array](), list(dict.fromkeys([*outputs, *state.values()]))
+    for given in calls:
+        inputs |= given
+        found = dict(zip(names, session.run(names, inputs), strict=True))
+        for name, output in state.items():
+            inputs[name] = np.array(found[output][tuple(slice(-length, None) for length in inputs[name].shape)])
+        yield [found[name] for name in outputs]

@@ -26,6 +26,7 @@ from ipubuild.frontend.operations import (
     reshape,
     swap_last_two,
 )
+from ipubuild.frontend.passes.grouping import grouped_attention
 from ipubuild.ir.graph import VIEW_OPS, Attributes, Op
 from ipubuild.target.precision import MASKED, Precision
 
@@ -68,7 +69,7 @@ def as_attention(product: Tensor) -> Tensor | None:
     factor = weights.factor * of_query * of_key * math.sqrt(width)
     operands = multiply(query, 1 if math.isclose(factor, 1, rel_tol=1e-3) else factor), swap_last_two(key), value
     by_head = [broadcast(operand, (*product.shape[:-2], *operand.shape[-2:])) for operand in operands]
-    return weights.finished(make(Op.ATTENTION, [*by_head, *weights.mask(width)], product.shape))
+    return weights.finished(grouped_attention(*by_head, *weights.mask(width)))
 
 
 def as_masked_softmax(result: Tensor) -> Tensor | None:

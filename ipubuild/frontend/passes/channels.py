@@ -7,7 +7,8 @@ import math
 
 from ipubuild.frontend.draft import Draft, Tensor, give_origin
 from ipubuild.frontend.operations import broadcast, make, reshape, transpose
-from ipubuild.frontend.passes.rebuild import Rebuild, ordered
+from ipubuild.frontend.passes.ordering import ordered
+from ipubuild.frontend.passes.rebuild import Rebuild
 from ipubuild.frontend.spatial.windows import as_pixels, channels_first, channels_last
 from ipubuild.ir.graph import Op
 from ipubuild.ir.operators import OPERATORS, Family

@@ -52,7 +52,7 @@ def can_fold(op: str, operands: Sequence[Tensor]) -> bool:
 def fold(op: str, operands: Sequence[Tensor], result: TensorType, attributes: Attributes) -> Tensor:
     first, values = operands[0], [np.asarray(operand.value) for operand in operands]
     if op in VIEW_OPS:  # A weight is not copied, and its name is of more use than that of the node which transposed it.
-        view = _view(op, values[0], result.shape, attributes)
+        view = viewed(op, values[0], result.shape, attributes)
         return first.draft.add(Op.CONSTANT, (), result, origin=first.origin, data=view)
     wide = [array.astype(np.float32) if array.dtype == np.float16 else array for array in values]
     with np.errstate(all="ignore"):
@@ -61,7 +61,7 @@ def fold(op: str, operands: Sequence[Tensor], result: TensorType, attributes: At
     return first.draft.add(Op.CONSTANT, (), result, data=value)
 
 
-def _view(op: str, x: Array, shape: Shape, attributes: Attributes) -> Array:
+def viewed(op: str, x: Array, shape: Shape, attributes: Attributes) -> Array:
     match op:
         case Op.RESHAPE:
             return x.reshape(shape)

@@ -1,9 +1,10 @@
-"""Rolling loops: equal consecutive layers become one Repeat, whose weights are stacked.
+"""Rolling loops: equal consecutive layers become one Repeat, whose weights and state are stacked.
 
 A layer is a run of operators that takes one value from before it and hands on its last. Beside that it may read
-weights and scalars of its own, and values that all the layers share, such as a mask.
+weights, scalars and state of its own, and values that all the layers share, such as a mask.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from ipubuild.ir.rules import MAX_ITERATIONS
 
 
 class _Run(NamedTuple):
-    """Counted in the chip's operators, without inputs, weights and scalars."""
+    """Counted in the chip's operators, without inputs, weights, state and scalars."""
 
     start: int
     period: int
@@ -56,13 +57,10 @@ def _roll(rebuild: Rebuild, entering: Tensor, layers: list[list[Tensor]]) -> Non
         if second is first_result:
             return carry
         differ = {tensor.node if tensor.op == Op.SCALAR else tensor for tensor in by_layer}
-        if first.op not in (Op.WEIGHT, Op.SCALAR) or len(differ) == 1:
+        if first.op not in (Op.WEIGHT, Op.SCALAR, Op.STATE) or len(differ) == 1:
             return rebuild.of(first)
         if by_layer not in stacks:
-            values = first.data if isinstance(first.data, Random) else np.stack(list(map(_values, by_layer)))
-            stacked = first.type._replace(shape=(len(layers), *first.shape))
-            whole = rebuild.add(first.name, Op.WEIGHT, (), stacked, data=values)
-            stacks[by_layer] = rebuild.add(f"{first.name}/now", Op.EACH, [whole], first.type)
+            stacks[by_layer] = rebuild.add(f"{first.name}/now", Op.EACH, [_stacked(rebuild, by_layer)], first.type)
         return stacks[by_layer]
 
     before, name = rebuild.of(entering), f"layers_{len(rebuild.new.loops)}"
@@ -72,6 +70,14 @@ def _roll(rebuild: Rebuild, entering: Tensor, layers: list[list[Tensor]]) -> Non
     result = rebuild.add(f"{name}/yield", Op.YIELD, [carry, rebuild.became[first_result]], entering.type)
     rebuild.became[layers[-1][-1]] = result
     rebuild.new.loops.append(Loop(carry.index, result.index + 1, len(layers)))
+
+
+def _stacked(rebuild: Rebuild, by_layer: tuple[Tensor, ...]) -> Tensor:
+    first = by_layer[0]
+    values = first.data if isinstance(first.data, Random) else np.stack(list(map(_values, by_layer)))
+    stacked = first.type._replace(shape=(len(by_layer), *first.shape))
+    inputs = [rebuild.of(given) for tensor in by_layer for given in tensor.operands]
+    return rebuild.add(first.name, Op.STATE if first.op == Op.STATE else Op.WEIGHT, inputs, stacked, data=values)
 
 
 def _values(tensor: Tensor) -> np.ndarray:
@@ -94,7 +100,12 @@ class _Search:
         kinds: dict[Node, int] = {}
         self._kind = np.array([kinds.setdefault(x.node._replace(operands=()), len(kinds)) for x in operators])
         self._last_read = np.arange(len(operators))
+        self._state_uses: dict[Tensor, list[tuple[int, int]]] = defaultdict(list)
+        """Each reader's position, and which of its operands the state is."""
         for position, operands in enumerate([*(tensor.operands for tensor in operators), outputs]):
+            for number, operand in enumerate(operands):
+                if operand.op == Op.STATE:
+                    self._state_uses[operand].append((position, number))
             self._last_read[[self._position[x] for x in operands if x in self._position]] = position
 
     def runs(self) -> list[_Run]:
@@ -137,8 +148,16 @@ class _Search:
                 elif self._position.get(later) == end - 1:
                     found.add(earlier)
                     agree = earlier.type == later.type and earlier.op != Op.SCALAR
+                elif earlier.op == Op.STATE and earlier is not later:
+                    agree = self._are_own_states(earlier, later, start, period)
                 else:
                     agree = earlier is later or _can_stack(earlier, later)
                 if not agree:
                     return None
         return found.pop() if len(found) == 1 else None
+
+    def _are_own_states(self, earlier: Tensor, later: Tensor, start: int, period: int) -> bool:
+        """Whether a layer and the next each have one to themselves, and use them alike."""
+        uses = self._state_uses[earlier]
+        alike = [(position + period, number) for position, number in uses] == self._state_uses[later]
+        return alike and earlier.type == later.type and all(start <= position < start + period for position, _ in uses)

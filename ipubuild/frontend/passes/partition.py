@@ -49,7 +49,9 @@ def _is_for_chip(tensor: Tensor) -> bool:
     """Arithmetic on floats is, unless it only makes a mask. So is logic that the host lacks the values for."""
     if not tensor.node.on_host:
         return tensor.value is None
-    exists = tensor.op in OPERATORS or (tensor.op in VIEW_OPS | {Op.CONCAT} and not tensor.attributes.steps)
+    exists = tensor.op in OPERATORS or (
+        tensor.op in VIEW_OPS | {Op.CONCAT, Op.STATE, Op.STORE} and not tensor.attributes.steps
+    )
     others = {x.dtype for x in (tensor, *tensor.operands) if not x.is_float}
     return exists and not tensor.is_mask and (not others or (others == {BOOL} and not tensor.suits_host))
 
@@ -88,6 +90,10 @@ class _Partition(Rebuild):
 
     def add_chip_node(self, tensor: Tensor) -> None:
         result = self._chip_type(tensor)
+        if tensor.op == Op.STATE:
+            inputs = [self._on_host[given] for given in tensor.operands]
+            self.became[tensor] = self.add(self._name(tensor), Op.STATE, inputs, result, data=tensor.data)
+            return
         operands = [self._operand(tensor, position) for position in range(len(tensor.operands))]
         if tensor.op == Op.CAST and tensor.operands[0].dtype is BOOL:
             self.became[tensor] = operands[0]

@@ -7,10 +7,11 @@ from ipubuild.frontend.passes.channels import with_channels_last
 from ipubuild.frontend.passes.decomposition import decomposed
 from ipubuild.frontend.passes.folding import folded
 from ipubuild.frontend.passes.loops import rolled
+from ipubuild.frontend.passes.ordering import ordered
 from ipubuild.frontend.passes.partition import partitioned
 from ipubuild.frontend.passes.probing import as_gelu, as_norm
 from ipubuild.frontend.passes.quantization import Numerics, quantized
-from ipubuild.frontend.passes.rebuild import ordered, rewritten
+from ipubuild.frontend.passes.rebuild import rewritten
 from ipubuild.target.precision import Precision
 
 

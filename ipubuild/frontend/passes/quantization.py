@@ -38,14 +38,19 @@ def quantized(draft: Draft, numerics: Numerics) -> Draft:
     for tensor in rebuild.walk():
         if tensor.index in bounds:
             rebuild.conversions.clear()
-        weighted = any(operand.op in (Op.WEIGHT, Op.EACH) for operand in tensor.operands)
+        weighted = any(map(_is_weight, tensor.operands))
         by_default = weighted and (graph.loop_of(tensor.index) or not graph.loops)
         if tensor.op == Op.GEMM and (by_default or tensor.name in numerics.precisions):
             precision, scale = numerics.of(tensor.name)
             rebuild.gemm(tensor, Precision(precision), scale or 0)
-        elif tensor.op not in (Op.WEIGHT, Op.EACH):
+        elif not _is_weight(tensor):
             rebuild.copy(tensor)
     return rebuild.finish()
+
+
+def _is_weight(tensor: Tensor) -> bool:
+    """Or an iteration's part of one."""
+    return tensor.op == Op.WEIGHT or (tensor.op == Op.EACH and tensor.operands[0].op != Op.STATE)
 
 
 class _Quantization(Rebuild):
@@ -66,7 +71,7 @@ class _Quantization(Rebuild):
         if (wanted := TensorType(tensor.shape, precision, scale)) == tensor.type:
             return self.of(tensor)
         if (tensor, wanted) not in self.conversions:
-            if tensor.op in (Op.WEIGHT, Op.EACH):
+            if _is_weight(tensor):
                 stacks = [self._converted(stack, precision, scale, "") for stack in tensor.operands]
                 made = self.add(tensor.name, tensor.op, stacks, wanted, data=tensor.data)
             else:

@@ -94,11 +94,3 @@ def rewritten(draft: Draft, rule: Callable[[Tensor], Tensor | None]) -> Draft:
 def copied(draft: Draft) -> Draft:
     """Passes add to the draft that they read, so one that is still being built is copied first."""
     return rewritten(draft, lambda _: None)
-
-
-def ordered(draft: Draft) -> Draft:
-    """The inputs, and then only what the outputs need, in an order in which equal layers come in equal runs."""
-    rebuild, inputs = Rebuild(draft), [tensor for tensor in draft.tensors if tensor.op == Op.INPUT]
-    for tensor in in_order([*inputs, *draft.outputs.values()], lambda tensor: tensor.operands):
-        rebuild.copy(tensor)
-    return rebuild.finish()

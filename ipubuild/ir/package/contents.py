@@ -64,7 +64,7 @@ class Probe:
 class Host:
     tile_count: int
     weights: tuple[Port, ...]
-    """Written once."""
+    """Written once. State is among them, with the values that it starts from."""
     inputs: tuple[Port, ...]
     """Written before each call."""
     outputs: tuple[Port, ...]

@@ -47,7 +47,7 @@ RECORDS: dict[type, str] = {
     model.Tolerance: "absolute relative cosine",
     contents.Weights: "seed data",
     RandomStream: "deviation mean stream",
-    model.Source: "digest output_types",
+    model.Source: "digest output_types state",
     # The plan, for people.
     contents.Notes: "operators tasks",
     contents.OperatorNote: "node decisions layout buffer reuse",

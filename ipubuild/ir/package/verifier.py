@@ -121,10 +121,12 @@ def _graph(contents: Contents) -> None:
     _require(all(0 <= node < len(graph.nodes) for node in noted), "section notes does not match the graph")
     typed = not contents.source or len(contents.source.output_types) == len(graph.outputs)
     _require(typed, "section source does not match the graph")
+    inputs = {name for name, node in zip(names.nodes, graph.nodes, strict=True) if node.on_host and node.op == Op.INPUT}
+    _require(not contents.source or inputs.issuperset(contents.source.state), "section source has state of no input")
     _require(weights.seed >= 0, "section weights has a negative seed")
     for index, node in enumerate(graph.nodes):
         bound_by_caller = node.op == Op.INPUT and not node.on_host and not node.operands
-        if bound_by_caller or node.op in (Op.WEIGHT, Op.CONSTANT):
+        if bound_by_caller or node.op in (Op.WEIGHT, Op.STATE, Op.CONSTANT):
             data = weights.data.get(index)
             drawn = isinstance(data, RandomStream) and data.stream >= 0 and not node.on_host
             fits = drawn or (isinstance(data, np.ndarray) and data.shape == node.type.shape)
@@ -134,17 +136,17 @@ def _graph(contents: Contents) -> None:
 def _host(contents: Contents) -> None:
     host, graph = contents.host, contents.graph
 
-    def require(port: Port, node: int, shape: Shape, place: str, op: str | None = None) -> None:
-        known = 0 <= node < len(graph.nodes) and op in (None, graph.nodes[node].op)
+    def require(port: Port, node: int, shape: Shape, place: str, ops: tuple[str, ...] = ()) -> None:
+        known = 0 <= node < len(graph.nodes) and (not ops or graph.nodes[node].op in ops)
         _require(
             known and graph.nodes[node].type == (shape, port.precision, port.scale), f"{place} does not match the graph"
         )
-        _port(port, port.view.shape if op else port.view.base, host.tile_count, place)
+        _port(port, port.view.shape if ops else port.view.base, host.tile_count, place)
 
-    for op, ports in ((Op.WEIGHT, host.weights), (Op.INPUT, host.inputs)):
+    for ops, ports in (((Op.WEIGHT, Op.STATE), host.weights), ((Op.INPUT,), host.inputs)):
         for port in ports:
             shape = (port.iterations,) * (port.iterations != 0) + port.view.base
-            require(port, port.index, shape, f"section host, {op} {port.index}", op)
+            require(port, port.index, shape, f"section host, {ops[0]} {port.index}", ops)
     _require(len(host.outputs) == len(graph.outputs), "section host has the wrong outputs")
     for position, (port, node) in enumerate(zip(host.outputs, graph.outputs, strict=True)):
         require(port, node, port.view.shape, f"section host, output {position}")

@@ -36,7 +36,7 @@ def with_one_graph(old: Plain) -> Plain:
         },
         "names": old["names"] | {"nodes": (*(step["name"] for step in steps), *old["names"]["nodes"])},
         "weights": old["weights"] | {"data": front["constants"] | data},
-        "source": old["front"] and {"digest": front["source"], "output_types": front["output_dtypes"]},
+        "source": old["front"] and {"digest": front["source"], "output_types": front["output_dtypes"], "state": {}},
         "notes": {name: shifted(notes, "node") for name, notes in old["notes"].items()},
         "probes": tuple(
             probe | {"port": probe["port"] | {"index": probe["port"]["index"] + shift}}

@@ -100,6 +100,17 @@ class Fetcher:
         node = self._graph.nodes[value.node]
         return self._graph.nodes[node.operands[0]].op if node.op == Op.EACH else node.op
 
+    def is_state(self, value: Located) -> bool:
+        """If so, whatever is to read it after the call's stores needs a copy."""
+        return isinstance(value, Hosted) and self.origin(value) == Op.STATE
+
+    def home_of(self, node: int, state: Hosted) -> Stored:
+        """The one buffer in which a state lies."""
+        layout = self._spread(state.view.shape)
+        folded = state._replace(view=state.view.then(views.reshape(layout.shape)))
+        home = self._home(node, folded, Fetch(0, (), 0, layout))
+        return home._replace(view=home.view.then(views.reshape(state.view.shape)))
+
     def fetch(self, node: int, fetch: Fetch, value: Located, storage: Storage) -> Stored:
         """A buffer that holds the fetch's view of `value` as `storage` says."""
         value, whole = value._replace(view=value.view.then(*fetch.moves)), View(storage.layout.shape)
@@ -197,7 +208,7 @@ class Fetcher:
             view, layout = next(homes, self._only_home(view, layout))
         if (node, view, layout) not in self._homes:
             storage = Storage("home", layout, self._graph.nodes[node].type.precision)
-            role = Role.WEIGHT if origin == Op.WEIGHT else Role.INPUT
+            role = {Op.WEIGHT: Role.WEIGHT, Op.STATE: Role.STATE}.get(origin, Role.INPUT)
             owner = self._graph.nodes[node].operands[0] if loop else node
             self._homes[node, view, layout] = self._sequencer.allocate(owner, storage, role, fetch.home_interleaved)
             if loop:
@@ -209,6 +220,8 @@ class Fetcher:
         self, reader: int, origin: str, wanted: ResolvedLayout, *, repeats: bool, stepped: bool
     ) -> bool:
         """Whether all readers must share one home. `repeats` says that there are several, or that one broadcasts."""
+        if origin == Op.STATE:
+            return True
         if origin == Op.WEIGHT:
             return repeats and bool(self._domain.weight_copies or stepped)
         if origin != Op.INPUT or not self._domain.input_copies:

@@ -17,6 +17,7 @@ from ipubuild.planner.lower.assignment import assign_buffers
 from ipubuild.planner.lower.fetching import Fetcher, Hosted, Joined, Located, Sources, Stored
 from ipubuild.planner.lower.pricing import Price, price
 from ipubuild.planner.lower.sequencer import Sequencer
+from ipubuild.planner.lower.storing import Stores
 from ipubuild.planner.ops.elementwise import ElementwisePlan, Resident
 from ipubuild.planner.ops.families import GENERATORS, FusingPlan, Plan
 from ipubuild.target.memory import MAX_ROW_BYTES
@@ -40,7 +41,7 @@ class Walker:
         self.conversions = Conversions(domain.target, pairing=domain.pairing, materialize=restrictions.materialize)
         self.sites, self.sources = sites(graph, domain.target), Sources.of(graph)
         self.setup = graph.needed_for(index for index, node in enumerate(graph.nodes) if node.op == Op.CACHED)
-        self.body = graph.needed_for(graph.outputs, stop_at=Op.CACHED)
+        self.body = graph.needed_for(graph.results, stop_at=Op.CACHED)
 
     def program_plan(self, plans: Mapping[int, Plan]) -> ProgramPlan:
         return assign_buffers(_Walk(self, plans).draft())
@@ -64,6 +65,7 @@ class _Walk:
         self._walker, self._graph, self._plans = walker, walker.graph, plans
         self._sequencer = Sequencer(walker.conversions)
         self._fetcher = Fetcher(walker.graph, walker.domain, walker.restrictions, walker.sources, self._sequencer)
+        self._stores = Stores(walker.graph, self._fetcher, self._sequencer)
         self._absorbed = walker.absorbed(plans)
         self._values: dict[int, Located] = {}
 
@@ -76,7 +78,8 @@ class _Walk:
                     unwalked += 1
                 else:
                     self._visit(index)
-        outputs = [] if unwalked else [self._fetcher.anywhere(n, self._values[n]) for n in self._graph.outputs]
+        outputs = [] if unwalked else list(map(self._output, self._graph.outputs))
+        self._stores.finish()
         self._begin(LoopContext())
         return ProgramPlan(
             self._walker.domain.tile_count,
@@ -94,6 +97,9 @@ class _Walk:
         """Whether rows are too long already, in a program so large that pricing the rest would take long."""
         row_bytes = self._sequencer.row_bytes
         return bool(np.max(row_bytes) > MAX_ROW_BYTES and np.sum(row_bytes) > _SLOW_TO_PRICE_ROW_BYTES)
+
+    def _output(self, index: int) -> Stored:
+        return self._fetcher.anywhere(index, self._values[index], private=self._fetcher.is_state(self._values[index]))
 
     def _begin(self, loop_context: LoopContext) -> None:
         self._sequencer.begin(loop_context)
@@ -117,6 +123,10 @@ class _Walk:
             self._values[index] = operand._replace(view=operand.view.then(node.move))
         elif node.op == Op.CACHED:
             self._values[index] = self._values.get(index) or self._keep(index, self._values[node.operands[0]])
+        elif node.op == Op.STORE:
+            state, value = (self._values[source] for source in node.operands)
+            assert isinstance(state, Hosted)
+            self._stores.prepare(index, state, value)
         elif loop and node.op == Op.YIELD:
             if index == loop.end - 1:
                 self._close(loop)
@@ -184,10 +194,13 @@ class _Walk:
             value = self._values[self._graph.nodes[index].operands[1]]
             # Carried values may trade places, so none is overwritten before all have been read.
             private = isinstance(value, Stored) and value.buffer in [other.buffer for other in carries.values()]
-            fetch = Fetch(0, carry.view.inverse() or (), 0, carry.layout, private=private)
+            fetch = Fetch(
+                0, carry.view.inverse() or (), 0, carry.layout, private=private or self._fetcher.is_state(value)
+            )
             storage = Storage("successor", carry.layout, self._graph.nodes[index].type.precision)
             successors[index] = self._fetcher.fetch(index, fetch, value, storage).buffer
         self._sequencer.barrier()
+        self._stores.finish()
         for index, (layout, _, buffer, _) in carries.items():
             copy = Reshard(layout, View(layout.shape), layout, self._graph.nodes[index].type.precision)
             self._sequencer.reshard(index, copy, successors[index], buffer)

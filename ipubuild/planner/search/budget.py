@@ -18,7 +18,7 @@ SPARE_STEP_BYTES = memory.INTERLEAVED_ELEMENT_BYTES
 
 def least_peak(graph: Graph, tile_count: int) -> PeakMemory:
     """What some tile must hold under any plan: its share of the weights, and of the largest tensor."""
-    needed = graph.needed_for(graph.outputs)
+    needed = graph.needed_for(graph.results)
     partly_used = graph.needed_for(index for index in needed if graph.nodes[index].op in (Op.SLICE, Op.TAKE))
 
     def share(index: int, role: Role) -> LiveBuffer:
@@ -28,6 +28,7 @@ def least_peak(graph: Graph, tile_count: int) -> PeakMemory:
 
     whole = {index: graph.nodes[index].op for index in set(needed) - set(partly_used)}
     live = [share(index, Role.WEIGHT) for index, op in sorted(whole.items()) if op == Op.WEIGHT]
+    live += [share(index, Role.STATE) for index in needed if graph.nodes[index].op == Op.STATE]
     others = [
         share(index, Role.ACTIVATION) for index, op in sorted(whole.items()) if op in (Op.INPUT, Op.GEMM, Op.ATTENTION)
     ]

@@ -121,5 +121,5 @@ class _Cutter:
             outputs.append(len(copies))
             copies.append(Node(Op.CARRY, (successor,), copies[successor].type))
         loops = (Loop(0, len(copies), 1),) if loop else ()
-        last, iterations = [*handed_on, *yields][-1], loop.iterations if loop else 1
+        last, iterations = [*own[-1:], *handed_on, *yields][-1], loop.iterations if loop else 1
         return Piece(Graph(tuple(copies), tuple(outputs), loops), tuple(originals), iterations, last)

@@ -153,5 +153,5 @@ def _local(restrictions: Restrictions, piece: Piece) -> Restrictions:
 
 
 def _weight_bytes(graph: Graph) -> int:
-    weights = (node.type for node in graph.nodes if node.op == Op.WEIGHT)
+    weights = (node.type for node in graph.nodes if node.op in (Op.WEIGHT, Op.STATE))
     return sum(math.prod(weight.shape) * weight.precision.size_bytes for weight in weights)

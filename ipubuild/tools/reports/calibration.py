@@ -14,7 +14,8 @@ def calibration_json(ranges: dict[str, Range], scales: dict[str, int]) -> dict[s
 
 def calibration_yaml(model: str, entry: ModelSettings | None, ranges: dict[str, Range], scales: dict[str, int]) -> str:
     """A model that no parameter file has yet comes with its `entry`."""
-    fields = entry.model_dump(mode="json", include={"file", "shapes", "outputs"}) if entry else {}
+    fields = entry.model_dump(mode="json", include={"file", "shapes", "outputs", "state"}) if entry else {}
+    fields = {key: value for key, value in fields.items() if value or key != "state"}
     lines = [
         "models:",
         f"  {scalar_text(model)}:",

@@ -65,7 +65,7 @@ def inspection(contents: Contents, tile: int | None = None) -> dict[str, Any]:
 
 
 def _host_steps(graph: Graph, names: Names) -> list[dict[str, Any]]:
-    fed = {operand for node in graph.nodes if node.op == Op.INPUT for operand in node.operands}
+    fed = {operand for node in graph.nodes if node.op in (Op.INPUT, Op.STATE) for operand in node.operands}
     return [
         {
             "step": index,

@@ -12,6 +12,7 @@ from ipubuild.support.arrays import Array
 from ipubuild.support.errors import InputError
 from ipubuild.support.wording import suggestion
 from ipubuild.verify.simulate.host_nodes import HostNodes
+from ipubuild.verify.simulate.state import starting_state
 from ipubuild.verify.simulate.tensors import by_node
 
 
@@ -31,8 +32,9 @@ class CallTensors(NamedTuple):
     """Both are by call."""
 
     named: tuple[dict[str, Array], ...]
+    """Only the first has the inputs that are state."""
     supplied: tuple[dict[int, Array], ...]
-    """By node. Other tensors take the package's values."""
+    """By node. Other tensors take the package's values. Weights and state are taken from the first."""
 
 
 def call_tensors(model: Contents | Uncompiled, given: NamedArrays | None, calls: int) -> CallTensors:
@@ -42,12 +44,14 @@ def call_tensors(model: Contents | Uncompiled, given: NamedArrays | None, calls:
         return CallTensors(
             ({model.names.nodes[node]: array for node, array in supplied.items()},) * calls, (supplied,) * calls
         )
-    host = HostNodes(model.graph, model.names, model.weights.data)
+    host = HostNodes(model.graph, model.names, model.weights.data, model.source.state)
     if given:
         inputs = host.checked_inputs(arrays, where)
-        return CallTensors((inputs,) * calls, (host.feeds(inputs, where),) * calls)
-    named = tuple(host.sample_inputs(model.weights.seed, call) for call in range(calls))
-    return CallTensors(named, tuple(host.feeds(inputs, where) for inputs in named))
+        later = {name: array for name, array in inputs.items() if name not in model.source.state}
+        supplied = host.feeds(inputs, where) | starting_state(model.graph, model.names, inputs, where)
+        return CallTensors((host.zero_state() | inputs, *(later,) * (calls - 1)), (supplied,) * calls)
+    first, *rest = named = [host.sample_inputs(model.weights.seed, call) for call in range(calls)]
+    return CallTensors((host.zero_state() | first, *rest), tuple(host.feeds(inputs, where) for inputs in named))
 
 
 def checked_outputs(model: Contents, given: NamedArrays) -> tuple[Array, ...]:

@@ -41,6 +41,11 @@ class Device:
             pass
         return tuple(read_port(self.sram, port) for port in self._host.outputs)
 
+    def set_state(self, node: int, iteration: int | None, values: Array) -> None:
+        for port in self._host.weights:
+            if port.index == node:
+                write_port(self.sram, port, values, iteration)
+
     def trace(self, tensors: Tensors) -> Iterator[tuple[Batch, int]]:
         """Run one call, pausing after each batch of kernel calls with the iteration that it ran in."""
         self._write(self._host.inputs, tensors, varies=True)

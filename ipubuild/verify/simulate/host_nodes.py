@@ -1,6 +1,6 @@
 """Running the host's nodes: from an imported model's own inputs to the chip's, and back from the chip's outputs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,13 +20,14 @@ _KEEP_VALUES = VIEW_OPS | {Op.CONCAT, Op.CAST}
 
 
 class HostNodes:
-    def __init__(self, graph: Graph, names: Names, data: Mapping[int, Data]) -> None:
-        self._graph, self._names, self._data = graph, names.nodes, data
+    def __init__(self, graph: Graph, names: Names, data: Mapping[int, Data], state: Collection[str] = ()) -> None:
+        """`state` names the inputs that stay on the chip."""
+        self._graph, self._names, self._data, self._state = graph, names.nodes, data, state
         self._nodes = {index: node for index, node in enumerate(graph.nodes) if node.on_host}
         self._inputs = {names.nodes[index]: index for index, node in self._nodes.items() if node.op == Op.INPUT}
 
     def checked_inputs(self, arrays: Mapping[str, Any], where: str) -> dict[str, Array]:
-        """All of the model's inputs, in their own types."""
+        """All of the model's inputs, in their own types. State may be left out, and so may an input that is empty."""
         known, found = self._inputs, {}
         if not isinstance(arrays, Mapping):
             raise InputError(f"{where}: tensors go by name; give a dict of arrays, with the keys {', '.join(known)}")
@@ -35,9 +36,11 @@ class HostNodes:
                 raise InputError(f"{where}: the model has no input {name!r}; {suggestion(name, known)}")
         for name, index in known.items():
             wanted = self._nodes[index].type
-            if name not in arrays:
+            if name in self._state and name not in arrays:
+                continue
+            if name not in arrays and all(wanted.shape):
                 raise InputError(f"{where}: input {name} is missing; give it as {wanted}")
-            array = as_array(arrays[name], f"{where}: {name}")
+            array = as_array(arrays[name], f"{where}: {name}") if name in arrays else np.zeros(wanted.shape)
             if array.shape != wanted.shape:
                 raise InputError(
                     f"{where}: {name} has shape {show_shape(array.shape)}; give it the shape "
@@ -48,7 +51,12 @@ class HostNodes:
 
     def sample_inputs(self, seed: int, call: int) -> dict[str, Array]:
         """Test values: ids that the tables have, masks that pad the end of each row, and bell-shaped numbers."""
-        return {name: self._sample(name, seed, place + (call << 32)) for place, name in enumerate(self._inputs)}
+        names = (name for name in self._inputs if name not in self._state)
+        return {name: self._sample(name, seed, place + (call << 32)) for place, name in enumerate(names)}
+
+    def zero_state(self) -> dict[str, Array]:
+        types = {name: self._nodes[self._inputs[name]].type for name in self._state}
+        return {name: np.zeros(shape, dtype) for name, (shape, dtype, _) in types.items()}
 
     def feeds(self, inputs: Mapping[str, Array], where: str) -> dict[int, Array]:
         """The values of the chip's inputs, by node."""
@@ -56,7 +64,7 @@ class HostNodes:
         for index, node in self._nodes.items():
             if node.op == Op.CONSTANT:  # A table stays as it is stored: only the rows that are looked up are widened.
                 values[index] = np.asarray(self._data[index])
-            else:
+            elif node.op != Op.INPUT or self._names[index] not in self._state:
                 value = inputs[self._names[index]] if node.op == Op.INPUT else self._computed(index, values, where)
                 values[index] = np.asarray(value, "float32" if node.type.dtype is HostType.FLOAT16 else node.type.dtype)
         return {
@@ -73,6 +81,8 @@ class HostNodes:
         draws = np.asarray(np.random.PCG64([seed, stream]).random_raw(shape))
         if limit := self._index_limit(self._inputs[name]):
             return np.asarray(draws % limit, dtype)
+        if self._state or not draws.size:  # Padding would hide the newest part of a state.
+            return np.ones(shape, dtype)
         length = shape[-1] if shape else 1
         padding = draws.reshape(-1, length)[:, :1] % (length // 2 + 1)
         return np.asarray(np.arange(length) < length - padding, dtype).reshape(shape)

@@ -14,6 +14,7 @@ from ipubuild.frontend.onnx.operators import (
     products,
     reductions,
     resampling,
+    scattering,
     views,
 )
 
@@ -27,5 +28,6 @@ OPERATORS = {
     **products.OPERATORS,
     **reductions.OPERATORS,
     **resampling.OPERATORS,
+    **scattering.OPERATORS,
     **views.OPERATORS,
 }
