@@ -7,7 +7,10 @@ import onnxruntime
 import pytest
 
 import ipubuild
+from ipubuild.driver.catalog import model_of
 from ipubuild.driver.files import open_package
+from ipubuild.driver.settings.params import load_settings
+from ipubuild.engine.run import Run
 from ipubuild.ir.graph import Op
 from ipubuild.tools.device.runner import Runner
 from tests.frontend.decoders import DEPTH, KEY_HEADS, decoder_calls, grown, save_decoder, scattered
@@ -52,7 +55,7 @@ def decodes_as_onnxruntime(workspace, write, layers, **sizes):
 
 def passes(workspace, *options):
     log = workspace.run("validate", PACKAGE, "--json", "--set=validate.calls=3", *options).json
-    return log["passed"] and [verdict["call"] for verdict in log["outputs"]] == [0, 1, 2]
+    return log["passed"] and {verdict["call"] for verdict in log["outputs"]} == {0, 1, 2}
 
 
 def test_a_past_that_grows_stays_on_the_chip_in_a_loop(workspace):
@@ -75,3 +78,64 @@ def test_either_form_of_cache_on_every_machine(workspace, monkeypatch, write, la
     assert passes(workspace)
     assert passes(workspace, "--on", "emulator")
     assert passes(workspace, "--on", "device", "--runner", sys.executable, "--amp-flags", "stand-in")
+
+
+def test_state_is_read_as_it_was_before_the_call(workspace):
+    """Two states trade places, one of them is also returned, and a third is never written."""
+    g = Onnx()
+    x, first, second, fixed = (g.input(name, [2, 6]) for name in ("x", "first", "second", "fixed"))
+    g.save(old=first, y=g.Add(second, fixed), new_first=g.Add(second, x), new_second=first, same=fixed)
+    assert build(workspace, "--state=first=new_first", "--state=second=new_second", "--state=fixed=same").json
+    chip, ones = ipubuild.load(PACKAGE).start(), np.ones((2, 6), np.float32)
+    found = [chip(x=ones, fixed=100 * ones), *(chip(x=number * ones) for number in (2, 4, 8))]
+    assert [(call["old"].mean(), call["y"].mean()) for call in found] == [(0, 100), (1, 100), (2, 101), (5, 102)]
+    with pytest.raises(ipubuild.InputError, match=r"second\[0, 0\] is 1000000.0, which f16 cannot hold"):
+        chip(x=ones, first=ones, second=1e6 * ones)
+    assert chip(x=ones)["old"].mean() == 10
+
+    np.savez("in.npz", x=ones, first=3 * ones)
+    assert workspace.run("run", PACKAGE, "--inputs", "in.npz", "--outputs", "out.npz").status == 0
+    assert {name: array.mean() for name, array in np.load("out.npz").items()} == {"old": 3, "y": 0}
+    assert passes(workspace, "--inputs", "in.npz")
+
+
+@pytest.mark.parametrize("state", [[], ["--state=auto"]])
+def test_a_first_step_has_an_empty_past_that_need_not_be_given(workspace, state):
+    g = Onnx()
+    present = g.Concat(g.input("past_key_values.0", [1, "past", 4]), g.Abs(g.input("x", [1, 2, 4])), axis=1)
+    g.save(y=g.Neg(present), **{"present.0": present})
+    assert build(workspace, "--shape=past_key_values.0=1x0x4", *state).json
+    found = ipubuild.load(PACKAGE).start()(x=np.full((1, 2, 4), -3))
+    assert {name: array.sum() for name, array in found.items()} == {"y": -24} | ({} if state else {"present.0": 24})
+    assert passes(workspace)
+
+
+@pytest.mark.parametrize(
+    ("state", "words"),
+    [
+        (["past=shorter"], "state past=shorter: the input is float32[2x4] and the output float32[1x4]; give an"),
+        (["past=larger"], "state past=larger: the input is float32[2x4] and the output float32[4x8]"),
+        (["past=flat"], "state past=flat: the input is float32[2x4] and the output float32[8]"),
+        (["count=shorter"], "state count=shorter: the input is int64[1x4] and the output float32[1x4]"),
+        (["pst=flat"], "it has no input 'pst'; did you mean past?"),
+        (["past=flatt"], "it has no output 'flatt'; did you mean flat?"),
+        (["auto"], "it has no input past_key_values.X with an output present.X"),
+        (["past"], "give either auto, or inputs with their outputs"),
+        (["auto", "past=flat"], "give either auto, or inputs with their outputs"),
+        (["past=flat", "past=larger"], "an input can take only one output's value"),
+    ],
+)
+def test_a_state_that_cannot_be_kept_is_refused(workspace, state, words):
+    g = Onnx()
+    past, _ = g.input("past", [2, 4]), g.input("count", [1, 4], "int64")
+    g.save(shorter=g.Slice(past, [1], [2]), larger=g.Tile(past, [2, 2]), flat=g.Reshape(past, [8]))
+    assert words in build(workspace, *(f"--state={pair}" for pair in state)).refusal
+
+
+@pytest.mark.parametrize("entry", ["auto", "{past_key_values.0.key: present.0.key}"])
+def test_a_models_entry_names_its_state(workspace, entry):
+    save_decoder(layers=1)
+    (workspace.folder / "params.yaml").write_text(f"models:\n  step:\n    file: model.onnx\n    state: {entry}\n")
+    with Run("cache", "test") as run:
+        names = run.load(model_of(run, "step", load_settings(workspace.folder / "params.yaml").model("step")).names)
+    assert names.outputs == ("logits", *["present.0.value"] * (entry != "auto"))

@@ -147,7 +147,7 @@ def _whole_axes(columns: list[Tensor], shape: tuple[int, ...]) -> dict[int, int]
     for axis, column in enumerate(columns):
         counters = np.indices(column.shape, sparse=True) if column.value is not None else ()
         for other, counter in enumerate(counters):
-            if counter.size == shape[axis] and other not in found.values() and (column.value == counter).all():
+            if counter.size == shape[axis] and other not in found.values() and np.all(column.value == counter):
                 found.setdefault(axis, other)
     return found
 
