@@ -28,16 +28,10 @@ _ARRAY_ALIGNMENT = 64
 _NUMERIC_KINDS = "biuf"
 
 
-class _Tag(enum.IntEnum):
-    TUPLE = 0
-    LIST = 1
-    DICT = 2
-    SET = 3
-    ARRAY = 4
-    RECORD = 5
-    ENUM = 6
-    REF = 7
-    BIG_INTEGER = 8
+class _Tag:
+    """Plain numbers, since an enum's members take several times as long to look up and to pack."""
+
+    TUPLE, LIST, DICT, SET, ARRAY, RECORD, ENUM, REF, BIG_INTEGER = range(9)
 
 
 class DecodeError(ValueError):
@@ -105,6 +99,8 @@ class _Writer:
             return value
         if kind is tuple or kind is list:
             return [_Tag.TUPLE if kind is tuple else _Tag.LIST, *map(self.tree, value)]
+        if (fields := _fields(kind)) is not None:
+            return [_Tag.RECORD, _name(kind), fields, *[self.tree(getattr(value, name)) for name in fields]]
         if kind is dict:
             return [_Tag.DICT, *(self.tree(item) for key in _ordered(value) for item in (key, value[key]))]
         if kind is frozenset:
@@ -120,9 +116,7 @@ class _Writer:
             self.refs.append(value)
             return [_Tag.REF, value.digest]
         if isinstance(value, enum.Enum):
-            return [_Tag.ENUM, _name(kind), value.name]
-        if (fields := _fields(kind)) is not None:
-            return [_Tag.RECORD, _name(kind), fields, *(self.tree(getattr(value, name)) for name in fields)]
+            return [_Tag.ENUM, _name(kind), value._name_]
         raise TypeError(
             f"cannot encode a {kind.__qualname__}; use numbers, text, bytes, tuples, lists, dicts, "
             "frozensets, numeric arrays, enums, named tuples or dataclasses"
@@ -150,15 +144,15 @@ class _Reader(NamedTuple):
         tag, *items = tree
         match tag:
             case _Tag.TUPLE:
-                return tuple(map(self.value, items))
+                return tuple(self._values(items))
             case _Tag.RECORD if not self.plain:
-                return _build(_find(items[0]), items[1], list(map(self.value, items[2:])))
+                return _build(_find(items[0]), items[1], self._values(items[2:]))
             case _Tag.ENUM if not self.plain:
                 return _find(items[0]).__members__[items[1]]
             case _Tag.ARRAY:
                 return self._array(*items)
             case _Tag.LIST:
-                return list(map(self.value, items))
+                return self._values(items)
             case _Tag.DICT:
                 return dict(zip(map(self.value, items[::2]), map(self.value, items[1::2]), strict=True))
             case _Tag.SET:
@@ -169,6 +163,9 @@ class _Reader(NamedTuple):
             case _Tag.BIG_INTEGER:
                 return int(items[0], 16)
         raise ValueError(f"unexpected tag {tag!r}")
+
+    def _values(self, trees: list[Any]) -> list[Any]:
+        return [self.value(tree) if type(tree) is list else tree for tree in trees]
 
     def _array(self, code: str, shape: list[int], offset: int) -> Any:
         import numpy as np
@@ -192,6 +189,9 @@ _packed_text = functools.lru_cache(maxsize=4096)(msgpack.packb)
 
 @functools.cache
 def _fields(kind: type) -> list[str] | None:
+    """None for anything that is not encoded as a record."""
+    if kind is Ref or issubclass(kind, enum.Enum):
+        return None
     if dataclasses.is_dataclass(kind):
         return [field.name for field in dataclasses.fields(kind)]
     return list(kind._fields) if issubclass(kind, tuple) and hasattr(kind, "_fields") else None
@@ -206,15 +206,17 @@ def _name(kind: type) -> str:
 
 def _find(name: str) -> Any:
     """A class of this package, or of a module that is already loaded. Stored data imports nothing else."""
+    if own := _own_class(name):
+        return own
     module, _, qualname = name.partition(":")
-    if module.startswith("ipubuild.") and "__" not in module:
-        return _own_class(module, qualname)
     return getattr(sys.modules[module], qualname)
 
 
 @functools.cache
-def _own_class(module: str, name: str) -> Any:
-    return getattr(importlib.import_module(module), name)
+def _own_class(name: str) -> Any:
+    module, _, qualname = name.partition(":")
+    is_own = module.startswith("ipubuild.") and "__" not in module
+    return getattr(importlib.import_module(module), qualname) if is_own else None
 
 
 def _build(kind: type, fields: list[str], values: list[Any]) -> Any:

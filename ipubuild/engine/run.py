@@ -71,7 +71,7 @@ class Run:
         self._cluster = cluster
         self._makers: dict[str, tuple[Call, str]] = {}
         """By object: the call that can make it again, and the result that it then must give."""
-        self._stored_code: set[str] = set()
+        self._stored_inputs: set[str] = set()
         self._nested_values: dict[Hashable, Any] = {}
         self._knows_revocations = False
         places = {"remote": self._remote and self._remote.name, "cluster": cluster and cluster.name}
@@ -243,10 +243,10 @@ class Run:
         return cast(R, self._nested_values[memo])
 
     def _store_inputs(self, call: Call) -> None:
-        for argument in call.arguments.values():
-            self.store.put(argument)
-        if call.step.code.digest not in self._stored_code:
-            self._stored_code.update(self.store.put(call.step.code))
+        for ref in (*call.arguments.values(), call.step.code):
+            if ref.held and ref.digest not in self._stored_inputs:
+                self.store.put(ref)
+                self._stored_inputs.add(ref.digest)
 
     def _decode(self, name: str, inner: list[Ref[Any]]) -> Any:
         try:

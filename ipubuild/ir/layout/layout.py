@@ -151,6 +151,8 @@ class ResolvedLayout:
     @cached_property
     def tile_sizes(self) -> Ints:
         """Elements on each tile."""
+        if (twin := _interned(self.shape, self.layout)) is not self:  # This one came out of the cache.
+            return twin.tile_sizes
         sizes = np.zeros(self.layout.tile_count, np.int32)
         sizes[self.shards.tile] = self.shards.size
         return sizes

@@ -29,14 +29,26 @@ class Path(NamedTuple):
         cycles, row_bytes = mine.cycles + iterations * added.cycles, mine.row_bytes + added.row_bytes
         return Path(Cost(cycles, passing + resident, 0, row_bytes, resident), option, self)
 
-    def plans(self, uses: Sequence[RegionUse], searched: Sequence[Sequence[Options]]) -> dict[int, Plan]:
-        plans, path = dict[int, Plan](), self
-        for use, (options, *_) in zip(reversed(uses), reversed(searched), strict=True):
-            assert path.option and path.before
-            chosen = zip(options.nodes, path.option.plans, strict=True)
-            plans |= {use.nodes[node]: plan for node, plan in chosen if node < len(use.nodes)}
+    @property
+    def options(self) -> list[Option]:
+        """In the regions' order."""
+        options, path = [], self
+        while path.option and path.before:
+            options.append(path.option)
             path = path.before
+        return options[::-1]
+
+    def plans(self, uses: Sequence[RegionUse], searched: Sequence[Sequence[Options]]) -> dict[int, Plan]:
+        plans: dict[int, Plan] = {}
+        for use, (options, *_), option in reversed(list(zip(uses, searched, self.options, strict=True))):
+            chosen = zip(options.nodes, option.plans, strict=True)
+            plans |= {use.nodes[node]: plan for node, plan in chosen if node < len(use.nodes)}
         return plans
+
+    def differing_cycles(self, other: "Path", uses: Sequence[RegionUse]) -> int:
+        """Of the regions in which the other has different plans."""
+        regions = zip(uses, self.options, other.options, strict=True)
+        return sum(use.iterations * mine.cost.cycles for use, mine, theirs in regions if mine.plans != theirs.plans)
 
 
 def join(uses: Sequence[RegionUse], searched: Sequence[Sequence[Options]]) -> list[Path]:

@@ -32,6 +32,8 @@ SLOWER_BY = 1.15
 MISSES_PER_VIEW = 2
 MISSED_BY = 0.15
 """Candidates whose results share a view are given up if the first few each lose this share of their own cycles."""
+HOPELESS_BY = 0.5
+"""They are given up at once if the first loses this share, or makes the rows too long."""
 SMALL_ELEMENTS = 512
 """An elementwise or rowwise operator is tried on fewer tiles only if each would have no more than this many."""
 NARROW_START_SLOWER_BY = 1.08
@@ -179,19 +181,23 @@ class LocalSearch:
     def _improve(self, start: Choice, position: int, node: int) -> Choice:
         best, candidates = start, self.candidates.get(node, {})
         # Results that are turned the wrong way for their reader all need the same costly rearrangement.
-        missed: dict[int | None, list[bool]] = defaultdict(list)
+        losses: dict[int | None, list[float]] = defaultdict(list)
         tries = self._tries(node, start[position], start)
         for plan in itertools.islice(self._alternatives(node, start[position], start) if tries else (), tries):
             if not self.rank(best).fits and self.exhausted:
                 break
-            history = missed[candidates[plan].result_view if candidates else None]
-            if len(history) >= MISSES_PER_VIEW and all(history):
+            history = losses[candidates[plan].result_view if candidates else None]
+            if history and min(history) > (MISSED_BY if len(history) >= MISSES_PER_VIEW else HOPELESS_BY):
                 continue
             choice = (*start[:position], plan, *start[position + 1 :])
             best = min(best, choice, key=self.rank)
-            if candidates and self.rank(choice).settled:
+            if not candidates:
+                continue
+            if self.rank(choice).settled:
                 lost = (self.rank(choice).cycles - self.rank(best).cycles) / self._iterations(node)
-                history.append(lost > MISSED_BY * candidates[plan].cost.cycles)
+                history.append(lost / candidates[plan].cost.cycles)
+            elif self.rank(best).settled and self.priced[choice].price.cost.row_bytes > MAX_ROW_BYTES:
+                history.append(math.inf)
         return best
 
     def _iterations(self, node: int) -> int:

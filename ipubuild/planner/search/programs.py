@@ -19,13 +19,15 @@ from ipubuild.planner.domain import IllegalPlanError, Restrictions, SearchDomain
 from ipubuild.planner.lower.walk import Walker
 from ipubuild.planner.ops.families import Plan
 from ipubuild.planner.search.candidates import CandidateSets, by_node
-from ipubuild.planner.search.joining import join
+from ipubuild.planner.search.joining import Path, join
 from ipubuild.planner.search.local import Choice, LocalSearch
 from ipubuild.planner.search.regions import Options, RegionUse
 from ipubuild.target.memory import MAX_ROW_BYTES
 
 PRICED_WHOLE = 6
 """How many joined programs that fit are priced, unless more finalists are asked for; and as many that do not."""
+MINOR_SHARE = 1 / 50
+"""A program is passed over if it differs from a faster one only in regions with less than this share of the cycles."""
 
 
 @dataclass(frozen=True)
@@ -99,16 +101,20 @@ def _price_joined(
     state: LocalSearch, uses: Sequence[RegionUse], searched: Sequence[Sequence[Options]], wanted: int | None
 ) -> None:
     """Price the fastest. One that does not fit shows how much leaner the next must be."""
-    most_bytes, fitting, failures = float("inf"), 0, 0
+    most_bytes, fitting, failures = float("inf"), list[Path](), 0
     for path in join(uses, searched):
-        if fitting == wanted or failures == PRICED_WHOLE:
+        if len(fitting) == wanted or failures == PRICED_WHOLE:
             break
-        if path.cost.total_bytes <= most_bytes:
-            plans = path.plans(uses, searched)
-            if excess_bytes := state.rank(tuple(plans[node] for node in state.nodes)).excess_bytes:
-                most_bytes, failures = path.cost.total_bytes - excess_bytes // 2, failures + 1
-            else:
-                fitting += 1
+        if path.cost.total_bytes > most_bytes:
+            continue
+        if wanted and any(path.differing_cycles(other, uses) < MINOR_SHARE * path.cost.cycles for other in fitting):
+            fitting.append(path)
+            continue
+        plans = path.plans(uses, searched)
+        if excess_bytes := state.rank(tuple(plans[node] for node in state.nodes)).excess_bytes:
+            most_bytes, failures = path.cost.total_bytes - excess_bytes // 2, failures + 1
+        else:
+            fitting.append(path)
 
 
 def _finalist(state: LocalSearch, choice: Choice) -> Finalist:
