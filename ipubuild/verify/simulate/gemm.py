@@ -52,22 +52,25 @@ def multiply(sram: Array, operands: Ints, arguments: Ints, number: Format, outpu
     return overflows
 
 
-@compiled(allocates=False)
+@compiled
 def _add_products(result: Array, left: Array, right: Array, number: Format, unit: np.float32, saturated: Array) -> None:
-    depth = len(left)
-    for first in range(0, depth, number.panel):
-        for group in range(0, len(result), 16):
+    """The loops are ordered so that a pass's left values and a group's sums stay in the processor's first cache."""
+    depth, rows = left.shape
+    for group in range(0, len(result), 16):
+        sums = result[group : group + 16]
+        for first in range(0, depth, number.panel):
             panel_at = _right_index(first, group, depth, number.panel)
-            for column in range(16):
-                sums = result[group + column]
-                for k in range(0, number.panel, _DEPTH):
+            for k in range(0, number.panel, _DEPTH):
+                values = left[first + k :]
+                for column in range(16):
                     weights = right[panel_at + column * number.panel + k :]
                     if number.size_bytes == 4:
-                        _add_singles(sums, left[first + k :], weights)
+                        _add_singles(sums[column], values, weights)
                     else:
-                        _add_dots(sums, left[first + k :], weights, np.float64(unit), number.size_bytes == 2)
-                if number.size_bytes < 4 and _round(sums):
-                    _saturate(sums, saturated[group + column])
+                        _add_dots(sums[column], values, weights, np.float64(unit), number.size_bytes == 2)
+            if number.size_bytes < 4 and _round(sums.reshape(16 * rows)):
+                for column in range(16):
+                    _saturate(sums[column], saturated[group + column])
 
 
 @compiled(allocates=False)
