@@ -51,7 +51,8 @@ def spell_decisions(plan: Plan, strategies: dict[int, str]) -> dict[str, str | i
 
 def parse_decision(node: Node, name: Any, value: Any) -> tuple[str | int, Any]:
     """A plan's field and its value, or an operand and its strategy. Raises ValueError with the reason."""
-    fields = typing.get_type_hints(GENERATORS[family_of(node.op)].plan_type)
+    plan_type = GENERATORS[family_of(node.op)].plan_type
+    fields = typing.get_type_hints(plan_type)
     name = _OLDER_NAMES.get(name, name)
     if route := _ROUTE.fullmatch(str(name)):
         return int(route[1]), _one_of(value, list(STRATEGIES))
@@ -68,7 +69,7 @@ def parse_decision(node: Node, name: Any, value: Any) -> tuple[str | int, Any]:
         if found := re.fullmatch("x".join([_COUNT] * len(kind._fields)), str(value)):
             return name, kind(*map(int, found.groups()))
         raise ValueError(f"is {value!r}; write it like {'4x92x4' if kind is Grid else '4x1, or flat'}")
-    least = int(name not in ("stage", "tiles"))
+    least = int(getattr(plan_type, name, None) != 0)
     if type(value) is not kind or (kind is int and value < least):
         raise ValueError(f"is {value!r}; give {'true or false' if kind is bool else f'a whole number from {least} up'}")
     return name, value

@@ -65,6 +65,8 @@ def read_plan(path: Path, graph: Graph, names: Names) -> tuple[Restrictions, dic
                 f"{place}: the plan is for another graph: its {name} is {stated}, but here {name} is {computes}; "
                 "build without --plan, or delete that operator from the file"
             )
+        if file.data["format"] == 1 and "ownership" in entry:
+            entry.setdefault("parts", 0)  # It knew only the longest rows.
         for field, value in entry.items():
             try:
                 key, decision = parse_decision(graph.nodes[node], field, value)

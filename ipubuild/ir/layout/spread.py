@@ -11,6 +11,9 @@ from ipubuild.ir.layout.order import ROW_GRAIN, Form, Order
 from ipubuild.ir.views import Shape
 from ipubuild.support.arrays import Ints, ceil_div
 
+MIN_PAIRED_BLOCKS = 16
+"""Shorter columns of blocks would leave too many tiles idle between them."""
+
 
 def as_matrix(shape: Shape) -> Shape:
     """The shape with its leading axes folded into rows."""
@@ -19,8 +22,23 @@ def as_matrix(shape: Shape) -> Shape:
 
 def spread(shape: Shape, order: Order, tile_count: int, used: int = 0) -> ResolvedLayout:
     """A matrix, row-major or in AMP left order, in the smallest blocks that all tiles allow, or the first `used`."""
-    axes = (Axis(), Axis(ROW_GRAIN if order.form is Form.ROW_MAJOR else max(16, order.panel)))
-    return subdivided(resolve(shape, Layout(tile_count, axes, order, Cut(min(used or tile_count, tile_count), 1))))
+    grain = ROW_GRAIN if order.form is Form.ROW_MAJOR else max(16, order.panel)
+    whole = Layout(tile_count, (Axis(), Axis(grain)), order, Cut(min(used or tile_count, tile_count), 1))
+    smallest = subdivided(resolve(shape, whole))
+    return in_blocks(shape, smallest.grid, grain, tile_count, used) if order == Order() else smallest
+
+
+def in_blocks(shape: Shape, grid: Shape, grain: int, tile_count: int, used: int = 0) -> ResolvedLayout:
+    """A row-major matrix. If there are tiles to spare, each column of blocks starts on an even one.
+
+    The tiles of a column can then receive a bias in pairs, at twice the speed.
+    """
+    row_parts, column_parts = grid
+    stride = row_parts + row_parts % 2
+    if row_parts < MIN_PAIRED_BLOCKS or stride * column_parts > min(used or tile_count, tile_count):
+        stride = row_parts
+    axes = Axis(1, (Cut(row_parts, 1),)), Axis(grain, (Cut(column_parts, stride),))
+    return resolve(shape, Layout(tile_count, axes, Order()))
 
 
 def _elements(extents: Ints) -> Ints:

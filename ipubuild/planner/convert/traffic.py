@@ -22,6 +22,8 @@ ROUTE_EVENTS = 200
 UNICAST_GAP_EVENTS = 8
 MULTICAST_GAP_EVENTS = 16
 """What an endpoint idles between messages, on average, because routes differ in length."""
+SAME_ROUTE_GAP_EVENTS = 4
+"""For a further unicast between the same two tiles."""
 
 # Room for rows errs on the high side: if rows outgrow it, the program must be placed again.
 SEND_ROW_BYTES = 8
@@ -82,19 +84,23 @@ class _Load(NamedTuple):
 def _load_of(plan: TransferPlan, tile_count: int) -> _Load:
     load = _Load(*np.zeros((len(_Load._fields), tile_count), np.int32))
     messages = plan.messages
-    _add_up(
-        load, *map(writable, (messages.source_tile, messages.holder, messages.size_bytes, plan.paired, plan.receivers))
-    )
+    columns = messages.source_tile, messages.holder, messages.size_bytes, plan.paired, plan.receivers
+    _add_up(load, np.full(tile_count, -1, np.int32), *map(writable, columns))
     return load
 
 
 @compiled(allocates=False)
-def _add_up(load: _Load, source_tile: Ints, holder: Ints, size_bytes: Ints, paired: Bools, receivers: Ints) -> None:
-    gap_events = MULTICAST_GAP_EVENTS if receivers.shape[1] > 1 else UNICAST_GAP_EVENTS
+def _add_up(
+    load: _Load, last_holder: Ints, source_tile: Ints, holder: Ints, size_bytes: Ints, paired: Bools, receivers: Ints
+) -> None:
+    """Messages are listed by holder. `last_holder` is scratch, by sender."""
     holder_events = holder_row_bytes = 0
     for message in range(len(paired)):
         items = size_bytes[message] // (2 * WORD_BYTES) if paired[message] else size_bytes[message] // WORD_BYTES
-        tile, events, long_bytes = source_tile[message], items + gap_events, WORD_BYTES * (items > LONG_MESSAGE_ITEMS)
+        tile, long_bytes = source_tile[message], WORD_BYTES * (items > LONG_MESSAGE_ITEMS)
+        unicast_gap = SAME_ROUTE_GAP_EVENTS if last_holder[tile] == holder[message] else UNICAST_GAP_EVENTS
+        events = items + (MULTICAST_GAP_EVENTS if receivers.shape[1] > 1 else unicast_gap)
+        last_holder[tile] = holder[message]
         load.sent_messages[tile] += 1
         load.send_events[tile] += events
         load.row_bytes[tile] += SEND_ROW_BYTES + long_bytes

@@ -14,6 +14,8 @@ from ipubuild.support.arrays import Ints, round_up
 _ALIGNMENT = 8
 """Enough for paired transfers, and for all kernels but those that ask for more."""
 _STRIDE_ALIGNMENT = 32
+_MOST_EARLY_BYTES = 8192
+"""On a tile, for each weight that is fetched before its time."""
 
 
 class Sequencer:
@@ -75,7 +77,9 @@ class Sequencer:
 
     def barrier(self) -> None:
         """Finish all reshards that are under way."""
-        if self._exchange:
+        if self._exchange and self._could_go_earlier():
+            self._join_last_exchange()
+        elif self._exchange:
             self._close()
         self._compute += self._after
         self._after = []
@@ -86,6 +90,27 @@ class Sequencer:
         if self._compute:
             self._close()
         self.loop_context = loop_context
+
+    def _could_go_earlier(self) -> bool:
+        """Whether the exchange only fetches small weights, such as a norm's, and another comes just before it."""
+        last = self.supersteps[-1] if self.supersteps else None
+        follows = last is not None and bool(last.exchange) and last.loop_context == self.loop_context
+        return follows and not self._after and all(map(self._fetches_small_weight, self._exchange))
+
+    def _fetches_small_weight(self, task: Task) -> bool:
+        landing, source = (self.buffers[index] for index in task.buffers)
+        whole = isinstance(task.subject, Reshard) and not task.subject.target.is_window
+        alone = all(other.subject is task.subject for other in self._compute if other.buffers[0] == task.buffers[0])
+        return source.role is Role.WEIGHT and whole and alone and landing.size_bytes.max() <= _MOST_EARLY_BYTES
+
+    def _join_last_exchange(self) -> None:
+        """That saves a barrier. The reshards' local copies go with them."""
+        last, landings = self.supersteps[-1], {task.buffers[0] for task in self._exchange}
+        copies = [task for task in self._compute if task.buffers[0] in landings]
+        self.supersteps[-1] = last._replace(
+            compute=(*last.compute, *copies), exchange=(*last.exchange, *self._exchange)
+        )
+        self._compute, self._exchange = [task for task in self._compute if task.buffers[0] not in landings], []
 
     def _close(self) -> None:
         self.supersteps.append(Superstep(tuple(self._compute), tuple(self._exchange), self.loop_context))

@@ -13,7 +13,7 @@ from ipubuild.ir.expression import Expression
 from ipubuild.ir.graph import Op
 from ipubuild.ir.layout.layout import ResolvedLayout, Sharing
 from ipubuild.ir.layout.order import ROW_GRAIN, Form, Order
-from ipubuild.ir.layout.spread import as_matrix, spread
+from ipubuild.ir.layout.spread import as_matrix, in_blocks, spread
 from ipubuild.ir.operators import OPERATORS
 from ipubuild.ir.stages import Compute, Execution, ExecutionWriter, Storage
 from ipubuild.ir.views import View
@@ -21,8 +21,9 @@ from ipubuild.ir.work import Elementwise
 from ipubuild.kernels.prices import has_kernel
 from ipubuild.planner.domain import IllegalPlanError, Pins, SearchDomain
 from ipubuild.planner.ops.gemm_plan import COLUMN_GRAIN
-from ipubuild.planner.ops.vectors import fetch_row, row_sharings
+from ipubuild.planner.ops.vectors import fetch_row, narrow_blocks, narrow_grain, row_sharings
 from ipubuild.planner.signature import Signature
+from ipubuild.support.arrays import ceil_div
 
 ROW_MAJOR = Order()
 
@@ -66,6 +67,8 @@ class ElementwisePlan:
     fuse_cast: bool = False
     tiles: int = 0
     """Unless 0, it spreads its blocks over at most this many tiles. Small tensors then take fewer messages."""
+    parts: int = 0
+    """Unless 0, spread rows are cut into this many parts. Narrow blocks need less of a bias."""
 
     @property
     def followed(self) -> int | None:
@@ -91,8 +94,10 @@ def elementwise_plans(signature: Signature, domain: SearchDomain, pins: Pins, _:
         only_rows = fuse_inputs and rows and not has_kernel(domain.target, fused.variant(()))
         ownerships = [Ownership.ROWS] if only_rows else [*ownerships, Ownership.PANELS]
         for ownership in _copy_ownerships(signature) if signature.op == Op.COPY else ownerships:
-            for weights in row_sharings(tuple(fused.operands[index] for index in rows)):
-                fields = vars(ElementwisePlan(ownership, weights, fuse_inputs, fuse_cast, domain.fewer_tiles))
+            sharings = row_sharings(tuple(fused.operands[index] for index in rows))
+            narrow = _narrow_parts(fused, rows, domain) if rows and ownership is Ownership.ROWS else []
+            for weights, parts in [*itertools.product(sharings, [0]), *itertools.product(sharings[:1], narrow)]:
+                fields = vars(ElementwisePlan(ownership, weights, fuse_inputs, fuse_cast, domain.fewer_tiles, parts))
                 plans.append(ElementwisePlan(**fields | pins))
     if legal := [plan for plan in dict.fromkeys(plans) if _runs(signature, plan, domain, on_rows=True)]:
         return legal
@@ -135,6 +140,10 @@ def _rows(signature: Signature, domain: SearchDomain) -> list[int]:
     return signature.rows if has_kernel(domain.target, signature.variant(signature.rows)) else []
 
 
+def _narrow_parts(signature: Signature, rows: list[int], domain: SearchDomain) -> list[int]:
+    return narrow_blocks(signature.variant(rows), as_matrix(signature.result.shape), len(rows), domain)
+
+
 def _runs(signature: Signature, plan: ElementwisePlan, domain: SearchDomain, *, on_rows: bool) -> bool:
     """An operator on its own always has a kernel. Joined ones may not."""
     if not ((plan.fuse_inputs and signature.joined) or (plan.fuse_cast and signature.cast_to)):
@@ -152,6 +161,12 @@ def _workplace(
         if whole_words and (followed.has_plain_rows or not needs_rows):
             return followed
     panels = plan.ownership is Ownership.PANELS and not needs_rows
+    if plan.parts and not panels:
+        (rows, width), tile_count = as_matrix(shape), min(plan.tiles or domain.tile_count, domain.tile_count)
+        parts = min(plan.parts, tile_count)
+        grid = ceil_div(rows, ceil_div(rows, tile_count // parts)), parts
+        layout = in_blocks(as_matrix(shape), grid, narrow_grain(width), domain.tile_count, plan.tiles)
+        return Resident(layout, View(layout.shape).then(views.reshape(shape)))
     order = Order(Form.AMP_LEFT, signature.operands[0].type.precision.panel) if panels else Order()
     return Resident.spread(shape, domain.tile_count, order, plan.tiles)
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from ipubuild.ir import views
 from ipubuild.ir.kernels import Variant
-from ipubuild.ir.layout.layout import Axis, Cut, Layout, ResolvedLayout, Sharing, resolve
-from ipubuild.ir.layout.order import ROW_GRAIN, Order
-from ipubuild.ir.layout.spread import as_matrix
+from ipubuild.ir.layout.layout import Axis, ResolvedLayout, Sharing, resolve
+from ipubuild.ir.layout.order import ROW_GRAIN
+from ipubuild.ir.layout.spread import as_matrix, in_blocks
 from ipubuild.ir.operators import OPERATORS
 from ipubuild.ir.stages import Compute, Execution, ExecutionWriter, Storage
 from ipubuild.ir.work import Rowwise
@@ -79,21 +79,24 @@ def rowwise_stages(signature: Signature, plan: RowwisePlan, domain: SearchDomain
     signature, writer = signature.fused(inputs=plan.fuse_inputs, cast=plan.fuse_cast), ExecutionWriter()
     variant, rows = _last_kernel(signature, plan), math.prod(shape[:-1])
     groups = max(min(plan.tiles or domain.tile_count, domain.tile_count) // plan.parts, 1)
-    row_cut = Cut(ceil_div(rows, ceil_div(rows, groups)), 1)
-    axes = Axis(1, (row_cut,)), Axis(ROW_GRAIN, (Cut(plan.parts, row_cut.parts),))
+    grid = ceil_div(rows, ceil_div(rows, groups)), plan.parts
     layout, result_layout = (
-        resolve(as_matrix(own), Layout(domain.tile_count, axes, Order())) for own in (shape, signature.result.shape)
+        in_blocks(as_matrix(own), grid, ROW_GRAIN, domain.tile_count, plan.tiles)
+        for own in (shape, signature.result.shape)
     )
-    count, matrices, operands = len(signature.expression.inputs), [], []
-    for index, operand in enumerate(signature.operands):
+    count, matrices = len(signature.expression.inputs), []
+
+    def fetch(index: int) -> int:
         if index >= count or index in signature.rows:
-            operands.append(fetch_row(writer, index, operand, plan.weights, layout, domain))
-        else:
-            moves = views.broadcast(shape), views.reshape(layout.shape)
-            matrices.append(writer.fetch(Storage("operand", layout, variant.precision), index, moves))
-            operands.append(matrices[-1])
-    if plan.parts > 1:
-        operands.append(_shared_moments(writer, variant, layout, operands[:count], len(operands)))
+            return fetch_row(writer, index, signature.operands[index], plan.weights, layout, domain)
+        moves = views.broadcast(shape), views.reshape(layout.shape)
+        matrices.append(writer.fetch(Storage("operand", layout, variant.precision), index, moves))
+        return matrices[-1]
+
+    # The scale and the bias are not needed for the moments, and so can share their exchange.
+    operands, route = list(map(fetch, range(count))), len(signature.operands)
+    moments = [_shared_moments(writer, variant, layout, operands, route)] if plan.parts > 1 else []
+    operands += [*map(fetch, range(count, route)), *moments]
     result = writer.buffer(Storage("result", result_layout, variant.result))
     overwritable = tuple(matrices) if variant.result is variant.precision and variant.kernel.in_place else ()
     writer.add(Compute(Rowwise(variant, layout), (result, *operands), overwritable))
