@@ -28,7 +28,7 @@ def assign_buffers(draft: ProgramPlan) -> ProgramPlan:
         if taken is None:
             buffers.append(wanted[index])
         else:
-            buffers[taken] = _joined(buffers[taken], wanted[index])
+            buffers[taken] = joined(buffers[taken], wanted[index])
 
     for binding in draft.writes:
         settle(binding.buffer, None, Reuse.FRESH)
@@ -70,7 +70,7 @@ def _with_lifetimes(draft: ProgramPlan, timeline: list[tuple[Task, ...]]) -> lis
     return [
         buffer._replace(first=0, last=end)
         if buffer.role.persistent
-        else buffer._replace(first=first[index], last=last[index])
+        else buffer._replace(first=first.get(index, 0), last=last.get(index, 0))
         for index, buffer in enumerate(draft.buffers)
     ]
 
@@ -85,7 +85,8 @@ def _first_free(candidates: list[int], buffers: list[Buffer], wanted: Buffer, mo
     return None
 
 
-def _joined(buffer: Buffer, successor: Buffer) -> Buffer:
+def joined(buffer: Buffer, successor: Buffer) -> Buffer:
+    """One buffer that serves both."""
     return buffer._replace(
         size_bytes=np.maximum(buffer.size_bytes, successor.size_bytes),
         alignment=max(buffer.alignment, successor.alignment),

@@ -44,10 +44,10 @@ class Sequencer:
         )
 
     def compute(self, node: int, work: Work, buffers: tuple[int, ...], may_overwrite: tuple[int, ...]) -> None:
-        """Add a kernel, and make its buffers meet its demands."""
-        if self._exchange or self._after:
+        """Add a kernel, and make its buffers meet its demands. Reshards that it does not need stay under way."""
+        kernel, under_way = work.variant.kernel, self._exchange + self._after
+        if any(task.buffers[0] in buffers or task.buffers[-1] in buffers[: kernel.results] for task in under_way):
             self.barrier()
-        kernel = work.variant.kernel
         for operand, index in enumerate(buffers):
             buffer = self.buffers[index]
             size_bytes = buffer.size_bytes

@@ -14,6 +14,7 @@ from ipubuild.planner.convert.costs import Conversions
 from ipubuild.planner.domain import Restrictions, SearchDomain
 from ipubuild.planner.fusion import sites
 from ipubuild.planner.lower.assignment import assign_buffers
+from ipubuild.planner.lower.carrying import without_copy
 from ipubuild.planner.lower.fetching import Fetcher, Hosted, Joined, Located, Sources, Stored
 from ipubuild.planner.lower.pricing import Price, price
 from ipubuild.planner.lower.sequencer import Sequencer
@@ -68,6 +69,7 @@ class _Walk:
         self._stores = Stores(walker.graph, self._fetcher, self._sequencer)
         self._absorbed = walker.absorbed(plans)
         self._values: dict[int, Located] = {}
+        self._carry_copies: list[tuple[int, int]] = []
 
     def draft(self) -> ProgramPlan:
         unwalked = 0
@@ -81,7 +83,7 @@ class _Walk:
         outputs = [] if unwalked else list(map(self._output, self._graph.outputs))
         self._stores.finish()
         self._begin(LoopContext())
-        return ProgramPlan(
+        draft = ProgramPlan(
             self._walker.domain.tile_count,
             tuple(self._sequencer.supersteps),
             tuple(self._sequencer.buffers),
@@ -91,6 +93,9 @@ class _Walk:
             self._fetcher.strategies,
             unwalked,
         )
+        for successor, carry in self._carry_copies:
+            draft = without_copy(draft, successor, carry)
+        return draft
 
     @property
     def _hopeless(self) -> bool:
@@ -204,6 +209,8 @@ class _Walk:
         for index, (layout, _, buffer, _) in carries.items():
             copy = Reshard(layout, View(layout.shape), layout, self._graph.nodes[index].type.precision)
             self._sequencer.reshard(index, copy, successors[index], buffer)
+            if list(successors.values()).count(successors[index]) == 1:
+                self._carry_copies.append((successors[index], buffer))
         self._begin(LoopContext(first_call_only=self._sequencer.loop_context.first_call_only))
 
     def _results(self) -> dict[int, Result]:

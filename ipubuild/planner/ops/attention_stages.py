@@ -16,8 +16,8 @@ from ipubuild.ir.views import Move
 from ipubuild.ir.work import Elementwise, Merge, Product, Softmax
 from ipubuild.planner.domain import SearchDomain
 from ipubuild.planner.ops.attention import AttentionPlan, Method, Sizes
-from ipubuild.planner.ops.gemm_plan import Factor, Orientation, problem_of
-from ipubuild.planner.ops.gemm_stages import amp_left, amp_right, write_gemm
+from ipubuild.planner.ops.gemm_plan import Factor, Orientation, Problem, problem_of
+from ipubuild.planner.ops.gemm_stages import amp_left, amp_right, fetch_ahead, write_gemm
 from ipubuild.planner.signature import Signature
 from ipubuild.support.arrays import ceil_div, round_up
 from ipubuild.target.chip import Target
@@ -89,14 +89,18 @@ def attention_stages(signature: Signature, plan: AttentionPlan, domain: SearchDo
 def _write_materialized(writer: ExecutionWriter, plan: AttentionPlan, rows: _Rows, factors: list[Factor]) -> int:
     sizes = rows.sizes
 
-    def multiply(name: str, left: Factor, right: Factor) -> int:
-        problem = problem_of(sizes.product(name), Orientation.NORMAL)._replace(left=left, right=right)
-        return write_gemm(writer, problem, plan.gemm(name), rows.target)
+    def problem(name: str, left: Factor, right: Factor) -> Problem:
+        return problem_of(sizes.product(name), Orientation.NORMAL)._replace(left=left, right=right)
 
-    scores = multiply("qk", factors[QUERY], factors[KEY])
+    qk, pv = problem("qk", factors[QUERY], factors[KEY]), problem("pv", factors[VALUE], factors[VALUE])
+    # Packing the values takes two exchanges. Begun with the queries and keys, it needs none of its own.
+    queries, keys = (fetch_ahead(writer, qk, plan.gemm("qk"), rows.target, left=left) for left in (True, False))
+    values = fetch_ahead(writer, pv, plan.gemm("pv"), rows.target, left=False)
+    scores = write_gemm(writer, qk._replace(left=queries, right=keys), plan.gemm("qk"), rows.target)
     scores = writer.fetch(rows.panels("scores", sizes.keys), SCORES, (), source=scores)
     probabilities, statistics = _softmax(writer, rows, scores, factors[MASK:])
-    product = multiply("pv", Factor(PROBABILITIES, factors[VALUE].origin, (), probabilities), factors[VALUE])
+    pv = pv._replace(left=Factor(PROBABILITIES, factors[VALUE].origin, (), probabilities), right=values)
+    product = write_gemm(writer, pv, plan.gemm("pv"), rows.target)
     product = writer.fetch(rows.panels("weighted values", sizes.values), PRODUCT, (), source=product)
     return _normalized(writer, rows, product, statistics)
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ipubuild.ir.graph import Op
@@ -13,7 +14,7 @@ from ipubuild.ir.stages import Collect, Compute, Execution, ExecutionWriter, Sto
 from ipubuild.ir.views import View
 from ipubuild.ir.work import Product, Sum
 from ipubuild.planner.domain import SearchDomain
-from ipubuild.planner.ops.gemm_plan import COLUMN_GRAIN, FLAT, GemmPlan, Memory, Problem, problem_of
+from ipubuild.planner.ops.gemm_plan import COLUMN_GRAIN, FLAT, Factor, GemmPlan, Memory, Problem, problem_of
 from ipubuild.planner.signature import Signature
 from ipubuild.target.chip import Target
 from ipubuild.target.precision import Precision
@@ -86,24 +87,36 @@ def write_gemm(writer: ExecutionWriter, problem: Problem, plan: GemmPlan, target
     layouts, variant = _Layouts.of(plan, problem, target.tile_count), plan.variant(problem)
     partials = writer.buffer(Storage("product", layouts.partials(), variant.result))
     for index in range(plan.rounds):
-        window, operands = Cut(plan.rounds, only=index), []
-        for label, factor, layout in (("left", problem.left, layouts.left), ("right", problem.right, layouts.right)):
-            storage, home = (
-                Storage(label, layout(window), variant.precision),
-                layout().shared_as(plan.sharing(factor.origin)),
-            )
-            interleaved = factor.origin == Op.WEIGHT and plan.memory is Memory.INTERLEAVED
-            operands.append(
-                writer.fetch(
-                    storage, factor.operand, factor.moves, home, home_interleaved=interleaved, source=factor.source
-                )
-            )
+        window = Cut(plan.rounds, only=index)
+        left = _fetch(writer, "left", problem.left, layouts.left, window, plan, variant)
+        right = _fetch(writer, "right", problem.right, layouts.right, window, plan, variant)
         product = Product(variant, layouts.partials(), layouts.left(window), accumulate=index > 0)
         product = _streamed_if_legal(product, plan.streamed_variant(problem, target))
-        writer.add(Compute(product, (partials, *operands)))
+        writer.add(Compute(product, (partials, left, right)))
     if plan.output_stationary:
         return partials
     return _reduce(writer, plan, layouts, partials, plan.summing(problem, target))
+
+
+def fetch_ahead(writer: ExecutionWriter, problem: Problem, plan: GemmPlan, target: Target, *, left: bool) -> Factor:
+    """Fetch one factor of a GEMM with a single round, before that GEMM is written."""
+    layouts, variant = _Layouts.of(plan, problem, target.tile_count), plan.variant(problem)
+    side = ("left", problem.left, layouts.left) if left else ("right", problem.right, layouts.right)
+    return side[1]._replace(moves=(), source=_fetch(writer, *side, Cut(1), plan, variant))
+
+
+def _fetch(
+    writer: ExecutionWriter,
+    label: str,
+    factor: Factor,
+    layout: Callable[..., ResolvedLayout],
+    window: Cut,
+    plan: GemmPlan,
+    variant: Variant,
+) -> int:
+    storage, home = Storage(label, layout(window), variant.precision), layout().shared_as(plan.sharing(factor.origin))
+    interleaved = factor.origin == Op.WEIGHT and plan.memory is Memory.INTERLEAVED
+    return writer.fetch(storage, factor.operand, factor.moves, home, home_interleaved=interleaved, source=factor.source)
 
 
 def _streamed_if_legal(product: Product, streamed: Variant | None) -> Product:
