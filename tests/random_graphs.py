@@ -154,6 +154,47 @@ class _Maker:
         parts = [x, *(self.partner(it, x.precision) for it in shapes)]
         return self.graph.concat(self.random.sample(parts, len(parts)), axis)
 
+    def picture(self, x):
+        return x if len(x.shape) in (3, 4) else self.graph.reshape(x, (1, -1, x.shape[-1]))
+
+    def conv(self, x):
+        x, pick = self.picture(x), self.random.choice
+        groups, sizes = pick([1, 1, x.shape[-1]]), [pick([1, 2, 3]) for _ in x.shape[2:]]
+        each = (*sizes, x.shape[-1] // groups)
+        if math.prod(each) > 1000 or groups > 100:
+            return x
+        weights = self.partner((*each, groups if groups > 1 else self.length()), x.precision, math.prod(each) ** -0.5)
+        options = {"stride": pick([1, 2]), "dilation": pick([1, 1, 2]), "groups": groups}
+        if self.random.random() < 0.3:
+            return self.graph.conv_transpose(x, weights, **options)
+        return self.graph.conv(x, weights, padding=2, **options)
+
+    def pool(self, x):
+        x, pick = self.picture(x), self.random.choice
+        sizes = [min(pick([2, 3, 9]), length) for length in x.shape[1:-1]]
+        modes = {"ceil_mode": pick([False, True]), "count_include_pad": pick([False, True])}
+        padding = [pick([0, size // 2]) for size in sizes]
+        return self.graph.pool(pick(["max", "mean"]), x, sizes, stride=pick([1, 2]), padding=padding, **modes)
+
+    def resize(self, x):
+        x = self.picture(x)
+        lengths = [self.random.randint(1, 2 * length) for length in x.shape[1:-1]]
+        return self.graph.resize(x, lengths, mode=self.random.choice(["nearest", "linear"]))
+
+    def group_norm(self, x):
+        x = self.picture(x)
+        vectors = (self.source(x.shape[-1:], x.precision, 0.5) for _ in range(2))
+        return self.graph.group_norm(x, *vectors, self.random.choice([1, x.shape[-1]]), 0.1)
+
+    def pad(self, x):
+        axis, fill = self.random.randrange(len(x.shape)), self.random.choice([0, 0, 1.5, "edge", "reflect", "wrap"])
+        return self.graph.pad(x, axis, self.random.randrange(4), self.random.choice([0, 1, 20]), fill=fill)
+
+    def take(self, x):
+        every = range(x.shape[axis := self.random.randrange(len(x.shape))])
+        indices = self.random.choice([every[::-1], every[::2], self.random.choices(every, k=self.length())])
+        return self.graph.take(x, axis, indices)
+
     def repeat(self, x):
         iterations, other = self.random.randint(1, 3), self.partner(x.shape, x.precision)
         swap, width = self.random.random() < 0.5, x.shape[-1]
@@ -200,6 +241,7 @@ def random_case(seed):
     kinds = ["gemm"] * 3 + ["binary"] * 3 + ["gelu", "cast", "reshape", "transpose", "slice", "split", "broadcast"]
     kinds += ["fp8_gemm", "layer_norm", "bias_gelu", "attention", "repeat", "softmax", "pointwise", "concat"]
     kinds += ["rms_norm", "reduce", "expression", "expression", "concat"] + ["layers"] * (seed % 4 == 0)
+    kinds += ["conv", "conv", "pool", "resize", "group_norm", "pad", "pad", "take"] * 2 * (seed % 3 == 2)
     for _ in range(rng.randint(1, 7)):
         operand = maker.values[-1] if rng.random() < 0.8 else rng.choice(maker.values)
         result = getattr(maker, rng.choice(kinds) if rng.random() < 0.95 else "cached")(operand)

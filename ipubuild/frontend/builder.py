@@ -14,6 +14,7 @@ from ipubuild.frontend.passes.folding import with_constant_weights
 from ipubuild.frontend.passes.pipeline import prepared
 from ipubuild.frontend.passes.rebuild import copied
 from ipubuild.frontend.scope import Scope, Value
+from ipubuild.frontend.spatial.builder import SpatialBuilder
 from ipubuild.ir.data import Random, as_array, require_representable
 from ipubuild.ir.graph import Attributes, Op, TensorType
 from ipubuild.ir.model import Model, Tolerance
@@ -25,7 +26,7 @@ from ipubuild.support.wording import suggestion
 from ipubuild.target.precision import DEFAULT_FP8_SCALE, Precision
 
 
-class GraphBuilder:
+class GraphBuilder(SpatialBuilder):
     """Builds a `Model`. An operator's `name` appears in reports, plan files and `diagnostics`.
 
     A precision is "f32", "f16" or "fp8". An FP8 tensor also has a `scale`, which is -4 unless given.

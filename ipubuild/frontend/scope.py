@@ -68,6 +68,11 @@ class Scope:
         tensor = self.draft.add(op, tensors, result, attributes, Origin(op, name), kept)
         return Value(result.shape, result.precision, result.scale, tensor)
 
+    def claim(self, name: str) -> None:
+        """For an operator whose nodes were added to the draft directly."""
+        self._names.add(name)
+        self._serial += 1
+
     def number(self, number: SupportsFloat, like: Value) -> Value:
         constant = self.draft.add(Op.CONSTANT, (), TensorType((), like.precision), data=np.array(float(number)))
         return Value((), like.precision, 0, constant)

@@ -3,12 +3,15 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from ipubuild.frontend.draft import Tensor
 from ipubuild.frontend.onnx.operators.table import Site, Table, Translation
 from ipubuild.frontend.operations import add, move_axis, reduce_rows, require, reshape, transpose
 from ipubuild.frontend.spatial.convolution import convolved, convolved_back
 from ipubuild.frontend.spatial.pooling import average_pooled, max_pooled
 from ipubuild.frontend.spatial.windows import Window, as_pixels, channels_first, channels_last, windows_of
+from ipubuild.ir.graph import Op
 from ipubuild.support.arrays import ceil_div
 
 OPERATORS = Table()
@@ -123,7 +126,16 @@ def _max_pool(
 ) -> Tensor:
     windows = windows_of(kernel_shape, strides, dilations)
     windows = _placed(x, windows, _padding(x, windows, auto_pad, pads), ceil_mode)
+    # A Pad with minus infinity, which F16 does not hold, is the pool's own padding.
+    while x.op == Op.CONCAT and (axis := x.attributes.axis - 2) >= 0 and sum(map(_can_win, x.operands)) == 1:
+        real = next(filter(_can_win, x.operands))
+        before = sum(part.shape[2 + axis] for part in x.operands[: x.operands.index(real)])
+        x, windows[axis] = real, windows[axis]._replace(before=windows[axis].before + before)
     return channels_first(max_pooled(channels_last(x), windows))
+
+
+def _can_win(x: Tensor) -> bool:
+    return x.value is None or bool(x.value.max() > np.finfo(np.float32).min)
 
 
 @OPERATORS.add("AveragePool")
