@@ -95,6 +95,12 @@ class _Maker:
         steps = [
             lambda y: apply("sigmoid", y),
             lambda y: apply("cos", y),
+            lambda y: apply("leaky_relu", y, other),
+            lambda y: apply("elu", y, 0.5),
+            lambda y: apply("hard_sigmoid", y),
+            lambda y: apply("hard_swish", y),
+            lambda y: apply("expm1", apply("tanh", y)),
+            lambda y: apply("power", apply("add", apply("abs", y), 1), 0.7),
             lambda y: apply("add", y, 0.5),
             lambda y: apply("maximum", y, other),
             lambda y: apply("multiply", y, apply("sigmoid", other)),
@@ -103,6 +109,23 @@ class _Maker:
         for step in self.random.sample(steps, self.random.randint(1, 3)):
             x = step(x)
         return x
+
+    def decide(self, x):
+        """Steps and choices are taken of a source, since a rounding before one could move it."""
+        apply, source = self.graph.pointwise, self.source(x.shape, x.precision)
+        function = self.random.choice(["sign", "round", "floor", "ceil", "less", "less_equal", "equal", "argmax"])
+        if function == "argmax":
+            place = self.graph.cast(self.graph.argmax(source), x.precision)
+            return self.graph.add(x, apply("multiply", place, 2 / x.shape[-1]))
+        if function in ("less", "less_equal", "equal"):
+            return apply("where", apply(function, apply("round", source), 0), x, source)
+        return self.graph.add(x, apply(function, source))
+
+    def rotary(self, x):
+        if x.shape[-1] % 2:
+            return x
+        angles = self.source((*x.shape[-2:-1], x.shape[-1] // 2), x.precision)
+        return self.graph.rotary(x, self.graph.pointwise("cos", angles), self.graph.pointwise("sin", angles))
 
     def layers(self, x):
         """Enough GEMMs to be cut into regions, in a loop or not."""
@@ -242,6 +265,7 @@ def random_case(seed):
     kinds += ["fp8_gemm", "layer_norm", "bias_gelu", "attention", "repeat", "softmax", "pointwise", "concat"]
     kinds += ["rms_norm", "reduce", "expression", "expression", "concat"] + ["layers"] * (seed % 4 == 0)
     kinds += ["conv", "conv", "pool", "resize", "group_norm", "pad", "pad", "take"] * 2 * (seed % 3 == 2)
+    kinds += ["decide", "rotary"]
     for _ in range(rng.randint(1, 7)):
         operand = maker.values[-1] if rng.random() < 0.8 else rng.choice(maker.values)
         result = getattr(maker, rng.choice(kinds) if rng.random() < 0.95 else "cached")(operand)

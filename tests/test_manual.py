@@ -61,7 +61,7 @@ def test_every_page_command_and_onnx_operator_is_listed():
     assert all(f"(docs/{it.name})" in text("README.md") for it in PAGES[1:])
     names = [it.name or it.callback.__name__ for it in (*app.registered_commands, *app.registered_groups)]
     assert [it for it in names if f"`{it}`" not in text("docs/commands.md")] == []
-    assert [it for it in OPERATORS if f"`{it}`" not in text("docs/models.md")] == []
+    assert [it for it in OPERATORS if f"`{it.split('.')[-1]}`" not in text("docs/models.md")] == []
 
 
 @pytest.mark.parametrize("page", pages.PAGES, ids=lambda it: it.name)

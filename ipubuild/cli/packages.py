@@ -55,16 +55,15 @@ def run(
     from ipubuild.engine.store.files import write_atomically
     from ipubuild.ir.image import machine_code_of
     from ipubuild.support.text import printable
-    from ipubuild.verify.simulate.call_tensors import call_tensors
+    from ipubuild.verify.simulate.call_tensors import call_tensors, named_outputs
     from ipubuild.verify.simulate.device import Device
-    from ipubuild.verify.simulate.host_nodes import typed_outputs
     from ipubuild.verify.simulate.npz import npz_bytes
     from ipubuild.verify.simulate.tensors import Tensors
 
     refuse_overwriting((package, inputs), (outputs,))
     machine = machine_of(on, runner, sdk, amp_flags, card_config, timeout, keep)
     contents, _ = open_package(package)
-    (supplied,) = call_tensors(contents, given_in(inputs), 1).supplied
+    (named,), (supplied,) = call_tensors(contents, given_in(inputs), 1)
     with Run(cache_folder(cache), "run") as this_run:
         if machine:
             machine_code_of(contents)
@@ -82,15 +81,15 @@ def run(
             tensors = Tensors(contents.weights, supplied)
             device = Device(contents.host, contents.calls, moves, tensors)
             answer, overflows, done = device.call(tensors), device.overflows, "Simulated one call"
-    results = typed_outputs(contents.source, answer)
-    write_atomically(outputs, npz_bytes(dict(zip(contents.names.outputs, results, strict=True))))
+    results = named_outputs(contents, named, answer)
+    write_atomically(outputs, npz_bytes(results))
     if overflows:
         print(f"warning: {overflow_warning(overflows, contents.names)}", file=sys.stderr)
-    if spoilt := sum(int((~np.isfinite(it)).sum()) for it in results):
+    if spoilt := sum(int((~np.isfinite(result)).sum()) for result in results.values()):
         print(
             f"warning: {spoilt:,} output elements are not finite; `validate --checkpoints` finds where", file=sys.stderr
         )
-    print(printable(f"{done}, and wrote {', '.join(contents.names.outputs)} to {outputs}"))
+    print(printable(f"{done}, and wrote {', '.join(results)} to {outputs}"))
 
 
 def export(

@@ -28,9 +28,9 @@ from ipubuild.ir.package.metrics import metrics_of
 from ipubuild.support.arrays import Array
 from ipubuild.support.errors import InputError
 from ipubuild.target.topology import MAX_TILES
-from ipubuild.verify.simulate.call_tensors import NamedArrays
+from ipubuild.verify.simulate.call_tensors import NamedArrays, named_outputs
 from ipubuild.verify.simulate.device import Device
-from ipubuild.verify.simulate.host_nodes import HostNodes, typed_outputs
+from ipubuild.verify.simulate.host_nodes import HostNodes
 from ipubuild.verify.simulate.state import given_state
 from ipubuild.verify.simulate.tensors import Tensors, by_node
 
@@ -137,23 +137,23 @@ class Simulator:
         """Bind the inputs by name, run one call, and return the outputs as F32, or in an ONNX file's types."""
         inputs = {} if inputs is None else inputs
         if self._contents.source:
-            bound = self._through_host({**inputs, **named} if isinstance(inputs, Mapping) else inputs)
+            given, bound = self._through_host({**inputs, **named} if isinstance(inputs, Mapping) else inputs)
         else:
-            bound = self._named(inputs, Op.INPUT, "the call") | self._named(named, Op.INPUT, "the call")
+            given, bound = {}, self._named(inputs, Op.INPUT, "the call") | self._named(named, Op.INPUT, "the call")
         for port in self._contents.host.inputs:
             if port.index not in bound:
                 raise InputError(
                     f"the call: input {self._contents.names.nodes[port.index]} is missing; bind it by name"
                 )
-        outputs = typed_outputs(self._contents.source, self._device.call(Tensors(self._contents.weights, bound)))
+        results = self._device.call(Tensors(self._contents.weights, bound))
         if self._device.overflows:
             message = overflow_warning(self._device.overflows, self._contents.names)
             self._device.overflows.clear()
             warnings.warn(message, RuntimeWarning, stacklevel=2)
-        return dict(zip(self._contents.names.outputs, outputs, strict=True))
+        return named_outputs(self._contents, given, results)
 
-    def _through_host(self, arrays: Mapping[str, ArrayLike]) -> dict[int, Array]:
-        """The chip's inputs. Any state that is given is set, unless something is refused."""
+    def _through_host(self, arrays: Mapping[str, ArrayLike]) -> tuple[dict[str, Array], dict[int, Array]]:
+        """The model's inputs, and the chip's. Any state that is given is set, unless something is refused."""
         contents, where = self._contents, "the call"
         assert contents.source
         host = HostNodes(contents.graph, contents.names, contents.weights.data, contents.source.state)
@@ -161,7 +161,7 @@ class Simulator:
         bound, state = host.feeds(inputs, where), list(given_state(contents.graph, contents.names, inputs, where))
         for value in state:
             self._device.set_state(*value)
-        return bound
+        return inputs, bound
 
     def _named(self, arrays: Mapping[str, ArrayLike], op: str, where: str) -> dict[int, Array]:
         return by_node(arrays, self._contents.graph, self._contents.names, where, frozenset({op}))

@@ -39,7 +39,7 @@ class Planning:
         """Finalists, then leaner ones for as long as more are asked for."""
         name, least = self._request.name, least_peak(self.graph, self._request.tiles)
         if least.excess_bytes > 0:
-            raise InputError(explain_impossible(name, least, self.names))
+            raise InputError(explain_impossible(name, least, self.graph, self.names))
         cuts: Counter[int] = Counter()  # By node: how often its memory budget has been cut.
         spare_bytes, finalists = 0, self._request.finalists
         if finalists is None:
@@ -57,7 +57,7 @@ class Planning:
             cuts.update(culprits)
         assert self.failure
         restricted = bool(self._places) or self._request.domain.attention != "auto"
-        raise InputError(explain_failure(name, self.failure, self.names, restricted=restricted))
+        raise InputError(explain_failure(name, self.failure, self.graph, self.names, restricted=restricted))
 
     def _with_baked_plans(self, cuts: int) -> Restrictions:
         pins: dict[int, Pins] = {}

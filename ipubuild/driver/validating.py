@@ -16,9 +16,8 @@ from ipubuild.ir.package.contents import Contents
 from ipubuild.support.arrays import Array
 from ipubuild.support.errors import CheckError, InputError
 from ipubuild.verify.checkpoints import checkpoints
-from ipubuild.verify.simulate.call_tensors import CallTensors, NamedArrays, call_tensors
+from ipubuild.verify.simulate.call_tensors import CallTensors, NamedArrays, call_tensors, named_outputs, output_nodes
 from ipubuild.verify.simulate.device import simulate
-from ipubuild.verify.simulate.host_nodes import typed_outputs
 from ipubuild.verify.verdict import Outputs, compare, expect
 
 MAX_KEPT_BYTES = 512 << 20
@@ -90,7 +89,7 @@ class Validation:
             ]
             expected, simulation = run.map(lambda side: side(), sides)
             findings.clipped, findings.overflows = simulation.clipped, simulation.overflows
-            findings.verdicts = self._verdicts(simulation.outputs, expected)
+            findings.verdicts = self._verdicts(run, tensors, simulation.outputs, expected)
             if trace:
                 traced = run.call(checkpoints, package["graph"], package["probes"], *program, supplied[0], label=label)
                 findings.checkpoints = run.load(traced)
@@ -107,13 +106,13 @@ class Validation:
             findings = machine.findings()
             findings.broken_rule = str(error)
         else:
-            findings.verdicts = self._verdicts(outputs, expected)
+            findings.verdicts = self._verdicts(run, tensors, outputs, expected)
         return self._logged(run, tensors.named[0], findings)
 
     def of_device(self, run: Run, device: DeviceRun) -> dict[str, Any]:
         tensors = call_tensors(self._contents, self._given, 1)
         expected = self._expected(run, tensors.named, tuple(map(refer, tensors.supplied)))
-        verdicts = compare(self._contents.names, (device.outputs,), expected, self._tolerance)
+        verdicts = compare(output_nodes(self._contents), (device.outputs,), expected, self._tolerance)
         for verdict, output in zip(verdicts, device.outputs, strict=True):
             verdict["digest"] = refer(output).digest
         return self._logged(run, tensors.named[0], Findings(device.backend, device.cycles, verdicts=verdicts))
@@ -130,9 +129,23 @@ class Validation:
             return tensors, (refer(tensors.supplied[0]),) * self._how.calls
         return tensors, tuple(map(refer, tensors.supplied))
 
-    def _verdicts(self, outputs: Outputs, expected: Outputs) -> list[dict[str, Any]]:
-        typed = tuple(typed_outputs(self._contents.source, of_call) for of_call in outputs)
-        return compare(self._contents.names, typed, expected, self._tolerance)
+    def _verdicts(self, run: Run, tensors: CallTensors, results: Outputs, expected: Outputs) -> list[dict[str, Any]]:
+        """A tail can turn a rounding into another index. It passes if only the chip's rounding stands between."""
+        verdicts, nodes = self._judged(tensors, results, expected), output_nodes(self._contents)
+        tail = self._contents.graph.tail()
+        if any(not verdict["passed"] and nodes[verdict["output"]] in tail for verdict in verdicts):
+            supplied = tuple(map(refer, tensors.supplied))
+            exact = run.load(run.call(expect, self._sections["graph"], self._weights, supplied, label=self._label))
+            near = all(x["passed"] for x in compare(self._contents.names.outputs, results, exact, self._tolerance))
+            for verdict, unrounded in zip(verdicts, self._judged(tensors, exact, expected), strict=True):
+                if near and unrounded["passed"] and not verdict["passed"] and nodes[verdict["output"]] in tail:
+                    verdict |= {"passed": True, "near_ties": True}
+        return verdicts
+
+    def _judged(self, tensors: CallTensors, results: Outputs, expected: Outputs) -> list[dict[str, Any]]:
+        calls = zip(tensors.named, results, strict=True)
+        outputs = tuple(tuple(named_outputs(self._contents, *call).values()) for call in calls)
+        return compare(output_nodes(self._contents), outputs, expected, self._tolerance)
 
     def _expected(self, run: Run, named: tuple[dict[str, Array], ...], supplied: tuple[Ref[Any], ...]) -> Outputs:
         if not self._files:
@@ -140,7 +153,7 @@ class Validation:
         from ipubuild.frontend.onnx.importer import expect_from_onnxruntime
 
         assert self._contents.source
-        outputs, state = self._contents.names.outputs, self._contents.source.state
+        outputs, state = tuple(output_nodes(self._contents)), self._contents.source.state
         return run.load(run.call(expect_from_onnxruntime, self._files, outputs, named, state, label=self._label))
 
     def _logged(self, run: Run, named: dict[str, Array], findings: Findings) -> dict[str, Any]:

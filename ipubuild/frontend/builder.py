@@ -103,6 +103,22 @@ class GraphBuilder(SpatialBuilder):
             raise InputError(f"there is no reduction {function!r}; {suggestion(function, known)}")
         return self._derive(function, name, value)
 
+    def argmax(self, value: Value, name: str | None = None) -> Value:
+        """Where each row's first largest element is, as an F32 number. The last axis stays with a length of 1."""
+        with self._scope.adding("argmax", name, value) as name:
+            is_top = self.cast(self.pointwise("equal", value, self.reduce("max", value)), "f32")
+            places = self.weight(f"{name}/places", np.arange(length := value.shape[-1]), "f32")
+            return self.reduce("min", self.pointwise("where", is_top, places, length), name)
+
+    def rotary(self, value: Value, cosine: Value, sine: Value, name: str | None = None) -> Value:
+        """Turn each pair of an element in a row's first half and its partner in the second. The angles broadcast."""
+        with self._scope.adding("rotary", name, value, cosine, sine) as name:
+            real, imaginary = self.split(value, 2)
+            first = self.pointwise("subtract", self.multiply(real, cosine), self.multiply(imaginary, sine))
+            return self.concat(
+                [first, self.add(self.multiply(real, sine), self.multiply(imaginary, cosine))], name=name
+            )
+
     def layer_norm(
         self, value: Value, scale: Value, bias: Value, epsilon: float = 1e-5, name: str | None = None
     ) -> Value:

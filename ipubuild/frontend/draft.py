@@ -8,7 +8,7 @@ import numpy as np
 
 from ipubuild.ir.data import Data
 from ipubuild.ir.graph import Attributes, Graph, HostType, Loop, Names, Node, Op, TensorType
-from ipubuild.ir.host_functions import HOST_FUNCTIONS, INDEXING
+from ipubuild.ir.host_functions import HOST_FUNCTIONS, INDEXING, RESULT
 from ipubuild.ir.model import Model, Region, Source, Tolerance
 from ipubuild.support.arrays import Array
 
@@ -44,7 +44,7 @@ class Tensor:
         brings_numbers = self.is_float and (self.op == Op.INPUT or looks_up)
         self.is_mask: bool = known and not brings_numbers and all(operand.is_mask for operand in self.operands)
         """Whether the host can compute it without any of the numbers that the model works on."""
-        adds_up = self.op in ("sum", "running_sum")
+        adds_up = self.is_float and self.op in ("sum", "running_sum")
         self.suits_host: bool = self.is_mask or (
             known and not adds_up and all(operand.suits_host for operand in self.operands)
         )
@@ -96,12 +96,23 @@ class Draft:
         array = np.asarray(value)
         return self.add(Op.CONSTANT, (), TensorType(array.shape, host_type(array.dtype)), origin=origin, data=array)
 
+    def chip_outputs(self) -> dict[str, Tensor]:
+        """The outputs that are the chip's own, and then whatever else the host's tail reads."""
+        found = {name: tensor for name, tensor in self.outputs.items() if not tensor.node.on_host}
+        for tensor in (x.operands[0] for x in self.tensors if x.op == RESULT):
+            if tensor not in found.values():
+                name = tensor.name
+                while name in found or name in self.outputs:
+                    name += "_"
+                found[name] = tensor
+        return found
+
     def graph(self) -> Graph:
-        outputs = tuple(tensor.index for tensor in self.outputs.values())
+        outputs = tuple(tensor.index for tensor in self.chip_outputs().values())
         return Graph(tuple(tensor.node for tensor in self.tensors), outputs, tuple(self.loops))
 
     def model(self, tolerance: Tolerance, source: Source | None = None) -> Model:
-        names = Names(tuple(self._distinct_names()), tuple(self.outputs))
+        names = Names(tuple(self._distinct_names()), tuple(self.chip_outputs()))
         data = {tensor.index: tensor.data for tensor in self.tensors if tensor.data is not None}
         return Model(self.graph(), names, data, tolerance, tuple(self.regions), source)
 

@@ -107,7 +107,7 @@ class Attributes(NamedTuple):
     starts: Shape = ()
     """Where a slice starts, or how many zeros a pad puts before each axis."""
     steps: Shape = ()
-    """A slice's, unless all are 1. Only the host takes others."""
+    """A slice's, unless all are 1. Only the host takes others. A ranking that starts from the end has -1."""
     epsilon: float = 0.0
     """A norm's."""
     value: float = 0.0
@@ -174,6 +174,14 @@ class Graph:
     def results(self) -> list[int]:
         """All that a call is made for."""
         return [*self.outputs, *self.stores]
+
+    def tail(self) -> set[int]:
+        """The host's nodes that follow from the chip's results, and so come after the call."""
+        found = set[int]()
+        for index, node in enumerate(self.nodes):
+            if node.on_host and any(operand in found or not self.nodes[operand].on_host for operand in node.operands):
+                found.add(index)
+        return found
 
     def needed_for(self, roots: Iterable[int], stop_at: str | None = None) -> list[int]:
         """The roots and all that they depend on, in order, without looking behind inputs or nodes of kind `stop_at`."""

@@ -34,12 +34,20 @@ def error_limit(cosine: float) -> float:
     return math.sqrt(2 * max(1 - cosine, 0))
 
 
+class Output(NamedTuple):
+    """One of an imported model's outputs: an output of the chip's, or a node of the host's."""
+
+    name: str
+    node: int
+    dtype: HostType
+
+
 class Source(NamedTuple):
     """The file that a model was imported from."""
 
     digest: str
     """Of the file and its external data together."""
-    output_types: tuple[HostType, ...]
+    outputs: tuple[Output, ...]
     state: dict[str, str]
     """By input that stays on the chip: the file's output whose value it takes after each call."""
 

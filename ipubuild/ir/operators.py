@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ipubuild.ir import formulas
 from ipubuild.ir.expression import Expression, apply, operand
 from ipubuild.support.arrays import Array
 from ipubuild.target.precision import MASKED
@@ -119,6 +120,16 @@ OPERATORS: dict[str, Operator] = {
     "relu": _elementwise(1, lambda x: np.maximum(x, 0), apply("maximum", X, 0)),
     "softplus": _elementwise(1, lambda x: np.logaddexp(0, x), _SOFTPLUS),
     "mish": _elementwise(1, lambda x: x * np.tanh(np.logaddexp(0, x)), apply("multiply", X, apply("tanh", _SOFTPLUS))),
+    "leaky_relu": _elementwise(2, lambda x, slope: np.where(x < 0, slope * x, x), formulas.LEAKY_RELU),
+    "elu": _elementwise(2, lambda x, alpha: np.where(x < 0, alpha * np.expm1(x), x), formulas.ELU),
+    "hard_sigmoid": _elementwise(1, lambda x: np.clip(x / 6 + 0.5, 0, 1), formulas.HARD_SIGMOID),
+    "hard_swish": _elementwise(1, lambda x: x * np.clip(x / 6 + 0.5, 0, 1), formulas.HARD_SWISH),
+    "expm1": _elementwise(1, np.expm1, formulas.EXPM1),
+    "power": _elementwise(2, np.power, formulas.POWER),
+    "sign": _elementwise(1, np.sign, formulas.SIGN),
+    "round": _elementwise(1, np.rint, formulas.ROUND),
+    "floor": _elementwise(1, np.floor, formulas.FLOOR),
+    "ceil": _elementwise(1, np.ceil, formulas.CEIL),
 }
 
 

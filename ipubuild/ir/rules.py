@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ipubuild.ir.graph import HOST_OPS, VIEW_OPS, Graph, HostType, Node, Op, TensorType
-from ipubuild.ir.host_functions import HOST_FUNCTIONS, INDEXING
+from ipubuild.ir.host_functions import HOST_FUNCTIONS, INDEXING, RESULT
 from ipubuild.ir.index_runs import ZERO
 from ipubuild.ir.operators import OPERATORS, Family
 from ipubuild.ir.views import Move, Shape, View, ViewKind, show_shape
@@ -154,7 +154,7 @@ def _require_host_node(node: Node, operands: Sequence[Node]) -> None:
     """The simulator checks the rest, when it has computed the node."""
     is_source = node.op in (Op.INPUT, Op.CONSTANT)
     _require(not operands if is_source else operands and node.op in HOST_FUNCTIONS, f"the host has no such {node.op}")
-    _require(all(operand.on_host for operand in operands), "the host computes before the call, not from its results")
+    _require(node.op == RESULT or all(x.on_host for x in operands), "the host reads only the chip's results")
     _require(node.op not in INDEXING or len(operands) == 2, f"a {node.op} needs two operands")
     shape = node.type.shape
     _require(min(shape, default=0) >= 0 and math.prod(shape) <= MAX_ELEMENTS, f"{node.type} is out of range")
@@ -166,6 +166,7 @@ def require_graph(graph: Graph) -> None:
     _require(on_chip.issuperset(graph.outputs), "an output is no node of the chip's")
     for index, node in enumerate(graph.nodes):
         _require(all(0 <= operand < index for operand in node.operands), f"node {index} has an operand out of order")
+        _require(node.op != RESULT or set(node.operands) <= set(graph.outputs), f"node {index} reads no output")
         operands, loop = [graph.nodes[operand] for operand in node.operands], graph.loop_of(index)
         if node.on_host:
             _require_host_node(node, operands)
@@ -180,6 +181,8 @@ def require_graph(graph: Graph) -> None:
             _require(
                 whole.op in HOST_OPS and whole.type.shape[:1] == (loop.iterations,), f"node {index} cannot be stepped"
             )
+    fed = {operand for node in graph.nodes if not node.on_host for operand in node.operands}
+    _require(fed.isdisjoint(graph.tail()), "the chip reads what the host computes after the call")
     for before, loop in zip((0, *(loop.end for loop in graph.loops)), graph.loops, strict=False):
         _require(before <= loop.first < loop.end <= len(graph.nodes), "its loops overlap")
         _require(1 <= loop.iterations <= MAX_ITERATIONS, f"a loop has {loop.iterations} iterations")

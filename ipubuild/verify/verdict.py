@@ -1,12 +1,13 @@
 """Comparing a device's outputs with the reference, element by element."""
 
 import math
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
 from ipubuild.engine.step import step
-from ipubuild.ir.graph import Graph, Names
+from ipubuild.ir.graph import Graph
 from ipubuild.ir.model import Tolerance, error_limit
 from ipubuild.ir.package.contents import Weights
 from ipubuild.support.arrays import Array
@@ -25,17 +26,21 @@ def expect(graph: Graph, weights: Weights, supplied: tuple[dict[int, Array], ...
     return tuple(tuple(map(np.array, outputs)) for outputs in calls)
 
 
-def compare(names: Names, got: Outputs, wanted: Outputs, tolerance: Tolerance) -> list[dict[str, Any]]:
+def compare(names: Collection[str], got: Outputs, wanted: Outputs, tolerance: Tolerance) -> list[dict[str, Any]]:
     """One verdict for each output of each call."""
     return [
         {"call": call, "output": name, **judge(result, reference, tolerance)}
         for call, pairs in enumerate(zip(got, wanted, strict=True))
-        for name, result, reference in zip(names.outputs, *pairs, strict=True)
+        for name, result, reference in zip(names, *pairs, strict=True)
     ]
 
 
 def judge(got: Array, wanted: Array, tolerance: Tolerance) -> dict[str, Any]:
     """NaN would hide in any maximum, so it is counted on its own, and then no other figure is given."""
+    if not got.size:
+        return judge(np.zeros(1), np.zeros(1), tolerance) | {"elements": 0}
+    if wanted.dtype.kind in "iu":  # An index that is nearly right is wrong.
+        tolerance = Tolerance(absolute=0)
     finite = np.isfinite(got) & np.isfinite(wanted)
     got, wanted = np.where(finite, got, 0).astype(np.float64), np.where(finite, wanted, 0).astype(np.float64)
     error, wrong = np.abs(got - wanted), np.zeros(got.shape, bool)

@@ -42,10 +42,14 @@ class Onnx:
         return self.initializers[-1].name
 
     def model(self, dtype="float32", **outputs):
-        nodes = self.nodes + [helper.make_node("Identity", [it], [name]) for name, it in outputs.items()]
-        results = [helper.make_tensor_value_info(name, _code(dtype), None) for name in outputs]
+        """An output of another type than `dtype` is given as a pair of its value and its type."""
+        typed = {name: value if isinstance(value, tuple) else (value, dtype) for name, value in outputs.items()}
+        nodes = self.nodes + [helper.make_node("Identity", [value], [name]) for name, (value, _) in typed.items()]
+        results = [helper.make_tensor_value_info(name, _code(kind), None) for name, (_, kind) in typed.items()]
         graph = helper.make_graph(nodes, "made by a test", self.inputs, results, self.initializers)
-        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", self.opset)], ir_version=10)
+        others = sorted({node.domain for node in nodes} - {""})
+        opsets = [helper.make_opsetid("", self.opset), *(helper.make_opsetid(domain, 1) for domain in others)]
+        return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
     def save(self, path="model.onnx", **outputs):
         onnx.save(self.model(**outputs), path)

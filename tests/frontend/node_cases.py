@@ -20,7 +20,7 @@ def cases():
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         found = load_model_tests(kind="node")
-    known = {*OPERATORS, "Constant", "ConstantOfShape", "Range", "Mod"}
+    known = {*OPERATORS, "Constant", "ConstantOfShape", "Range"}
     return [
         it for it in found if OPERATORS.keys() & (ops := {n.op_type for n in _model(it).graph.node}) and ops <= known
     ]
@@ -48,6 +48,10 @@ def outcome(case, workspace):
     for (name, result), reference in zip(got.items(), wanted, strict=True):
         if (result.shape, result.dtype) != (reference.shape, reference.dtype):
             return f"wrong: {name} is {result.dtype}{result.shape}"
+        if reference.dtype.kind != "f" or not reference.size:
+            if not np.array_equal(result, reference):
+                return f"wrong: {name} has {(result != reference).sum()} other elements"
+            continue
         result, reference = result.astype(float), reference.astype(float)
         # F16 rounds operands and sums, so an element's error follows the size of its neighbours too.
         size = np.sqrt(np.mean(np.square(reference, where=np.isfinite(reference), out=np.zeros_like(reference))))
@@ -64,7 +68,7 @@ def _array(value):
 
 def _attribute_like(model, inputs):
     takers = ("Reshape", "Squeeze", "Unsqueeze", "Split", "Slice", "Expand", "Tile", "Trilu", "CumSum", "Pow", "Reduce")
-    takers += ("Pad", "Resize")
+    takers += ("Pad", "Resize", "TopK", "OneHot")
     names = {name for node in model.graph.node if node.op_type.startswith(takers) for name in node.input[1:]}
     return sorted(name for name in names & inputs.keys() if isinstance(inputs[name], np.ndarray))
 

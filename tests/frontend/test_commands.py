@@ -99,7 +99,7 @@ def test_a_file_named_like_a_built_in_model_leaves_that_alone(workspace):
     ("change", "words"),
     [
         ({"input_ids": np.full((4, 6), WORDS)}, f"in.npz: input_ids[0, 0] is {WORDS}, which is out of range"),
-        ({"input_ids": np.full((4, 6), -1)}, "input_ids[0, 0] is -1, which is out of range; keep it from 0 to 49"),
+        ({"input_ids": np.full((4, 6), -51)}, "input_ids[0, 0] is -51, which is out of range; keep it from -50 to 49"),
         ({"input_ids": np.full((4, 6), 0.5)}, "give int64"),
         ({"input_ids": np.zeros((4, 5), int)}, "give it the shape 4x6"),
         ({"input_ids": None}, "input input_ids is missing"),
@@ -136,13 +136,6 @@ def test_all_unsupported_operators_are_listed_at_once(workspace):
         "Tan x 1 (Tan_7)",
         "acme.Own x 1 (Own_5)",
     ]
-
-
-def test_no_normalization_runs_on_the_host(workspace):
-    g = Onnx()
-    x = g.input("x", [4, 4])
-    g.save(y=g.Div(x, g.CumSum(x, 1)))
-    assert "CumSum x 1" in workspace.run("build", "model.onnx").refusal
 
 
 def _cut(path):
@@ -241,4 +234,4 @@ def test_without_the_extra_the_message_has_the_install_command(workspace, monkey
 def test_no_node_test_of_onnx_gives_a_wrong_value(workspace):
     outcomes = {it.name: node_cases.outcome(it, workspace) for it in node_cases.cases()}
     assert {name: it for name, it in outcomes.items() if it.startswith("wrong")} == {}
-    assert list(outcomes.values()).count("passed") > 600
+    assert list(outcomes.values()).count("passed") >= 700

@@ -14,7 +14,7 @@ from ipubuild.driver.settings.choice import choose_model
 from ipubuild.engine.run import Run
 from ipubuild.ir.package.contents import Weights
 from ipubuild.verify.reference import Reference
-from ipubuild.verify.simulate.call_tensors import NamedArrays, Uncompiled, call_tensors
+from ipubuild.verify.simulate.call_tensors import NamedArrays, Uncompiled, call_tensors, named_outputs
 from ipubuild.verify.simulate.tensors import Tensors
 from tests.frontend.graphs import ATTENTIONS, GELUS, LOWEST, NORMS, WIDTH, Onnx, encoder, padded_inputs
 
@@ -29,6 +29,7 @@ def imported(inputs=None, *settings, tolerance=0.01):
         model = Uncompiled(run.load(refs.graph), run.load(refs.names), weights, run.load(refs.source))
     (named,), (supplied,) = call_tensors(model, inputs and NamedArrays(inputs, "test"), 1)
     got = Reference(model.graph)(Tensors(weights, supplied).source(model.graph))
+    got = named_outputs(model, named, got).values()
     for result, wanted in zip(got, onnxruntime.InferenceSession("model.onnx").run(None, named), strict=True):
         assert result.shape == wanted.shape
         np.testing.assert_allclose(result, wanted, atol=tolerance, rtol=tolerance, equal_nan=False)

@@ -7,7 +7,7 @@ from ipubuild.frontend.digests import HashedFile, contents_of, joint_digest
 from ipubuild.frontend.extra import require_extra
 from ipubuild.frontend.passes.pipeline import prepared
 from ipubuild.frontend.passes.quantization import Numerics
-from ipubuild.ir.model import ModelRefs, Source, Tolerance
+from ipubuild.ir.model import ModelRefs, Output, Source, Tolerance
 from ipubuild.ir.views import Shape
 from ipubuild.support.arrays import Array
 from ipubuild.support.errors import InputError
@@ -29,7 +29,8 @@ def import_onnx(
         draft, output_types, pairs = read(Path(files[0].path), contents, shapes, outputs, state)
         draft = prepared(draft, numerics, restructure=True)
         tolerance = Tolerance(cosine=0.99 if any(tensor.dtype is Precision.FP8 for tensor in draft.tensors) else 0.999)
-        return draft.model(tolerance, Source(joint_digest(files), output_types, pairs)).refs()
+        results = tuple(map(Output, draft.outputs, (x.index for x in draft.outputs.values()), output_types))
+        return draft.model(tolerance, Source(joint_digest(files), results, pairs)).refs()
 
 
 @step(layer="validate", local=True)

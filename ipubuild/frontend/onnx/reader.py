@@ -4,7 +4,7 @@ import contextlib
 import inspect
 import itertools
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,9 +14,11 @@ from onnx import helper
 
 from ipubuild.frontend.digests import Contents
 from ipubuild.frontend.draft import Draft, Origin, Tensor, UnsupportedError, give_origin, host_type
+from ipubuild.frontend.onnx.defaults import needed_as_constants, optional_inputs
 from ipubuild.frontend.onnx.operators.catalog import OPERATORS
-from ipubuild.frontend.onnx.operators.table import Site
+from ipubuild.frontend.onnx.operators.table import Site, Translation
 from ipubuild.frontend.onnx.protobuf import open_model, tensor_values
+from ipubuild.frontend.onnx.remedies import why_unknown
 from ipubuild.frontend.onnx.runtime import RuntimeRefusalError, run_unoptimized
 from ipubuild.frontend.onnx.shapes import declared_type, input_shapes
 from ipubuild.frontend.onnx.state import kept, state_pairs, store
@@ -33,7 +35,7 @@ _STANDARD = ("", "ai.onnx")
 _FOLDED_WITHOUT_COPY = frozenset({"Identity", "Transpose", "Reshape", "Cast", "Shape", "Size"})
 _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
 _CONSTANT_TYPES = {"value_float": "float32", "value_floats": "float32", "value_int": "int64", "value_ints": "int64"}
-_NO_SUCH_OPERATOR = "no such operator is supported"
+_MISMATCHES = (ValueError, IndexError, KeyError, TypeError, AttributeError, ArithmeticError)
 
 
 class Reading(NamedTuple):
@@ -45,17 +47,26 @@ class Reading(NamedTuple):
 
 
 def read(
-    path: Path, contents: Contents, shapes: Mapping[str, Shape], outputs: Sequence[str], state: str | Mapping[str, str]
+    path: Path,
+    contents: Contents,
+    shapes: Mapping[str, Shape],
+    outputs: Sequence[str],
+    state: str | Mapping[str, str],
+    fixed: Collection[str] = (),
 ) -> Reading:
+    """`fixed` are initializers that stay constants though the file lists them as inputs."""
     model, initializers = open_model(path, contents)
+    optional = optional_inputs(model, initializers, shapes).difference(fixed)
+    defaults = {name: initializers.pop(name) for name in optional}
     try:
         reader = _Reader(path, contents, _flat_and_sorted(model))
         declared = [value for value in model.graph.input if value.name not in initializers]
         dtypes = {value.name: declared_type(value, "input") for value in declared}
-        lengths = input_shapes(declared, shapes)
+        lengths = input_shapes(declared, {name: array.shape for name, array in defaults.items()} | dict(shapes))
         for name, dtype in dtypes.items():
             result = TensorType(lengths[name], dtype)
-            reader.values[name] = reader.draft.add(Op.INPUT, (), result, origin=Origin("input", name))
+            default = defaults[name] if name in defaults and defaults[name].shape == result.shape else None
+            reader.values[name] = reader.draft.add(Op.INPUT, (), result, origin=Origin("input", name), data=default)
         known = {value.name: value for value in model.graph.output}
         pairs = state_pairs(state, dtypes, known)
         reader.values |= {name: kept(reader.values[name]) for name in pairs}
@@ -72,6 +83,8 @@ def read(
         output_types = tuple(declared_type(known[name], "output") for name in reader.draft.outputs)
     except InputError as error:
         raise InputError(f"{path}: {str(error).removeprefix(f'{path}: ')}") from None
+    if needed := needed_as_constants(reader.draft):
+        return read(path, contents, shapes, outputs, state, {*fixed, *needed})
     return Reading(reader.draft, output_types, {name: pairs[name] for name in pairs if reader.tensor(name).size})
 
 
@@ -99,7 +112,7 @@ class _Reader:
         self.values: dict[str, Tensor] = {}
         self.draft = Draft()
         self._unknown: set[Tensor] = set()
-        """Opaque tensors whose shapes and types are not known either."""
+        """Opaque tensors whose shapes and types are not known either. Those of their first operands stand in."""
         self._would_fold: set[Tensor] = set()
         """Opaque tensors that follow from shapes alone."""
 
@@ -121,21 +134,21 @@ class _Reader:
         for node in nodes:
             kind = node.op_type if node.domain in _STANDARD else f"{node.domain}.{node.op_type}"
             operands = [self.tensor(name) if name else None for name in node.input]
-            results, reason = list[Tensor](), None
             if self._unknown.intersection(operands):
                 folds = all(x.value is not None or x in self._would_fold for x in operands if x)
-                reason = None if folds or kind in OPERATORS else _NO_SUCH_OPERATOR
-                results = self._opaque(node, operands, reason)
+                results = self._guessed(node, kind, operands, None if folds or kind in OPERATORS else why_unknown(kind))
                 self._would_fold.update(results if folds or kind in ("Shape", "Size") else ())
             else:
                 try:
                     results = self._translate(node, kind, operands)
                 except UnsupportedError as error:
                     results = self._opaque(node, operands, str(error))
-                except (ValueError, IndexError, KeyError, TypeError, AttributeError, ArithmeticError) as error:
+                except _MISMATCHES as error:
                     results = self._opaque(node, operands, f"its inputs and attributes do not go together: {error}")
             if len(results) < len(node.output):
-                results += self._opaque(node, operands, "only its main outputs are supported")[len(results) :]
+                results += self._opaque(node, operands, "only its main outputs are supported; leave the others unused")[
+                    len(results) :
+                ]
             give_origin(results, Origin(kind, node.name or next(iter(node.output), kind)))
             self.values.update(zip(node.output, results, strict=False))
 
@@ -150,7 +163,7 @@ class _Reader:
             self.define({own.name: tensor_values(own, self.path, self.contents) for own in branch.initializer})
             self.walk(branch.node)
             return [self.tensor(value.name) for value in branch.output]
-        failure = _NO_SUCH_OPERATOR
+        failure = why_unknown(kind)
         if all(operand.value is not None for operand in operands if operand) and not kind.startswith(_RANDOM):
             try:
                 if kind not in _FOLDED_WITHOUT_COPY:
@@ -159,10 +172,24 @@ class _Reader:
                 failure = f"onnxruntime cannot fold it: {error}"
         require(kind in OPERATORS, failure)
         _require_inputs(node, operands, self.opset)
-        unknown = sorted(attributes.keys() - inspect.signature(OPERATORS[kind]).parameters.keys())
-        require(not unknown, f"the attribute {' and '.join(unknown)} is not supported")
+        _require_attributes(node, OPERATORS[kind])
         results = OPERATORS[kind](Site(self.opset, len(node.output)), *operands, **attributes)
         return [results] if isinstance(results, Tensor) else list(results)
+
+    def _guessed(
+        self, node: onnx.NodeProto, kind: str, operands: list[Tensor | None], reason: str | None
+    ) -> list[Tensor]:
+        """Behind an unknown shape. The node is still translated, to find what else is wrong with it."""
+        attempt = list[Tensor]()
+        if kind in OPERATORS:
+            try:
+                _require_attributes(node, OPERATORS[kind])
+            except UnsupportedError as error:
+                reason = str(error)
+            with contextlib.suppress(UnsupportedError, *_MISMATCHES):  # The guess may be at fault.
+                attempt = self._translate(node, kind, operands)
+        pairs = itertools.zip_longest(node.output, attempt[: len(node.output)])
+        return [self._refused([tried, *operands], None, reason) for _, tried in pairs]
 
     def _folded(self, node: onnx.NodeProto, operands: list[Tensor | None]) -> list[Tensor]:
         for result in self._inferred(node, operands).values():
@@ -197,7 +224,8 @@ class _Reader:
         return results
 
     def _refused(self, operands: list[Tensor | None], result: TensorType | None, reason: str | None) -> Tensor:
-        tensor = self.draft.add(OPAQUE, filter(None, operands), result or TensorType((), FLOAT))
+        given = list(filter(None, operands))
+        tensor = self.draft.add(OPAQUE, given, result or (given[0].type if given else TensorType((), FLOAT)))
         tensor.refusal = reason
         if result is None:
             self._unknown.add(tensor)
@@ -223,11 +251,21 @@ class _Reader:
 
 def _require_inputs(node: onnx.NodeProto, operands: list[Tensor | None], opset: int) -> None:
     """Some exporters use an operator, such as LayerNormalization, before the opset that defines it."""
+    if node.domain not in _STANDARD or not onnx.defs.has(node.op_type):
+        return
     at = opset if onnx.defs.has(node.op_type, opset) else onnx.defs.onnx_opset_version()
     schema, optional = onnx.defs.get_schema(node.op_type, at), onnx.defs.OpSchema.FormalParameterOption.Optional
     absent = [formal for formal, operand in itertools.zip_longest(schema.inputs, operands) if operand is None]
     whole = len(operands) <= schema.max_input and all(formal and formal.option == optional for formal in absent)
     require(whole, f"it cannot take these {len(operands)} inputs, so the file is damaged")
+
+
+def _require_attributes(node: onnx.NodeProto, translate: Translation) -> None:
+    """A translation that takes any attribute hands them on to another."""
+    named = inspect.signature(translate).parameters
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in named.values()):
+        unknown = sorted({field.name for field in node.attribute} - named.keys())
+        require(not unknown, f"the attribute {' and '.join(unknown)} is not supported; export the node without it")
 
 
 def _plain(attribute: Any) -> Any:

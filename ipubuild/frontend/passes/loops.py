@@ -32,19 +32,21 @@ class _Run(NamedTuple):
 
 
 def rolled(draft: Draft) -> Draft:
-    rebuild, operators = Rebuild(draft), []
+    rebuild, operators, tail = Rebuild(draft), [], draft.graph().tail()
     for tensor in draft.tensors:
+        if tensor.index in tail:
+            continue
         if tensor.node.on_host or tensor.op == Op.INPUT:
             rebuild.copy(tensor)
         elif tensor.op not in HOST_OPS | {Op.SCALAR}:
             operators.append(tensor)
     done = 0
-    for run in _Search(operators, list(draft.outputs.values())).runs():
+    for run in _Search(operators, list(draft.chip_outputs().values())).runs():
         for tensor in operators[done : run.start]:
             rebuild.copy(tensor)
         _roll(rebuild, run.entering, [operators[at : at + run.period] for at in range(run.start, run.end, run.period)])
         done = run.end
-    for tensor in operators[done:]:
+    for tensor in (*operators[done:], *(draft.tensors[index] for index in sorted(tail))):
         rebuild.copy(tensor)
     return rebuild.finish()
 

@@ -1,29 +1,30 @@
 """Splitting off the host's part. Each node goes to the chip with a precision, stays with the host, or is refused.
 
 The host's nodes come first, starting with its inputs, and each value that it feeds becomes an input of the chip's.
+Those of its tail come last.
 """
 
 import math
 import re
-from collections import defaultdict
-from collections.abc import Iterable
 
 import numpy as np
 
 from ipubuild.engine.encoding import digest
-from ipubuild.frontend.draft import Draft, Origin, Tensor, in_order
-from ipubuild.frontend.operations import BOOL, OPAQUE
+from ipubuild.frontend.draft import Draft, Tensor, in_order
+from ipubuild.frontend.operations import BOOL
 from ipubuild.frontend.passes.rebuild import Rebuild, roots_of
+from ipubuild.frontend.passes.refusals import refuse_unsupported
+from ipubuild.frontend.passes.sides import is_for_chip, is_integer, tail_of
 from ipubuild.frontend.size import require_room
 from ipubuild.ir.data import require_representable, stored_as
 from ipubuild.ir.graph import VIEW_OPS, Attributes, HostType, Op, TensorType
+from ipubuild.ir.host_functions import RESULT
 from ipubuild.ir.operators import OPERATORS, Family
 from ipubuild.ir.rules import RuleError, require_node
 from ipubuild.support.arrays import Array
 from ipubuild.support.errors import InputError
 from ipubuild.target.precision import Precision
 
-_NAMES_SHOWN = 5
 _F16_SMALLEST, _F16_SMALLEST_FACTOR = 2.0**-24, 2.0**-17
 """Below the second, F16 has fewer than eight bits for a number."""
 _SUFFIXES = {Op.GEMM: "matmul", Op.SOFTMAX: "row_softmax"}
@@ -33,31 +34,28 @@ _SUFFIXES = {Op.GEMM: "matmul", Op.SOFTMAX: "row_softmax"}
 def partitioned(draft: Draft, precision: Precision) -> Draft:
     """`precision` is for the nodes that have none yet."""
     roots = [root for root in roots_of(draft) if root.op != Op.INPUT or not root.node.on_host]
-    reached = dict.fromkeys(in_order([*draft.outputs.values(), *roots], _operands_to_place))
-    _refuse_unsupported(reached, draft.outputs)
+    tail = tail_of(draft)
+    reached = dict.fromkeys(in_order([*draft.outputs.values(), *roots], lambda x: _operands_to_place(x, tail)))
+    refuse_unsupported(reached, tail)
     require_room(sum(tensor.size for tensor in reached if tensor.value is not None))
     partition = _Partition(draft, precision)
-    fed = [tensor for tensor in reached if tensor.value is None and not _is_for_chip(tensor)]
-    partition.add_host_nodes([*(x for x in draft.tensors if x.op == Op.INPUT and x.node.on_host), *fed])
+    fed = [tensor for tensor in reached if tensor.value is None and not is_for_chip(tensor) and tensor not in tail]
+    kept = [x for x in draft.outputs.values() if x.suits_host and (is_integer(x) or not x.size)]
+    for_tail = [operand for tensor in reached if tensor in tail for operand in tensor.operands if operand.suits_host]
+    inputs = [tensor for tensor in draft.tensors if tensor.op == Op.INPUT and tensor.node.on_host]
+    partition.add_host_nodes([*inputs, *fed, *kept, *for_tail])
     for tensor in partition.walk():
-        if tensor in reached and _is_for_chip(tensor):
+        if tensor in reached and is_for_chip(tensor) and tensor not in tail:
             partition.add_chip_node(tensor)
+    partition.add_tail([tensor for tensor in reached if tensor in tail], kept)
     return partition.finish()
 
 
-def _is_for_chip(tensor: Tensor) -> bool:
-    """Arithmetic on floats is, unless it only makes a mask. So is logic that the host lacks the values for."""
-    if not tensor.node.on_host:
-        return tensor.value is None
-    exists = tensor.op in OPERATORS or (
-        tensor.op in VIEW_OPS | {Op.CONCAT, Op.STATE, Op.STORE} and not tensor.attributes.steps
-    )
-    others = {x.dtype for x in (tensor, *tensor.operands) if not x.is_float}
-    return exists and not tensor.is_mask and (not others or (others == {BOOL} and not tensor.suits_host))
-
-
-def _operands_to_place(tensor: Tensor) -> list[Tensor]:
-    return [] if tensor.suits_host and not _is_for_chip(tensor) else tensor.operands
+def _operands_to_place(tensor: Tensor, tail: set[Tensor]) -> list[Tensor]:
+    """The host computes for itself whatever it can of what it reads."""
+    if tensor in tail:
+        return [operand for operand in tensor.operands if not operand.suits_host]
+    return [] if tensor.suits_host and not is_for_chip(tensor) else tensor.operands
 
 
 class _Partition(Rebuild):
@@ -84,9 +82,30 @@ class _Partition(Rebuild):
                 identity, result = _fingerprint(values), result._replace(dtype=HostType(values.dtype.name))
             if identity not in self._shared:
                 self._shared[identity] = self.new.add(
-                    tensor.op, operands, result, tensor.attributes, tensor.origin, values
+                    tensor.op,
+                    operands,
+                    result,
+                    tensor.attributes,
+                    tensor.origin,
+                    tensor.data if values is None else values,
                 )
             self._on_host[tensor] = self._shared[identity]
+
+    def add_tail(self, tail: list[Tensor], kept: list[Tensor]) -> None:
+        """`kept` are outputs that the host has before the call, and that the chip could not hold."""
+        for tensor in tail:
+            for x in tensor.operands:
+                if x not in self._on_host:
+                    result = TensorType(x.shape, x.dtype)
+                    self._on_host[x] = self.new.add(RESULT, [self.of(x)], result, origin=x.origin)
+            operands = [self._on_host[x] for x in tensor.operands]
+            self._on_host[tensor] = self.new.add(tensor.op, operands, tensor.type, tensor.attributes, tensor.origin)
+        self.became |= {tensor: self._on_host[tensor] for tensor in (*tail, *kept)}
+        # A program needs an output, even if the host computes all of the model's.
+        if all(x.node.on_host for x in self.new.tensors):
+            nothing = TensorType((1,), self._precision)
+            zero = self.add(self._claim("unused"), Op.WEIGHT, (), nothing, data=np.zeros(1, np.float32))
+            self.new.add(RESULT, [zero], nothing._replace(dtype=HostType.FLOAT32), origin=zero.origin)
 
     def add_chip_node(self, tensor: Tensor) -> None:
         result = self._chip_type(tensor)
@@ -184,47 +203,3 @@ def _scalar_for(op: str, number: float, precision: Precision, name: str) -> floa
             raise InputError(f"{name} is {number:g}, which f16 cannot scale by; use `precision: f32`")
         return math.copysign(max(abs(number), _F16_SMALLEST), number)  # An epsilon must not become 0.
     return number
-
-
-def _refuse_unsupported(tensors: Iterable[Tensor], outputs: dict[str, Tensor]) -> None:
-    refused: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
-    for tensor in tensors:
-        if reason := tensor.refusal or _why_not(tensor):
-            kind, name = tensor.origin or Origin(tensor.op, "")
-            refused[kind, reason][name] = None
-    if refused:
-        lines = [
-            f"  {kind} x {len(names)} ({_listed(list(names))}): {reason}"
-            for (kind, reason), names in sorted(refused.items())
-        ]
-        remedy = "docs/models.md lists the operators; `outputs` can leave out a part of the model"
-        raise InputError("\n".join([f"these nodes cannot be compiled ({remedy}):", *lines]))
-    for name, tensor in outputs.items():
-        if "int" in tensor.dtype:
-            raise InputError(
-                f"output {name} is {tensor.dtype}, and the chip has no integers; leave it out with `outputs`"
-            )
-
-
-def _why_not(tensor: Tensor) -> str | None:
-    if tensor.op == OPAQUE:
-        return None
-    if not tensor.size:
-        return "it is empty, and the chip holds no empty tensors"
-    if _is_settled(tensor) or _follows_opaque(tensor):
-        return None
-    return "it can only work on inputs and masks, on the host, and here it needs a value that the chip computes"
-
-
-def _is_settled(tensor: Tensor) -> bool:
-    return tensor.op == OPAQUE or tensor.suits_host or _is_for_chip(tensor)
-
-
-def _follows_opaque(tensor: Tensor) -> bool:
-    """Or the host might well have run it."""
-    return any(x.op == OPAQUE for x in in_order([tensor], lambda x: [] if _is_settled(x) else x.operands))
-
-
-def _listed(names: list[str]) -> str:
-    rest = len(names) - _NAMES_SHOWN
-    return ", ".join(names[:_NAMES_SHOWN]) + f" and {rest} more" * (rest > 0)

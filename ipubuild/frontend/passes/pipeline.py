@@ -6,6 +6,7 @@ from ipubuild.frontend.passes.batch_norm import with_batch_norms_folded
 from ipubuild.frontend.passes.channels import with_channels_last
 from ipubuild.frontend.passes.decomposition import decomposed
 from ipubuild.frontend.passes.folding import folded
+from ipubuild.frontend.passes.integers import without_integers
 from ipubuild.frontend.passes.loops import rolled
 from ipubuild.frontend.passes.ordering import ordered
 from ipubuild.frontend.passes.partition import partitioned
@@ -25,6 +26,7 @@ def prepared(draft: Draft, numerics: Numerics | None = None, *, restructure: boo
     if unrolled:
         draft = with_batch_norms_folded(with_channels_last(ordered(draft)))
     draft = decomposed(recognized(folded(draft), precision, restructure=restructure))
+    draft = without_integers(draft, precision)
     draft = rolled(partitioned(ordered(draft), precision)) if unrolled else partitioned(draft, precision)
     return quantized(draft, numerics) if numerics else draft
 

@@ -47,7 +47,8 @@ RECORDS: dict[type, str] = {
     model.Tolerance: "absolute relative cosine",
     contents.Weights: "seed data",
     RandomStream: "deviation mean stream",
-    model.Source: "digest output_types state",
+    model.Source: "digest outputs state",
+    model.Output: "name node dtype",
     # The plan, for people.
     contents.Notes: "operators tasks",
     contents.OperatorNote: "node decisions layout buffer reuse",

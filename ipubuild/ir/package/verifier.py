@@ -119,8 +119,11 @@ def _graph(contents: Contents) -> None:
     known = all(note.buffers and all(0 <= index < buffer_count for index in note.buffers) for note in notes.tasks)
     _require(known, "section notes does not match the buffers")
     _require(all(0 <= node < len(graph.nodes) for node in noted), "section notes does not match the graph")
-    typed = not contents.source or len(contents.source.output_types) == len(graph.outputs)
-    _require(typed, "section source does not match the graph")
+    given = {*graph.outputs, *(index for index, node in enumerate(graph.nodes) if node.on_host)}
+    _require(
+        not contents.source or all(x.node in given for x in contents.source.outputs),
+        "section source does not match the graph",
+    )
     inputs = {name for name, node in zip(names.nodes, graph.nodes, strict=True) if node.on_host and node.op == Op.INPUT}
     _require(not contents.source or inputs.issuperset(contents.source.state), "section source has state of no input")
     _require(weights.seed >= 0, "section weights has a negative seed")

@@ -28,6 +28,8 @@ def with_one_graph(old: Plain) -> Plain:
         for node, values in old["weights"]["data"].items()
         if node not in feeds
     }
+    typed = zip(old["names"]["outputs"], graph["outputs"], front["output_dtypes"], strict=True) if old["front"] else ()
+    outputs = [{"name": name, "node": node + shift, "dtype": dtype} for name, node, dtype in typed]
     return {name: section for name, section in old.items() if name != "front"} | {
         "graph": {
             "nodes": (*map(_host_node, steps), *(chip_node(*numbered) for numbered in enumerate(graph["nodes"]))),
@@ -36,7 +38,7 @@ def with_one_graph(old: Plain) -> Plain:
         },
         "names": old["names"] | {"nodes": (*(step["name"] for step in steps), *old["names"]["nodes"])},
         "weights": old["weights"] | {"data": front["constants"] | data},
-        "source": old["front"] and {"digest": front["source"], "output_types": front["output_dtypes"], "state": {}},
+        "source": old["front"] and {"digest": front["source"], "outputs": tuple(outputs), "state": {}},
         "notes": {name: shifted(notes, "node") for name, notes in old["notes"].items()},
         "probes": tuple(
             probe | {"port": probe["port"] | {"index": probe["port"]["index"] + shift}}

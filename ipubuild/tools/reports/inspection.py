@@ -66,6 +66,7 @@ def inspection(contents: Contents, tile: int | None = None) -> dict[str, Any]:
 
 def _host_steps(graph: Graph, names: Names) -> list[dict[str, Any]]:
     fed = {operand for node in graph.nodes if node.op in (Op.INPUT, Op.STATE) for operand in node.operands}
+    tail = graph.tail()
     return [
         {
             "step": index,
@@ -74,10 +75,19 @@ def _host_steps(graph: Graph, names: Names) -> list[dict[str, Any]]:
             "operands": list(node.operands),
             "type": str(node.type),
             "to_device": index in fed,
+            "after_call": index in tail,
         }
         for index, node in enumerate(graph.nodes)
         if node.on_host
     ]
+
+
+def _host_table(steps: list[dict[str, Any]]) -> str:
+    rows = [
+        (step["step"], step["name"], step["function"], _list(step["operands"]), step["type"], "yes" * step["to_device"])
+        for step in steps
+    ]
+    return table(("step", "name", "does", "reads", "type", "to device"), rows) * bool(rows)
 
 
 def inspection_text(found: dict[str, Any]) -> str:
@@ -122,13 +132,9 @@ def inspection_text(found: dict[str, Any]) -> str:
         for buffer in buffers
     ]
     located = any("address" in buffer for buffer in buffers)
-    host = [
-        (step["step"], step["name"], step["function"], _list(step["operands"]), step["type"], "yes" * step["to_device"])
-        for step in found["host"]
-    ]
     parts = {
-        "On the host, before each call": table(("step", "name", "does", "reads", "type", "to device"), host)
-        * bool(host),
+        "On the host, before each call": _host_table([step for step in found["host"] if not step["after_call"]]),
+        "On the host, after each call": _host_table([step for step in found["host"] if step["after_call"]]),
         "Plans": table(("name", "operator", "decisions"), plans),
         "Layouts": table(("name", "type", "stored as", "buffer", "which is"), layouts),
         "Phases, in modelled cycles": table(("phase", "iterations", "compute", "horizon", "transfers"), timing),

@@ -14,6 +14,8 @@ _COLUMNS = "output", "call", *_COUNTS, "max_error", "reference_rms", "cosine", "
 def verdict_text(log: dict[str, Any]) -> str:
     rows = [[_cell(verdict[name]) for name in _COLUMNS] for verdict in log["outputs"]]
     parts = [table([name.replace("_", " ") for name in _COLUMNS], rows)] if rows else []
+    if tied := dict.fromkeys(verdict["output"] for verdict in log["outputs"] if verdict.get("near_ties")):
+        parts.append(printable(f"{', '.join(tied)}: this differs only where the chip's rounding decided a near tie"))
     if log["clipped"]:
         parts.append(table(("operator", "values that FP8 clipped"), log["clipped"].items()))
     if log["overflows"]:

@@ -1,6 +1,6 @@
 """The tensors that users give and take, by name: what a package is run on, and what a device answered."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ipubuild.ir.data import as_array
@@ -54,12 +54,29 @@ def call_tensors(model: Contents | Uncompiled, given: NamedArrays | None, calls:
     return CallTensors((host.zero_state() | first, *rest), tuple(host.feeds(inputs, where) for inputs in named))
 
 
+def output_nodes(model: Contents | Uncompiled) -> dict[str, int]:
+    """By the names that users see. The chip's own outputs are other ones if the host has a tail."""
+    if model.source:
+        return {output.name: output.node for output in model.source.outputs}
+    return dict(zip(model.names.outputs, model.graph.outputs, strict=True))
+
+
+def named_outputs(
+    model: Contents | Uncompiled, inputs: Mapping[str, Array], results: Sequence[Array]
+) -> dict[str, Array]:
+    """What the user gets of the chip's results: F32, or an imported model's own outputs."""
+    if model.source:
+        host = HostNodes(model.graph, model.names, model.weights.data, model.source.state)
+        return host.outputs(model.source, inputs, results)
+    return dict(zip(model.names.outputs, results, strict=True))
+
+
 def checked_outputs(model: Contents, given: NamedArrays) -> tuple[Array, ...]:
     """In the order of the model's outputs."""
-    (arrays, where), names, found = given, model.names.outputs, []
+    (arrays, where), names, found = given, output_nodes(model), []
     for name in arrays.keys() - set(names):
         raise InputError(f"{where}: the model has no output {name!r}; {suggestion(name, names)}")
-    for name, node in zip(names, model.graph.outputs, strict=True):
+    for name, node in names.items():
         shape = model.graph.nodes[node].type.shape
         array = as_array(arrays.get(name), f"{where}: {name}")
         if array.shape != shape or array.dtype.kind not in "biuf":

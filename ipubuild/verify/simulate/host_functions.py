@@ -51,11 +51,6 @@ def _checked(indices: Array, low: Any, stop: Any) -> Array:
     return indices.astype(np.int64)
 
 
-def _look_up(node: Node, table: Array, ids: Array) -> Array:
-    """ONNX would count a negative id from the table's end, which nobody means."""
-    return np.take(table, _checked(ids, 0, len(table)), axis=0)
-
-
 def _gather(node: Node, x: Array, indices: Array) -> Array:
     length = x.shape[node.attributes.axis]
     return np.take(x, _checked(indices, -length, length), node.attributes.axis)
@@ -75,6 +70,18 @@ def _gather_nd(node: Node, x: Array, indices: Array) -> Any:
     return x[(*np.indices(indices.shape[:-1], sparse=True)[:shared], *places)]
 
 
+def _ranked(node: Node, x: Array) -> Array:
+    axis, from_end = node.attributes.axis, bool(node.attributes.steps)
+    keys = np.flip(x, axis) if from_end else x
+    if node.op == "arg_max":
+        keys = -keys if keys.dtype.kind == "f" else ~keys
+    if node.type.shape[axis] == 1:
+        places = keys.argmin(axis, keepdims=True)
+    else:
+        places = keys.argsort(axis, kind="stable").take(range(node.type.shape[axis]), axis)
+    return np.asarray(x.shape[axis] - 1 - places if from_end else places)
+
+
 def _attention_mask(node: Node, bias: Array) -> Array:
     """What attention takes, for `bias` to be added to its scaled scores: each row less its largest value."""
     top = bias.max(axis=-1, keepdims=True)
@@ -91,6 +98,11 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "maximum": np.maximum,
     "minimum": np.minimum,
     "abs": np.abs,
+    "round": np.rint,
+    "floor": np.floor,
+    "ceil": np.ceil,
+    "sign": np.sign,
+    "result": lambda x: x,
     "equal": np.equal,
     "less": np.less,
     "less_equal": np.less_equal,
@@ -108,11 +120,15 @@ _SHAPED: dict[str, Callable[..., Any]] = {
     "slice": _slice,
     "take": lambda node, x: taken(x, node.attributes.axis, node.attributes.order),
     "concat": lambda node, *parts: np.concatenate(parts, node.attributes.axis),
-    "look_up": _look_up,
+    "look_up": _gather,
     "gather": _gather,
     "gather_elements": _gather_elements,
     "gather_nd": _gather_nd,
     "sum": lambda _, x: x.sum(axis=-1, keepdims=True),
+    "max": lambda _, x: x.max(axis=-1, keepdims=True),
+    "min": lambda _, x: x.min(axis=-1, keepdims=True),
+    "arg_max": _ranked,
+    "arg_min": _ranked,
     "running_sum": lambda node, x: x.cumsum(node.attributes.axis),
     "attention_mask": _attention_mask,
     "visible_rows": lambda _, bias: (bias > -np.inf).any(axis=-1, keepdims=True),

@@ -17,6 +17,7 @@ from ipubuild.target.precision import Precision
 from ipubuild.verify.simulate.host_functions import IndexRangeError, evaluate
 
 _KEEP_VALUES = VIEW_OPS | {Op.CONCAT, Op.CAST}
+_WORKING_TYPES: dict[str, str] = {HostType.FLOAT16: HostType.FLOAT32}
 
 
 class HostNodes:
@@ -25,6 +26,8 @@ class HostNodes:
         self._graph, self._names, self._data, self._state = graph, names.nodes, data, state
         self._nodes = {index: node for index, node in enumerate(graph.nodes) if node.on_host}
         self._inputs = {names.nodes[index]: index for index, node in self._nodes.items() if node.op == Op.INPUT}
+        kept = (index for index, node in enumerate(graph.nodes) if node.op in (Op.CONSTANT, Op.WEIGHT, Op.SCALAR))
+        self._constants = {names.nodes[index] for index in kept}
 
     def checked_inputs(self, arrays: Mapping[str, Any], where: str) -> dict[str, Array]:
         """All of the model's inputs, in their own types. State may be left out, and so may an input that is empty."""
@@ -32,15 +35,21 @@ class HostNodes:
         if not isinstance(arrays, Mapping):
             raise InputError(f"{where}: tensors go by name; give a dict of arrays, with the keys {', '.join(known)}")
         for name in arrays:
+            if name in self._constants and name not in known:
+                raise InputError(
+                    f"{where}: {name} was compiled as a constant; if the file lists it as an input, build with "
+                    f"`--shape {name}=SHAPE` to make it one"
+                )
             if name not in known:
                 raise InputError(f"{where}: the model has no input {name!r}; {suggestion(name, known)}")
         for name, index in known.items():
             wanted = self._nodes[index].type
             if name in self._state and name not in arrays:
                 continue
-            if name not in arrays and all(wanted.shape):
+            default = self._data.get(index) if all(wanted.shape) else np.zeros(wanted.shape)
+            if name not in arrays and default is None:
                 raise InputError(f"{where}: input {name} is missing; give it as {wanted}")
-            array = as_array(arrays[name], f"{where}: {name}") if name in arrays else np.zeros(wanted.shape)
+            array = as_array(arrays.get(name, default), f"{where}: {name}")
             if array.shape != wanted.shape:
                 raise InputError(
                     f"{where}: {name} has shape {show_shape(array.shape)}; give it the shape "
@@ -60,13 +69,7 @@ class HostNodes:
 
     def feeds(self, inputs: Mapping[str, Array], where: str) -> dict[int, Array]:
         """The values of the chip's inputs, by node."""
-        values: dict[int, Array] = {}
-        for index, node in self._nodes.items():
-            if node.op == Op.CONSTANT:  # A table stays as it is stored: only the rows that are looked up are widened.
-                values[index] = np.asarray(self._data[index])
-            elif node.op != Op.INPUT or self._names[index] not in self._state:
-                value = inputs[self._names[index]] if node.op == Op.INPUT else self._computed(index, values, where)
-                values[index] = np.asarray(value, "float32" if node.type.dtype is HostType.FLOAT16 else node.type.dtype)
+        values = self._values(sorted(self._nodes.keys() - self._graph.tail()), inputs, {}, where)
         return {
             slot: require_representable(values[source], node.type.precision, f"{where}: {self._names[source]}")
             for slot, node in enumerate(self._graph.nodes)
@@ -74,8 +77,32 @@ class HostNodes:
             for source in node.operands
         }
 
+    def outputs(self, source: Source, inputs: Mapping[str, Array], results: Sequence[Array]) -> dict[str, Array]:
+        """The model's outputs in its own types, from the results of a call that had these inputs."""
+        needed = self._graph.needed_for(output.node for output in source.outputs if output.node in self._nodes)
+        known = dict(zip(self._graph.outputs, results, strict=True))
+        values = self._values([index for index in needed if index in self._nodes], inputs, known, "after the call")
+        with np.errstate(over="ignore"):
+            return {name: values[node].astype(dtype) for name, node, dtype in source.outputs}
+
+    def _values(
+        self, nodes: Sequence[int], inputs: Mapping[str, Array], known: Mapping[int, Array], where: str
+    ) -> dict[int, Array]:
+        values = dict(known)
+        for index in nodes:
+            node = self._nodes[index]
+            if node.op == Op.CONSTANT:  # A table stays as it is stored: only the rows that are looked up are widened.
+                values[index] = np.asarray(self._data[index])
+            elif node.op != Op.INPUT or self._names[index] not in self._state:
+                value = inputs[self._names[index]] if node.op == Op.INPUT else self._computed(index, values, where)
+                with np.errstate(invalid="ignore"):
+                    values[index] = np.asarray(value, _WORKING_TYPES.get(node.type.dtype, node.type.dtype))
+        return values
+
     def _sample(self, name: str, seed: int, stream: int) -> Array:
         shape, dtype, _ = self._nodes[self._inputs[name]].type
+        if (default := self._data.get(self._inputs[name])) is not None:
+            return np.asarray(default)
         if dtype.startswith("float") and "mask" not in name.lower():
             return generate(Random(), TensorType(shape, Precision.F16), seed, stream).astype(dtype)
         draws = np.asarray(np.random.PCG64([seed, stream]).random_raw(shape))
@@ -121,11 +148,3 @@ def _converted(array: Array, dtype: str, where: str) -> Array:
         if converted.dtype.kind == "f" or (converted == array).all():
             return converted
     raise InputError(f"{where} holds {array.dtype} values that {dtype} cannot; give {dtype}")
-
-
-def typed_outputs(source: Source | None, outputs: Sequence[Array]) -> tuple[Array, ...]:
-    """In an imported model's own types. Other models give F32."""
-    if source is None:
-        return tuple(outputs)
-    with np.errstate(over="ignore"):
-        return tuple(output.astype(dtype) for output, dtype in zip(outputs, source.output_types, strict=True))

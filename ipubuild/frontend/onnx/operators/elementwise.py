@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import onnx
 
-from ipubuild.frontend.draft import Tensor, UnsupportedError, host_type
+from ipubuild.frontend.draft import Tensor, host_type
 from ipubuild.frontend.onnx.operators.table import Site, Table, Translation
 from ipubuild.frontend.operations import BOOL, FLOAT, add, cast, common_shape, elementwise, multiply, require, reshape
 from ipubuild.ir.graph import HostType, Op
 
 OPERATORS = Table()
 _LARGEST_POWER = 8
+"""Of those that are written as products."""
 
 
 def _elementwise(op: str, dtype: HostType | None = None, *, swap: bool = False) -> Translation:
@@ -46,6 +47,10 @@ OPERATORS |= {
     "Tanh": _elementwise("tanh"),
     "Erf": _elementwise("erf"),
     "Sqrt": _elementwise("sqrt"),
+    "Sign": _elementwise("sign"),
+    "Round": _elementwise("round"),
+    "Floor": _elementwise("floor"),
+    "Ceil": _elementwise("ceil"),
     "Equal": _elementwise("equal", BOOL),
     "Less": _elementwise("less", BOOL),
     "LessOrEqual": _elementwise("less_equal", BOOL),
@@ -55,9 +60,15 @@ OPERATORS |= {
     "Not": _elementwise("not"),
     "And": _elementwise("and"),
     "Or": _elementwise("or"),
+    "Xor": lambda site, x, y: elementwise("not", elementwise("equal", x, y)),
     "Where": _elementwise("where"),
     "CastLike": lambda site, x, like, saturate=1, round_mode=None: cast(x, like.dtype),
 }
+
+
+@OPERATORS.add("Mean")
+def _mean(site: Site, *operands: Tensor) -> Tensor:
+    return functools.reduce(add, (multiply(x, 1 / len(operands)) for x in operands))
 
 
 @OPERATORS.add("Cast")
@@ -86,12 +97,28 @@ def _clip(site: Site, x: Tensor, low: Tensor | None = None, high: Tensor | None 
 @OPERATORS.add("Pow")
 def _power(site: Site, x: Tensor, exponent: Tensor) -> Tensor:
     value = exponent.scalar
+    require(x.is_float, "the chip has no powers of integers; cast the base to a float first")
     if value is None or not (abs(value) == 0.5 or abs(value) in range(1, _LARGEST_POWER + 1)):
-        raise UnsupportedError(f"the exponent must be one constant: +-0.5, or whole and up to +-{_LARGEST_POWER}")
-    require(x.is_float, "the chip has no powers of integers")
+        return elementwise("power", x, cast(exponent, FLOAT))
     x = reshape(x, common_shape(x.shape, exponent.shape))
     power = elementwise("sqrt", x) if abs(value) == 0.5 else functools.reduce(multiply, [x] * int(abs(value)))
     return power if value > 0 else elementwise("divide", 1, power)
+
+
+@OPERATORS.add("Mod")
+def _remainder(site: Site, x: Tensor, y: Tensor, *, fmod: int = 0) -> Tensor:
+    """It has the sign of `x` with `fmod`, and else that of `y`."""
+    require(not x.is_float, "a remainder of floats magnifies their rounding; cast them to integers, or use Floor")
+    rest = elementwise("subtract", x, multiply(elementwise("divide", x, y), y))
+    opposite = elementwise("less", multiply(elementwise("sign", rest), elementwise("sign", y)), 0, dtype=BOOL)
+    return rest if fmod else elementwise("where", opposite, add(rest, y), rest)
+
+
+@OPERATORS.add("IsInf")
+def _is_infinite(site: Site, x: Tensor, *, detect_negative: int = 1, detect_positive: int = 1) -> Tensor:
+    require(x.suits_host, "the chip's results saturate in place of becoming infinite; compare with a large number")
+    limits = (-np.inf if detect_negative else np.nan), (np.inf if detect_positive else np.nan)
+    return elementwise("or", *(elementwise("equal", x, limit, dtype=BOOL) for limit in limits))
 
 
 @OPERATORS.add("Gelu")

@@ -17,7 +17,7 @@ def _triangle(site: Site, x: Tensor, k: Tensor | None = None, *, upper: int = 1)
 
 
 @OPERATORS.add("Gather")
-def _gather(site: Site, x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+def gather(site: Site, x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
     axis = axis_of(axis, x.rank)
     is_table = x.value is not None and x.is_float and x.rank == 2 and axis == 0 and indices.value is None
     shape = with_length(x.shape, axis, *indices.shape)

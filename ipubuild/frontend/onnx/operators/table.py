@@ -1,7 +1,7 @@
 """A table of operators, and the reading of arguments that many operators share."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from ipubuild.frontend.draft import Tensor, UnsupportedError
 from ipubuild.frontend.operations import require
@@ -13,17 +13,25 @@ class Site(NamedTuple):
 
 
 Translation = Callable[..., Tensor | Sequence[Tensor]]
+_Function = TypeVar("_Function", bound=Translation)
 
 
 class Table(dict[str, Translation]):
-    def add(self, name: str) -> Callable[[Translation], Translation]:
+    def add(self, name: str) -> Callable[[_Function], _Function]:
         """A decorator."""
-        return lambda translate: self.setdefault(name, translate)
+
+        def enter(translate: _Function) -> _Function:
+            self[name] = translate
+            return translate
+
+        return enter
 
 
 def integers(tensor: Tensor, what: str) -> list[int]:
     if tensor.value is None:
-        raise UnsupportedError(f"its {what} must be known when compiling, and depends on an input's values")
+        raise UnsupportedError(
+            f"its {what} must be known when compiling, and depends on an input's values; export it as a constant"
+        )
     return list(map(int, tensor.value.flat))
 
 

@@ -86,3 +86,20 @@ def _tile(site: Site, x: Tensor, repeats: Tensor) -> Tensor:
     pairs = list(zip(integers(repeats, "repeats"), x.shape, strict=True))
     apart = reshape(x, [length for _, n in pairs for length in (1, n)])
     return reshape(broadcast(apart, tuple(itertools.chain(*pairs))), [count * n for count, n in pairs])
+
+
+@OPERATORS.add("DepthToSpace")
+def _depth_to_space(site: Site, x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
+    (batch, channels, height, width), block = x.shape, (blocksize, blocksize)
+    depth = channels // blocksize**2
+    apart = reshape(x, (batch, *((*block, depth) if mode == "DCR" else (depth, *block)), height, width))
+    blocks = transpose(apart, (0, 3, 4, 1, 5, 2) if mode == "DCR" else (0, 1, 4, 2, 5, 3))
+    return reshape(blocks, (batch, depth, height * blocksize, width * blocksize))
+
+
+@OPERATORS.add("SpaceToDepth")
+def _space_to_depth(site: Site, x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
+    (batch, channels), (height, width) = x.shape[:2], (length // blocksize for length in x.shape[2:])
+    blocks = reshape(x, (batch, channels, height, blocksize, width, blocksize))
+    apart = transpose(blocks, (0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4))
+    return reshape(apart, (batch, channels * blocksize**2, height, width))
