@@ -59,6 +59,7 @@ $(EXPORT_VENV)/ready:
 	touch $@
 
 test-models: $(READY) $(EXPORT_VENV)/ready
+	$(BIN)/python -m pip install --quiet --no-deps tokenizers
 	EXPORT_PYTHON="$(CURDIR)/$(EXPORT_VENV)/bin/python" $(BIN)/pytest -m models --capture=no
 
 FAULTS ?= 1000

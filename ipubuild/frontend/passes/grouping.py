@@ -44,6 +44,8 @@ def _element_numbers(x: Tensor) -> Array:
     """Where each element lies in the tensor that `x` is a view of."""
     if x.op in _VIEWS:
         return viewed(x.op, _element_numbers(*x.operands), x.shape, x.attributes)
+    if x.op == "gather" and (indices := x.operands[1].value) is not None and x.operands[0].size:
+        return _element_numbers(x.operands[0]).take(indices, x.attributes.axis, mode="wrap")
     return np.arange(x.size, dtype=np.int32).reshape(x.shape)
 
 
