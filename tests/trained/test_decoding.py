@@ -88,7 +88,9 @@ def test_the_decoder_of_t5_agrees_with_onnxruntime():
     run_python(os.environ["EXPORT_PYTHON"], Path(__file__).with_name("encode.py"), T5, text, "source.npz")
     source = dict(np.load("source.npz"))
     mask = source.pop("encoder_attention_mask")
-    path, built = built_step(T5, f"past_key_values.0.decoder.key=1x8x{PAST}x64", f"encoder_attention_mask=1x{mask.size}")
+    path, built = built_step(
+        T5, f"past_key_values.0.decoder.key=1x8x{PAST}x64", f"encoder_attention_mask=1x{mask.size}"
+    )
 
     def inputs_of(token, position):
         seen = step_inputs(token, position, PAST)["attention_mask"]

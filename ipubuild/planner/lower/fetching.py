@@ -24,6 +24,8 @@ from ipubuild.target.precision import Precision
 
 _TURN_PER_ROW = 37
 """How many tiles further on each weight row is stored than the one before. It exceeds the slices of any usual row."""
+_SMALL_OUTPUT, _MOST_PADDED = 2**17, 3
+"""An output may have this many elements with its padding, or this many times its own."""
 
 
 class Stored(NamedTuple):
@@ -145,6 +147,18 @@ class Fetcher:
         precision = (value if isinstance(value, Joined) else self._graph.nodes[value.node].type).precision
         stored = self.fetch(node, fetch, value, Storage("value", layout, precision))
         return stored._replace(view=stored.view.then(views.reshape(value.view.shape)))
+
+    def for_host(self, node: int, value: Located) -> Stored:
+        """An output. The host reads whole buffers, so one that is mostly padding is first stored without it."""
+        stored = self.anywhere(node, value, private=self.is_state(value))
+        held, layout = int(stored.layout.block_sizes.sum()), self._spread(value.view.shape)
+        if held <= max(_SMALL_OUTPUT, _MOST_PADDED * math.prod(stored.layout.shape), 2 * layout.block_sizes.sum()):
+            return stored
+        storage = Storage("output", layout, self._graph.nodes[node].type.precision)
+        folded = stored._replace(view=stored.view.then(views.reshape(layout.shape)))
+        buffer = self._sequencer.allocate(node, storage)
+        self._sequencer.reshard(node, single_reshard(_conversion(folded, storage)), stored.buffer, buffer)
+        return Stored(layout, View(layout.shape).then(views.reshape(value.view.shape)), buffer)
 
     def _convert(self, node: int, operand: int, value: Stored | Joined, storage: Storage) -> int:
         if isinstance(value, Joined):

@@ -80,7 +80,7 @@ class _Walk:
                     unwalked += 1
                 else:
                     self._visit(index)
-        outputs = [] if unwalked else list(map(self._output, self._graph.outputs))
+        outputs = [] if unwalked else [self._fetcher.for_host(n, self._values[n]) for n in self._graph.outputs]
         self._stores.finish()
         self._begin(LoopContext())
         draft = ProgramPlan(
@@ -102,9 +102,6 @@ class _Walk:
         """Whether rows are too long already, in a program so large that pricing the rest would take long."""
         row_bytes = self._sequencer.row_bytes
         return bool(np.max(row_bytes) > MAX_ROW_BYTES and np.sum(row_bytes) > _SLOW_TO_PRICE_ROW_BYTES)
-
-    def _output(self, index: int) -> Stored:
-        return self._fetcher.anywhere(index, self._values[index], private=self._fetcher.is_state(self._values[index]))
 
     def _begin(self, loop_context: LoopContext) -> None:
         self._sequencer.begin(loop_context)

@@ -47,7 +47,7 @@ def _attention(
     right_window_size: int = -1,
 ) -> list[Tensor]:
     """Taken apart, so that there is one way to recognize attention."""
-    require(key_counts is None, "nonpad_kv_seqlen is not supported; give a mask")
+    require(key_counts is None or past_key is None, "it takes either a past or nonpad_kv_seqlen, not both")
     joined = query.rank == 3
     if joined:
         query, key, value = _heads(query, q_num_heads), _heads(key, kv_num_heads), _heads(value, kv_num_heads)
@@ -57,9 +57,14 @@ def _attention(
     scores = multiply(scores, query.shape[-1] ** -0.5 if scale is None else scale)
     if softcap > 0:
         scores = multiply(elementwise("tanh", elementwise("divide", scores, softcap)), softcap)
-    ahead = np.arange(key.shape[2]) - np.arange(query.shape[2])[:, None] - (past_key.shape[2] if past_key else 0)
-    limits = (0 if is_causal else -1, ahead), (right_window_size, ahead), (left_window_size, -ahead)
-    masks = [query.draft.constant(distance <= limit) for limit, distance in limits if limit >= 0]
+    first_place, masks = query.draft.constant(np.array(past_key.shape[2] if past_key else 0)), []
+    if key_counts is not None:  # The queries are the last of the keys that a cache of fixed size holds so far.
+        key_counts = reshape(key_counts, (key_counts.size, 1, 1, 1))
+        first_place = add(key_counts, -query.shape[2])
+        masks.append(elementwise("less", np.arange(key.shape[2]), key_counts, dtype=BOOL))
+    ahead = elementwise("subtract", np.arange(key.shape[2]) - np.arange(query.shape[2])[:, None], first_place)
+    limits = (0 if is_causal else -1, ahead), (right_window_size, ahead), (left_window_size, multiply(ahead, -1))
+    masks += [elementwise("less_equal", distance, limit, dtype=BOOL) for limit, distance in limits if limit >= 0]
     if mask is not None:
         require(mask.shape[-1:] == key.shape[2:3], "its mask must be as long as its keys")
         masks.append(mask)
