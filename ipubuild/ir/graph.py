@@ -113,7 +113,7 @@ class Attributes(NamedTuple):
     value: float = 0.0
     """A scalar's."""
     head_width: int = 0
-    """That of the attention which a mask is made for."""
+    """Attention divides its scores by the root of this, or of its queries' width if it is 0. Its mask has it too."""
 
 
 class Node(NamedTuple):
@@ -137,8 +137,8 @@ class Node(NamedTuple):
 
     @property
     def number(self) -> float:
-        """A scalar's value, or a norm's epsilon."""
-        return self.attributes.value if self.op == Op.SCALAR else self.attributes.epsilon
+        """A scalar's value, a norm's epsilon, or attention's `head_width`."""
+        return self.attributes.value if self.op == Op.SCALAR else self.attributes.epsilon or self.attributes.head_width
 
     @property
     def move(self) -> Move:

@@ -5,13 +5,14 @@ The family says which of the planner's generators plans it. docs/operators.md sh
 
 import enum
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ipubuild.ir import formulas
 from ipubuild.ir.expression import Expression, apply, operand
+from ipubuild.ir.graph import Attributes
 from ipubuild.support.arrays import Array
 from ipubuild.target.precision import MASKED
 
@@ -47,13 +48,13 @@ def _masked(scores: Array, mask: Array) -> Any:
     return np.where(mask > MASKED, scores + mask, mask)
 
 
-def _attention(query: Array, key: Array, value: Array, mask: Array | None = None) -> Array:
+def _attention(query: Array, key: Array, value: Array, mask: Array | None = None, *, head_width: int = 0) -> Array:
     result = np.empty((*query.shape[:-1], value.shape[-1]), np.float32)
     for head in np.ndindex(query.shape[:-2]):
         scores = query[head] @ key[head].T
         if mask is not None:
             scores = _masked(scores, np.broadcast_to(mask, (*query.shape[:-2], *scores.shape))[head])
-        result[head] = _softmax(scores / math.sqrt(query.shape[-1])) @ value[head]
+        result[head] = _softmax(scores / math.sqrt(head_width or query.shape[-1])) @ value[head]
     return result
 
 
@@ -131,6 +132,14 @@ OPERATORS: dict[str, Operator] = {
     "floor": _elementwise(1, np.floor, formulas.FLOOR),
     "ceil": _elementwise(1, np.ceil, formulas.CEIL),
 }
+
+
+def evaluate(name: str, operands: Sequence[Array], attributes: Attributes) -> Any:
+    """An operator's meaning, with the attributes that it reads."""
+    operator = OPERATORS[name]
+    if operator.family is Family.ATTENTION:
+        return operator.meaning(*operands, head_width=attributes.head_width)
+    return operator.meaning(*operands, *[attributes.epsilon] * operator.normalizes)
 
 
 def expression_of(name: str) -> Expression:

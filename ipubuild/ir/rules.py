@@ -147,6 +147,7 @@ def require_node(node: Node, operands: Sequence[TensorType]) -> None:
             _require(result_type(node.op, operands) == node.type, f"it does not give {node.type}")
     epsilon = node.attributes.epsilon
     _require(0 <= epsilon < math.inf, f"epsilon is {epsilon}; give a number from 0 up")
+    _require(node.attributes.head_width >= 0, "a head's width cannot be negative")
     require_type(node.type)
 
 

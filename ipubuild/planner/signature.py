@@ -26,7 +26,8 @@ class Signature:
     operands: tuple[Operand, ...]
     """The inputs of `expression`, then the operator's other operands."""
     result: TensorType
-    epsilon: float = 0.0
+    number: float = 0.0
+    """The node's: a norm's epsilon, or attention's `head_width`."""
     expression: Expression = UNCHANGED
     """What an elementwise operator computes, or what another takes as its first operand."""
     joined: "Signature | None" = None
@@ -65,7 +66,7 @@ class Signature:
         if self.family is Family.ELEMENTWISE:
             return Variant("elementwise_rows" if rows else "elementwise", *types, expression=expression)
         name = "row_reduce" if OPERATORS[self.op].reduces else "rowwise"
-        return Variant(name, *types, self.epsilon, expression, self.op, len(self.operands) - count)
+        return Variant(name, *types, self.number, expression, self.op, len(self.operands) - count)
 
 
 def family_of(op: str) -> Family:

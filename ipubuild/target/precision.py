@@ -32,6 +32,8 @@ DEFAULT_FP8_SCALE = -4
 """Covers +-15."""
 
 F16_LARGEST = 65504.0
+F16_SMALLEST_FACTOR = 2.0**-17
+"""Below this, F16 has fewer than eight bits for a number."""
 MASKED = -32768.0
 """An attention mask is added to the scores, but from here down it replaces them, so that no sum overflows F16."""
 ABSORBING = -1e8

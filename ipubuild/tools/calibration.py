@@ -11,7 +11,7 @@ from ipubuild.ir.graph import VIEW_OPS, Graph, Op
 from ipubuild.ir.package.contents import Weights
 from ipubuild.support.arrays import Array
 from ipubuild.support.errors import InputError
-from ipubuild.target.precision import FP8_LARGEST, FP8_SCALES
+from ipubuild.target.precision import FP8_LARGEST, FP8_SCALES, Precision
 from ipubuild.verify.reference import Reference
 from ipubuild.verify.simulate.tensors import Tensors
 
@@ -49,4 +49,5 @@ def measure_ranges(graph: Graph, weights: Weights, sample: dict[int, Array]) -> 
 
     Reference(graph, observe)(lambda node, iteration: observe(node, iteration, tensors(node, iteration)))
     gemms = [index for index in graph.needed_for(graph.results) if graph.nodes[index].op == Op.GEMM]
-    return {index: Range(*map(measured, graph.nodes[index].operands)) for index in gemms}
+    narrow = [index for index in gemms if graph.nodes[index].type.dtype is not Precision.F32]
+    return {index: Range(*map(measured, graph.nodes[index].operands)) for index in narrow}

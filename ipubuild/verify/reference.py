@@ -6,7 +6,7 @@ import numpy as np
 
 from ipubuild.ir.graph import HOST_OPS, Graph, Node, Op
 from ipubuild.ir.index_runs import take
-from ipubuild.ir.operators import OPERATORS
+from ipubuild.ir.operators import evaluate
 from ipubuild.support.arrays import Array
 
 Source = Callable[[int, int | None], Array]
@@ -91,5 +91,4 @@ def _apply(node: Node, operands: list[Array]) -> Array:
             return take(x, attributes.axis, attributes.order)
         case Op.CONCAT, _:
             return np.concatenate(operands, attributes.axis)
-    operator = OPERATORS[node.op]
-    return np.asarray(operator.meaning(*operands, *[attributes.epsilon] * operator.normalizes))
+    return np.asarray(evaluate(node.op, operands, attributes))

@@ -58,10 +58,10 @@ def test_validation_needs_the_very_file(workspace):
 
 def test_validation_fails_where_f16_overflows(workspace):
     g = Onnx()
-    g.save(y=g.Mul(g.Mul(g.Mul(g.input("x", [4, 8]), 3e4), 3e4), 1e-4))
+    g.save(y=g.MatMul(g.MatMul(g.input("x", [4, 8]), np.full((8, 8), 6e4, "f")), g.weight(8, 8)))
     assert workspace.run("build", "model.onnx", "--json", *SMALL).json
     failed = workspace.run("validate", PACKAGE)
-    assert (failed.status, "not finite" in failed.out) == (1, True)
+    assert (failed.status, "values that overflowed" in failed.out) == (1, True)
 
 
 def test_other_weights_names_and_metadata_replan_nothing(workspace, monkeypatch):
@@ -178,8 +178,7 @@ DAMAGE = {
     "its indices must be integers": lambda: _one_node("Gather", 0.5),
     "it has opset 9": lambda: _one_node("Tanh", opset=9),
     "weight w0[0, 0] is 100000.0, which f16 cannot hold": lambda: _one_node("MatMul", np.full((6, 6), 1e5, "f")),
-    "is -inf, which f16 cannot hold": lambda: _one_node("Add", -np.inf),
-    "which f16 cannot scale by": lambda: _one_node("Mul", 1e-9),
+    "is -inf, which f32 cannot hold": lambda: _one_node("Add", -np.inf),
 }
 
 

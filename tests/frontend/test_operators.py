@@ -94,7 +94,7 @@ def test_einsum(equation, shapes):
 
 def test_attention_is_recognized_in_einsums():
     g = Onnx()
-    q, k, v = (g.input(name, [2, 3, 4, 8]) for name in "qkv")
+    q, k, v = (g.Tanh(g.input(name, [2, 3, 4, 8])) for name in "qkv")
     weights = g.Softmax(g.Mul(g.Einsum(q, k, equation="bhid,bhjd->bhij"), 0.3), axis=-1)
     g.save(y=g.Einsum(weights, v, equation="bhij,bhjd->bhid"))
     assert ops(imported())["attention"] == 1

@@ -78,6 +78,6 @@ def test_heads_that_share_keys_read_them_once(key_heads, mask_shape):
     )
     scores = g.MatMul(g.input("query", [2, 6, 3, 8]), g.Transpose(key, perm=[0, 1, 3, 2]))
     g.save(y=g.MatMul(g.Softmax(g.Add(scores, g.input("bias", list(mask_shape))), axis=3), value))
-    nodes = imported().graph.nodes
+    nodes = imported(None, f"precisions={{{g.nodes[-1].name}: f16}}").graph.nodes
     (attention,) = (node for node in nodes if node.op == Op.ATTENTION)
     assert [nodes[operand].type.shape for operand in attention.operands[1:3]] == [(2, key_heads, 5, 8)] * 2

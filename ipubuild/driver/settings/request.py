@@ -47,8 +47,13 @@ class Request:
         diagnostics = self.settings.params.diagnostics
         gemms = {names.nodes[index]: index for index, node in enumerate(graph.nodes) if node.op == Op.GEMM}
         if model := self.settings.models.get(self.name):
-            for setting, name in ((key, name) for key in ("precisions", "scales") for name in getattr(model, key)):
-                self._require_gemm(name, gemms, ("models", self.name, setting, name))
+            attentions = {names.nodes[index] for index, node in enumerate(graph.nodes) if node.op == Op.ATTENTION}
+            for name, precision in model.precisions.items():
+                # In an imported model any node can be F32, which the importer checks, and attention can be F16.
+                if not (model.kind == "onnx" and (precision == "f32" or (precision == "f16" and name in attentions))):
+                    self._require_gemm(name, gemms, ("models", self.name, "precisions", name))
+            for name in model.scales:
+                self._require_gemm(name, gemms, ("models", self.name, "scales", name))
         forced = {}
         for name, text in diagnostics.gemm.items():
             if name in gemms or not self._is_for_another_model(name):

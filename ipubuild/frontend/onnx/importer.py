@@ -1,9 +1,11 @@
 """The steps that read ONNX files. They import the optional libraries only when they run."""
 
+import dataclasses
 from pathlib import Path
 
 from ipubuild.engine.step import step
 from ipubuild.frontend.digests import HashedFile, contents_of, joint_digest
+from ipubuild.frontend.draft import Draft
 from ipubuild.frontend.extra import require_extra
 from ipubuild.frontend.passes.pipeline import prepared
 from ipubuild.frontend.passes.quantization import Numerics
@@ -26,11 +28,18 @@ def import_onnx(
     from ipubuild.frontend.onnx.reader import read
 
     with contents_of(files) as contents:
-        draft, output_types, pairs = read(Path(files[0].path), contents, shapes, outputs, state)
-        draft = prepared(draft, numerics, restructure=True)
+        draft, output_types, pairs, sources = read(Path(files[0].path), contents, shapes, outputs, state)
+        draft = prepared(draft, _by_node(numerics, draft, sources), restructure=True)
         tolerance = Tolerance(cosine=0.99 if any(tensor.dtype is Precision.FP8 for tensor in draft.tensors) else 0.999)
         results = tuple(map(Output, draft.outputs, (x.index for x in draft.outputs.values()), output_types))
         return draft.model(tolerance, Source(joint_digest(files), results, pairs)).refs()
+
+
+def _by_node(numerics: Numerics, draft: Draft, sources: dict[str, str]) -> Numerics:
+    """F32 can be asked for by the name of a tensor too. It then goes to the node that gives the tensor."""
+    tensors = set(numerics.named("f32")) & sources.keys() - {tensor.name for tensor in draft.tensors}
+    precisions = {sources[name] if name in tensors else name: own for name, own in numerics.precisions.items()}
+    return dataclasses.replace(numerics, precisions=precisions)
 
 
 @step(layer="validate", local=True)

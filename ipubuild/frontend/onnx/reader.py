@@ -44,6 +44,8 @@ class Reading(NamedTuple):
     output_types: tuple[HostType, ...]
     state: dict[str, str]
     """By input, but for those that are empty: the output whose value it takes."""
+    sources: dict[str, str]
+    """By the name of each of the file's tensors, that of the node or input which gives it."""
 
 
 def read(
@@ -85,7 +87,8 @@ def read(
         raise InputError(f"{path}: {str(error).removeprefix(f'{path}: ')}") from None
     if needed := needed_as_constants(reader.draft):
         return read(path, contents, shapes, outputs, state, {*fixed, *needed})
-    return Reading(reader.draft, output_types, {name: pairs[name] for name in pairs if reader.tensor(name).size})
+    held = {name: pairs[name] for name in pairs if reader.tensor(name).size}
+    return Reading(reader.draft, output_types, held, {name: tensor.name for name, tensor in reader.values.items()})
 
 
 def _flat_and_sorted(model: onnx.ModelProto) -> onnx.ModelProto:

@@ -34,6 +34,8 @@ _HIDING = -1e4
 """A selection that puts this or less in a score's place is taken for a mask."""
 _REPLACING = -1e12
 """The least that such a mask is taken to be, so that the score is lost in a sum with it, as the selection loses it."""
+_NEARLY_ONE = 1.002
+"""Allows for a factor that was rounded."""
 
 
 class _Weights(NamedTuple):
@@ -65,11 +67,14 @@ def as_attention(product: Tensor) -> Tensor | None:
     if any(not x.node.on_host and x.dtype is not Precision.F16 for x in scores.operands):
         return None  # The user chose this precision, and attention's kernels lack it.
     (query, of_query), (key, of_key) = map(_unscaled, scores.operands)
-    width = query.shape[-1]
-    factor = weights.factor * of_query * of_key * math.sqrt(width)
+    factor = weights.factor * of_query * of_key
+    if not (width := min(query.shape[-1], math.floor(_NEARLY_ONE / max(factor**2, 1e-30)))):
+        return None  # The kernel's scale is at most 1, and a gain that is moved to the queries could overflow there.
+    factor *= math.sqrt(width)
     operands = multiply(query, 1 if math.isclose(factor, 1, rel_tol=1e-3) else factor), swap_last_two(key), value
     by_head = [broadcast(operand, (*product.shape[:-2], *operand.shape[-2:])) for operand in operands]
-    return weights.finished(grouped_attention(*by_head, *weights.mask(width)))
+    scale = Attributes(head_width=width * (width != query.shape[-1]))
+    return weights.finished(grouped_attention(*by_head, *weights.mask(width), scale=scale))
 
 
 def as_masked_softmax(result: Tensor) -> Tensor | None:

@@ -10,7 +10,7 @@ from ipubuild.frontend.draft import Draft, Tensor
 from ipubuild.frontend.passes.rebuild import Rebuild, rewritten
 from ipubuild.ir.graph import VIEW_OPS, Attributes, Op, TensorType
 from ipubuild.ir.index_runs import take
-from ipubuild.ir.operators import OPERATORS
+from ipubuild.ir.operators import OPERATORS, evaluate
 from ipubuild.ir.views import Shape
 from ipubuild.support.arrays import Array
 from ipubuild.target.precision import ABSORBING, F16_LARGEST, MASKED, Precision
@@ -89,7 +89,7 @@ def _computed(op: str, values: list[Array], attributes: Attributes) -> Any:
             return _attention_mask(bias, attributes.head_width)
     if op in _LOGIC:
         return _LOGIC[op](*values)
-    return OPERATORS[op].meaning(*values, *[attributes.epsilon] * OPERATORS[op].normalizes)
+    return evaluate(op, values, attributes)
 
 
 def _attention_mask(bias: Array, head_width: int) -> Array:

@@ -7,18 +7,18 @@ import numpy as np
 from ipubuild.frontend.draft import Tensor
 from ipubuild.frontend.operations import broadcast, make, part, reshape
 from ipubuild.frontend.passes.folding import viewed
-from ipubuild.ir.graph import Op
+from ipubuild.ir.graph import Attributes, Op
 from ipubuild.support.arrays import Array
 
 _VIEWS = (Op.RESHAPE, Op.TRANSPOSE, Op.BROADCAST)
 
 
-def grouped_attention(query: Tensor, key: Tensor, value: Tensor, *masks: Tensor) -> Tensor:
+def grouped_attention(query: Tensor, key: Tensor, value: Tensor, *masks: Tensor, scale: Attributes) -> Tensor:
     """All but the masks have the same leading axes, of which the last counts the heads."""
     shape = (*query.shape[:-1], value.shape[-1])
     size = math.gcd(_group_size(key), _group_size(value)) if query.rank > 2 else 1
     if size == 1:
-        return make(Op.ATTENTION, [query, key, value, *masks], shape)
+        return make(Op.ATTENTION, [query, key, value, *masks], shape, attributes=scale)
     heads, queries = query.shape[-3:-1]
 
     def stacked(x: Tensor) -> Tensor:
@@ -30,7 +30,7 @@ def grouped_attention(query: Tensor, key: Tensor, value: Tensor, *masks: Tensor)
         return reshape(broadcast(x, (*batch, groups * size, queries, width)), (*batch, groups, size * queries, width))
 
     operands = [stacked(query), _first_of_each(key, size), _first_of_each(value, size), *map(stacked, masks)]
-    return reshape(make(Op.ATTENTION, operands, (*operands[0].shape[:-1], value.shape[-1])), shape)
+    return reshape(make(Op.ATTENTION, operands, (*operands[0].shape[:-1], value.shape[-1]), attributes=scale), shape)
 
 
 def _group_size(x: Tensor) -> int:

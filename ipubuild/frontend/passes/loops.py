@@ -32,14 +32,12 @@ class _Run(NamedTuple):
 
 
 def rolled(draft: Draft) -> Draft:
-    rebuild, operators, tail = Rebuild(draft), [], draft.graph().tail()
+    rebuild, operators, tail = Rebuild(draft), _operators(draft), draft.graph().tail()
     for tensor in draft.tensors:
         if tensor.index in tail:
             continue
         if tensor.node.on_host or tensor.op == Op.INPUT:
             rebuild.copy(tensor)
-        elif tensor.op not in HOST_OPS | {Op.SCALAR}:
-            operators.append(tensor)
     done = 0
     for run in _Search(operators, list(draft.chip_outputs().values())).runs():
         for tensor in operators[done : run.start]:
@@ -49,6 +47,17 @@ def rolled(draft: Draft) -> Draft:
     for tensor in (*operators[done:], *(draft.tensors[index] for index in sorted(tail))):
         rebuild.copy(tensor)
     return rebuild.finish()
+
+
+def counterparts(draft: Draft) -> Iterator[list[Tensor]]:
+    """The operators that rolling would make one."""
+    operators = _operators(draft)
+    for run in _Search(operators, list(draft.chip_outputs().values())).runs():
+        yield from (operators[at : run.end : run.period] for at in range(run.start, run.start + run.period))
+
+
+def _operators(draft: Draft) -> list[Tensor]:
+    return [x for x in draft.tensors if not x.node.on_host and x.op not in HOST_OPS | {Op.SCALAR}]
 
 
 def _roll(rebuild: Rebuild, entering: Tensor, layers: list[list[Tensor]]) -> None:

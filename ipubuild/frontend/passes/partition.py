@@ -6,6 +6,7 @@ Those of its tail come last.
 
 import math
 import re
+from collections.abc import Collection
 
 import numpy as np
 
@@ -23,22 +24,21 @@ from ipubuild.ir.operators import OPERATORS, Family
 from ipubuild.ir.rules import RuleError, require_node
 from ipubuild.support.arrays import Array
 from ipubuild.support.errors import InputError
-from ipubuild.target.precision import Precision
+from ipubuild.target.precision import F16_SMALLEST_FACTOR, Precision
 
-_F16_SMALLEST, _F16_SMALLEST_FACTOR = 2.0**-24, 2.0**-17
-"""Below the second, F16 has fewer than eight bits for a number."""
+_F16_SMALLEST = 2.0**-24
 _SUFFIXES = {Op.GEMM: "matmul", Op.SOFTMAX: "row_softmax"}
 """Users' parameters and plan files hold names that end in these."""
 
 
-def partitioned(draft: Draft, precision: Precision) -> Draft:
-    """`precision` is for the nodes that have none yet."""
+def partitioned(draft: Draft, precision: Precision, wide: Collection[Tensor] = ()) -> Draft:
+    """`precision` is for the nodes that have none yet, but those among `wide` are F32."""
     roots = [root for root in roots_of(draft) if root.op != Op.INPUT or not root.node.on_host]
     tail = tail_of(draft)
     reached = dict.fromkeys(in_order([*draft.outputs.values(), *roots], lambda x: _operands_to_place(x, tail)))
     refuse_unsupported(reached, tail)
     require_room(sum(tensor.size for tensor in reached if tensor.value is not None))
-    partition = _Partition(draft, precision)
+    partition = _Partition(draft, precision, wide)
     fed = [tensor for tensor in reached if tensor.value is None and not is_for_chip(tensor) and tensor not in tail]
     kept = [x for x in draft.outputs.values() if x.suits_host and (is_integer(x) or not x.size)]
     for_tail = [operand for tensor in reached if tensor in tail for operand in tensor.operands if operand.suits_host]
@@ -59,12 +59,12 @@ def _operands_to_place(tensor: Tensor, tail: set[Tensor]) -> list[Tensor]:
 
 
 class _Partition(Rebuild):
-    def __init__(self, draft: Draft, precision: Precision) -> None:
+    def __init__(self, draft: Draft, precision: Precision, wide: Collection[Tensor]) -> None:
         super().__init__(draft)
-        self._precision = precision
+        self._precision, self._wide = precision, wide
         self._on_host: dict[Tensor, Tensor] = {}
         self._shared: dict[object, Tensor] = {}
-        """Host nodes, feeds and weights, by what makes two of them the same."""
+        """Host nodes, feeds, weights and casts, by what makes two of them the same."""
         self._names: set[str] = set()
         self._chosen_names = {x.name for x in draft.tensors if not x.node.on_host and x.value is None}
         """Those that the user gave to the builder's operators."""
@@ -73,6 +73,7 @@ class _Partition(Rebuild):
         """Equal nodes are made once: exporters often prepare the same mask again in each layer."""
         needed = list(in_order(roots, lambda tensor: tensor.operands))
         tables = {tensor.operands[0] for tensor in needed if tensor.op == "look_up"}
+        tables -= {tensor.operands[0] for tensor in self._wide if tensor.op == "look_up"}
         for tensor in needed:
             operands, result, values = [self._on_host[x] for x in tensor.operands], tensor.type, tensor.value
             identity: object = tensor if tensor.op == Op.INPUT else (tensor.op, result, tensor.attributes, *operands)
@@ -118,15 +119,12 @@ class _Partition(Rebuild):
             self.became[tensor] = operands[0]
             return
         name = self._name(tensor)
-        if tensor.op == Op.ATTENTION:  # Its kernels exist in F16 only.
-            operands = [self._cast(operand, Precision.F16, f"{name}/in") for operand in operands]
-            result = result._replace(dtype=Precision.F16)
         made = self.add(name, tensor.op, operands, result, tensor.attributes, tensor.data)
         try:
             require_node(made.node, [operand.type for operand in operands])
         except RuleError as error:
             raise InputError(f"{tensor.op} {name}: {error}") from None
-        self.became[tensor] = self._cast(made, self._chip_type(tensor).precision, f"{name}/out")
+        self.became[tensor] = made
 
     def of(self, tensor: Tensor) -> Tensor:
         """The chip's node for a tensor."""
@@ -134,20 +132,30 @@ class _Partition(Rebuild):
             return self.became[tensor]
         if tensor.value is not None:
             return self._weight(tensor, self._chip_type(tensor), (tensor, False))
-        if (identity := (Op.INPUT, source := self._on_host[tensor])) not in self._shared:
-            self._shared[identity] = self.add(self._name(tensor), Op.INPUT, [source], self._chip_type(tensor))
+        return self._feed(tensor, self._chip_type(tensor))
+
+    def _feed(self, tensor: Tensor, result: TensorType) -> Tensor:
+        if (identity := (Op.INPUT, source := self._on_host[tensor], result)) not in self._shared:
+            self._shared[identity] = self.add(self._name(tensor), Op.INPUT, [source], result)
         return self._shared[identity]
 
     def _chip_type(self, tensor: Tensor, reader: Tensor | None = None) -> TensorType:
+        """As it is computed, or as `reader` takes it."""
         if not tensor.node.on_host:
             return tensor.type
-        return TensorType(tensor.shape, self._precision if not reader or reader.node.on_host else reader.dtype)
+        if not (user := reader or tensor).node.on_host:
+            return TensorType(tensor.shape, user.dtype)
+        if user.op == Op.STORE:
+            user = user.operands[0]
+        if user.op == Op.ATTENTION:  # Its kernels exist in F16 only.
+            return TensorType(tensor.shape, Precision.F16)
+        return TensorType(tensor.shape, Precision.F32 if user in self._wide else self._precision)
 
     def _operand(self, reader: Tensor, position: int) -> Tensor:
         """Exporters merge initializers that happen to be equal, so only matrices and masks are ever shared."""
-        if (tensor := reader.operands[position]).value is None:
-            return self.of(tensor)
-        result = self._chip_type(tensor, reader)
+        result = self._chip_type(tensor := reader.operands[position], reader)
+        if tensor.value is None:
+            return self._cast(self.became[tensor], result) if tensor in self.became else self._feed(tensor, result)
         elementwise = reader.op in OPERATORS and OPERATORS[reader.op].family is Family.ELEMENTWISE
         if elementwise and tensor.scalar is not None:
             name = self._name(tensor)
@@ -159,22 +167,24 @@ class _Partition(Rebuild):
         return self._weight(tensor, result, (tensor, elementwise) if is_matrix else object())
 
     def _weight(self, constant: Tensor, result: TensorType, use: object) -> Tensor:
-        if (identity := (Op.WEIGHT, use)) not in self._shared:
+        if (identity := (Op.WEIGHT, use, result)) not in self._shared:
             name = self._name(constant)
             values = stored_as(np.asarray(constant.value), result.precision, name)
             self._shared[identity] = self.add(name, Op.WEIGHT, (), result, data=values)
         return self._shared[identity]
 
-    def _cast(self, tensor: Tensor, precision: Precision, name: str) -> Tensor:
-        if tensor.dtype is precision:
+    def _cast(self, tensor: Tensor, result: TensorType) -> Tensor:
+        if tensor.type == result:
             return tensor
-        return self.add(self._claim(name), Op.CAST, [tensor], TensorType(tensor.shape, precision))
+        if (identity := (Op.CAST, tensor)) not in self._shared:
+            self._shared[identity] = self.add(self._claim(f"{tensor.name}/{result.dtype}"), Op.CAST, [tensor], result)
+        return self._shared[identity]
 
     def _name(self, tensor: Tensor) -> str:
         """An ONNX node's own name goes to the first of its operators that is no view."""
         suffix, name = _SUFFIXES.get(tensor.op, tensor.op), tensor.name
         if tensor.node.on_host or tensor.value is not None:
-            name = re.sub(r"[^!-~]", "_", name) or suffix
+            name = printable(name) or suffix
             is_added_view = tensor.op in VIEW_OPS and tensor.origin and tensor.origin.kind.lower() != tensor.op
             if is_added_view or name in self._chosen_names:
                 return self._claim(f"{name}/{suffix}")
@@ -188,6 +198,10 @@ class _Partition(Rebuild):
         return name
 
 
+def printable(name: str) -> str:
+    return re.sub(r"[^!-~]", "_", name)
+
+
 def _fingerprint(values: Array) -> tuple[object, ...]:
     return values.shape, values.dtype.name, digest(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)
 
@@ -196,9 +210,9 @@ def _scalar_for(op: str, number: float, precision: Precision, name: str) -> floa
     """Kernels compute in F32, but the result must fit the chip's precision."""
     if op in ("equal", "less", "less_equal"):
         return number
-    if op not in ("maximum", "minimum") or math.isnan(number):
+    if op not in ("maximum", "minimum", "where") or math.isnan(number):
         require_representable(np.asarray(number), precision, f"constant {name}")
-    if precision is Precision.F16 and 0 < abs(number) < _F16_SMALLEST_FACTOR:
+    if precision is Precision.F16 and 0 < abs(number) < F16_SMALLEST_FACTOR:
         if op in ("multiply", "divide"):
             raise InputError(f"{name} is {number:g}, which f16 cannot scale by; use `precision: f32`")
         return math.copysign(max(abs(number), _F16_SMALLEST), number)  # An epsilon must not become 0.

@@ -6,7 +6,6 @@ from ipubuild.frontend.draft import Draft, Tensor
 from ipubuild.frontend.passes.rebuild import Rebuild
 from ipubuild.ir.graph import Op, TensorType
 from ipubuild.ir.rules import result_type
-from ipubuild.support.errors import InputError
 from ipubuild.target.precision import DEFAULT_FP8_SCALE, Precision
 
 
@@ -14,7 +13,7 @@ from ipubuild.target.precision import DEFAULT_FP8_SCALE, Precision
 class Numerics:
     precision: str
     precisions: dict[str, str]
-    """By GEMM, where it differs."""
+    """By GEMM, where it differs. In an imported model, any node can be F32."""
     scales: dict[str, int]
     """By GEMM. Both operands of an FP8 GEMM take its scale."""
 
@@ -23,13 +22,16 @@ class Numerics:
         """The precision of everything but GEMM operands."""
         return "f16" if self.precision == "fp8" else self.precision
 
+    def named(self, precision: str) -> list[str]:
+        return [name for name, own in self.precisions.items() if own == precision]
+
     def of(self, gemm: str) -> tuple[str, int | None]:
         precision = self.precisions.get(gemm, self.precision)
         return precision, self.scales.get(gemm, DEFAULT_FP8_SCALE) if precision == "fp8" else None
 
 
 def quantized(draft: Draft, numerics: Numerics) -> Draft:
-    """The model's precision is for GEMMs with a weight. Others change only by name.
+    """The model's precision is for GEMMs with a weight. Others, and those that were widened, change only by name.
 
     So do those outside the loops, if there are any: an embedding and a head cost few cycles and much accuracy.
     """
@@ -39,7 +41,7 @@ def quantized(draft: Draft, numerics: Numerics) -> Draft:
         if tensor.index in bounds:
             rebuild.conversions.clear()
         weighted = any(map(_is_weight, tensor.operands))
-        by_default = weighted and (graph.loop_of(tensor.index) or not graph.loops)
+        by_default = weighted and tensor.dtype == numerics.wide and (graph.loop_of(tensor.index) or not graph.loops)
         if tensor.op == Op.GEMM and (by_default or tensor.name in numerics.precisions):
             precision, scale = numerics.of(tensor.name)
             rebuild.gemm(tensor, Precision(precision), scale or 0)
@@ -59,8 +61,6 @@ class _Quantization(Rebuild):
         self.conversions: dict[tuple[Tensor, TensorType], Tensor] = {}
 
     def gemm(self, gemm: Tensor, precision: Precision, scale: int) -> None:
-        if precision is Precision.F32 and gemm.dtype is not Precision.F32:
-            raise InputError(f"{gemm.name} cannot be f32 when the model's weights are kept in f16; make the model f32")
         operands = [self._converted(operand, precision, scale, f"{gemm.name}/in") for operand in gemm.operands]
         product = self.add(gemm.name, Op.GEMM, operands, result_type(Op.GEMM, [operand.type for operand in operands]))
         fits = product.type == gemm.type

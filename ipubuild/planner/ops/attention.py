@@ -53,12 +53,14 @@ class Sizes(NamedTuple):
     keys: int
     depth: int
     values: int
+    head_width: int
+    """The scores are divided by its root."""
 
     @classmethod
     def of(cls, signature: Signature) -> "Sizes":
         *batch, queries, values = signature.result.shape
         keys, depth = signature.operands[1].type.shape[-2:]
-        return cls(math.prod(batch), queries, keys, depth, values)
+        return cls(math.prod(batch), queries, keys, depth, values, int(signature.number) or depth)
 
     def product(self, name: str) -> Signature:
         """QK or PV, as a GEMM."""

@@ -152,5 +152,5 @@ def _softmax(writer: ExecutionWriter, rows: _Rows, scores: int, masks: list[Fact
         unmasked, scores = scores, writer.buffer(Storage("masked scores", layout, F16))
         writer.add(Compute(Elementwise(_MASKING, layout), (scores, unmasked, mask), (unmasked,)))
     probabilities, statistics = writer.buffer(Storage("probabilities", layout, F16)), writer.buffer(rows.statistics())
-    writer.add(Compute(Softmax(layout, rows.sizes.depth), (probabilities, statistics, scores), (scores,)))
+    writer.add(Compute(Softmax(layout, rows.sizes.head_width), (probabilities, statistics, scores), (scores,)))
     return probabilities, statistics

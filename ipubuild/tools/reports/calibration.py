@@ -5,23 +5,23 @@ from typing import Any
 
 from ipubuild.driver.settings.schema import ModelSettings
 from ipubuild.driver.settings.yaml_file import scalar_text
-from ipubuild.tools.calibration import Range
+from ipubuild.tools.calibrating import Calibration
 
 
-def calibration_json(ranges: dict[str, Range], scales: dict[str, int]) -> dict[str, Any]:
-    return {"scales": scales, "largest": {name: extent._asdict() for name, extent in ranges.items()}}
+def calibration_json(found: Calibration) -> dict[str, Any]:
+    largest = {name: extent._asdict() for name, extent in found.ranges.items()}
+    return {"precisions": dict.fromkeys(found.wide, "f32"), "scales": found.scales, "largest": largest}
 
 
-def calibration_yaml(model: str, entry: ModelSettings | None, ranges: dict[str, Range], scales: dict[str, int]) -> str:
+def calibration_yaml(model: str, entry: ModelSettings | None, precision: str, found: Calibration) -> str:
     """A model that no parameter file has yet comes with its `entry`."""
     fields = entry.model_dump(mode="json", include={"file", "shapes", "outputs", "state"}) if entry else {}
     fields = {key: value for key, value in fields.items() if value or key != "state"}
-    lines = [
-        "models:",
-        f"  {scalar_text(model)}:",
-        *(f"    {key}: {json.dumps(value)}" for key, value in fields.items()),
-    ]
-    lines += ["    precision: fp8"] * bool(entry) + ["    scales:"]
-    for name, (left, right) in ranges.items():
-        lines.append(f"      {scalar_text(name)}: {scales[name]}  # operands up to {left:.3g} and {right:.3g}")
-    return "\n".join(lines)
+    lines = [f"{key}: {json.dumps(value)}" for key, value in fields.items()] + [f"precision: {precision}"] * bool(entry)
+    if found.wide or not found.scales:
+        lines.append("precisions:" if found.wide else "precisions: {}  # no tensor needs f32")
+        lines += [f"  {scalar_text(name)}: f32  # {reason}" for name, reason in found.wide.items()]
+    lines += ["scales:"] * bool(found.scales)
+    for name, (left, right) in found.ranges.items():
+        lines.append(f"  {scalar_text(name)}: {found.scales[name]}  # operands up to {left:.3g} and {right:.3g}")
+    return "\n".join(["models:", f"  {scalar_text(model)}:", *(f"    {line}" for line in lines)])

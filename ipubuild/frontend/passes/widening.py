@@ -1,0 +1,185 @@
+"""Widening: which operators of an imported model compute in F32, because F16 could not hold or resolve their values.
+
+A kernel's own sums and statistics are F32 already. This is about the tensors between kernels. The choice follows from
+the graph and its constants, and from the names that the user gives. Partitioning then adds the casts.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+
+import numpy as np
+
+from ipubuild.frontend.draft import Draft, Tensor, in_order
+from ipubuild.frontend.passes.factors import shrinks
+from ipubuild.frontend.passes.scores import large_scores
+from ipubuild.ir.arithmetic import COMPARISONS
+from ipubuild.ir.graph import VIEW_OPS, Op
+from ipubuild.ir.operators import OPERATORS, Family
+from ipubuild.target.precision import F16_LARGEST, F16_SMALLEST_FACTOR
+
+_VIEWS = VIEW_OPS | {Op.CONCAT, Op.COPY}
+_ELEMENTWISE = {op for op, entry in OPERATORS.items() if entry.family is Family.ELEMENTWISE}
+_ROWWISE = {op for op, entry in OPERATORS.items() if entry.family is Family.ROWWISE}
+_NORMS = {op for op in _ROWWISE if OPERATORS[op].normalizes}
+_PLAIN = _VIEWS | _ELEMENTWISE | _ROWWISE
+"""All but the products of matrices, which take four times as long in F32."""
+
+_SENSITIVE = {"sin", "cos", "exp", "log", "divide"}
+"""A small error in an operand can make a large one in the result."""
+_BOUNDED = {"sin", "cos", "log", "tanh", "sigmoid", "erf", Op.SOFTMAX, *_NORMS, *COMPARISONS}
+"""F16 holds their results, however large their operands are."""
+_TAILED = {"sigmoid", "softplus", "mish"}
+"""Their results can all be too small for F16."""
+_KEEP_TAILS = _VIEWS | {Op.MULTIPLY, "tanh"}
+_STANDARDIZING = {
+    "add",
+    "subtract",
+    "multiply",
+    "maximum",
+    "minimum",
+    "where",
+    "sqrt",
+    Op.SOFTMAX,
+    *_NORMS,
+    *COMPARISONS,
+}
+
+
+def wide_tensors(draft: Draft, named: Collection[Tensor]) -> set[Tensor]:
+    """Those that are computed in F32, from operands in F32. `named` are the ones that the user asks for."""
+    graph = _Widening(draft)
+    named = {*named, *(x.operands[0] for x in graph.readers_of(named) if x.op == Op.STORE)}
+    scores = [tensor for chain in large_scores(draft).values() for tensor in chain if tensor.op != Op.ATTENTION]
+    asked = {*named, *graph.readers_of(named), *scores, *graph.tails(), *graph.standardizing()}
+    large = {*named, *graph.with_extreme_constants(), *graph.products_that_are_divided()}
+    asked |= large
+    sensitive = {tensor for tensor in graph.computed if tensor.op in _SENSITIVE}
+    wide = graph.onwards({*large, *filter(_may_grow, graph.computed)})
+    return graph.trimmed(graph.backwards(asked | sensitive, wide), asked)
+
+
+def _may_grow(tensor: Tensor) -> bool:
+    """Sums, exponentials, quotients and squares."""
+    is_square = tensor.op == Op.MULTIPLY and tensor.operands[0] is tensor.operands[1]
+    return is_square or tensor.op in ("sum", "exp", "divide")
+
+
+def _is_product(tensor: Tensor) -> bool:
+    """Of two computed values, of which neither is a gate."""
+    gates = [x for x in tensor.operands if x.is_mask or x.op in ("sigmoid", "tanh", "minimum", "maximum")]
+    return tensor.op == Op.MULTIPLY and not gates
+
+
+def _divides(tensor: Tensor) -> bool:
+    return tensor.op == "divide" or (tensor.op == Op.MULTIPLY and any(map(shrinks, tensor.operands)))
+
+
+def _is_extreme(constant: Tensor) -> bool:
+    """A trained vector may be all but zero and do no harm, so only single numbers can be too small."""
+    is_large = constant.is_float and bool((np.abs(np.asarray(constant.value)) > F16_LARGEST).any())
+    return is_large or 0 < abs(constant.scalar or 0) < F16_SMALLEST_FACTOR
+
+
+class _Widening:
+    def __init__(self, draft: Draft) -> None:
+        self._outputs = set(draft.outputs.values())
+        self._tensors = draft.tensors
+        self.computed = [tensor for tensor in draft.tensors if tensor.operands and not tensor.is_mask]
+        self._readers: dict[Tensor, list[Tensor]] = defaultdict(list)
+        self._raw: set[Tensor] = set()
+        """Inputs and constants, and what is made of them before any product of matrices."""
+        for tensor in draft.tensors:
+            for operand in tensor.operands:
+                self._readers[operand].append(tensor)
+            if tensor.is_mask or tensor.op == Op.INPUT or (tensor.op in _PLAIN and self._reads_raw(tensor)):
+                self._raw.add(tensor)
+
+    def _reads_raw(self, tensor: Tensor) -> bool:
+        return self._raw.issuperset(tensor.operands)
+
+    def readers_of(self, tensors: Collection[Tensor]) -> Iterable[Tensor]:
+        """With the views on the way to them."""
+        return in_order(tensors, lambda x: self._readers[x] if x in tensors or x.op in _VIEWS else [])
+
+    def _true_readers(self, tensor: Tensor) -> list[Tensor]:
+        return [x for x in self.readers_of([tensor]) if x is not tensor and x.op not in _VIEWS]
+
+    def standardizing(self) -> set[Tensor]:
+        """Arithmetic on raw inputs. A norm does not count if its operand also passes it by, as on a residual stream."""
+        found = {x for x in self.computed if x in self._raw and x.op in _STANDARDIZING}
+        return {x for x in found if x.op not in _NORMS or self._raw.issuperset(self._readers[x.operands[0]])}
+
+    def tails(self) -> set[Tensor]:
+        """The way from a function with a tail to an output, if nothing on it hides the tail."""
+        found: set[Tensor] = set()
+        for tensor in in_order(self._outputs, lambda x: x.operands if x.op in _KEEP_TAILS else []):
+            if tensor.op in _TAILED or (tensor.op in _KEEP_TAILS and found.intersection(tensor.operands)):
+                found.add(tensor)
+        return found
+
+    def with_extreme_constants(self) -> set[Tensor]:
+        """Elementwise operators with a number that F16 lacks, or with a mask that the host makes of one."""
+        extreme, found = set[Tensor](), set[Tensor]()
+        for tensor in self._tensors:
+            if tensor.op in _PLAIN - _ROWWISE - set(COMPARISONS) and not _is_far_limit(tensor):
+                constants = [x for x in tensor.operands if x.value is not None]
+                if extreme.intersection(tensor.operands) or any(map(_is_extreme, constants)):
+                    (extreme if tensor.is_mask else found).add(tensor)
+        return found
+
+    def products_that_are_divided(self) -> set[Tensor]:
+        """Such as a mean that is written as a product with a mask. Attention's scores are judged by their size."""
+        found = set()
+        for tensor in self.computed:
+            if tensor.op == Op.GEMM and all(operand.value is None for operand in tensor.operands):
+                readers = self._true_readers(tensor)
+                if readers and all(map(_divides, readers)) and not self._leads_to(tensor, Op.SOFTMAX):
+                    found.add(tensor)
+        return found
+
+    def onwards(self, seeds: set[Tensor]) -> set[Tensor]:
+        """What reads a tensor that may be large, up to a product, a bounded function or a residual stream."""
+        terms = {x for x in self.computed if _is_product(x) and self._is_added_up(x)}
+        wide, large = seeds | terms, seeds | terms
+        for tensor in self.computed:
+            if tensor.op in _PLAIN and large.intersection(tensor.operands):
+                wide.add(tensor)
+                others = [x for x in tensor.operands if x not in large and not x.is_mask and x.shape == tensor.shape]
+                if tensor.op not in _BOUNDED and not (tensor.op == Op.ADD and others):
+                    large.add(tensor)
+        return wide
+
+    def _is_added_up(self, tensor: Tensor) -> bool:
+        ops = {reader.op for reader in self._true_readers(tensor)}
+        return bool(ops) and ops <= {"sum", "mean"}
+
+    def backwards(self, exact: set[Tensor], wide: set[Tensor]) -> set[Tensor]:
+        """Also the arithmetic before operators that need exact operands, unless it is rounded for others anyway."""
+        wide, exact = wide | exact, exact.copy()
+        for tensor in reversed(self._tensors):
+            if exact.intersection(self._readers[tensor]):
+                is_angle = tensor.op == Op.GEMM and self._reads_raw(tensor) and self._leads_to(tensor, "sin", "cos")
+                is_private = tensor.op in _PLAIN | {"look_up"} and wide.issuperset(self._readers[tensor])
+                if tensor in self._raw or is_angle or is_private:
+                    wide.add(tensor)
+                    exact.add(tensor)
+        return wide
+
+    def _leads_to(self, tensor: Tensor, *ops: str) -> bool:
+        later = in_order([tensor], lambda x: self._readers[x] if x is tensor or x.op in _VIEWS | _ELEMENTWISE else [])
+        return any(x.op in ops for x in later)
+
+    def trimmed(self, wide: set[Tensor], asked: set[Tensor]) -> set[Tensor]:
+        """Without the views before a rounding, and the operators that would only stand between two casts."""
+        for tensor in reversed(self.computed):
+            is_last = tensor not in self._outputs and wide.isdisjoint(self._readers[tensor])
+            is_first = not any(x in wide and x.value is None for x in tensor.operands)
+            if is_last and tensor not in asked and (tensor.op in _VIEWS or is_first):
+                wide.discard(tensor)
+        return wide
+
+
+def _is_far_limit(tensor: Tensor) -> bool:
+    """A bound that no F16 value reaches."""
+    sign = {"minimum": 1, "maximum": -1}.get(tensor.op, 0)
+    return any(sign * (operand.scalar or 0) > F16_LARGEST for operand in tensor.operands)
