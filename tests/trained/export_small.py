@@ -1,12 +1,11 @@
 """Export small models of common architectures, with random weights. It runs in the environment that has PyTorch.
 
-python export_small.py FOLDER legacy|dynamo NAME...
+python export_small.py FOLDER legacy|dynamo [NAME...]
 
 Each becomes FOLDER/NAME.onnx, with its inputs in FOLDER/NAME.npz.
 """
 
 import sys
-import traceback
 from pathlib import Path
 
 import numpy as np
@@ -112,6 +111,7 @@ class Retriever(nn.Module):
 
 
 HIDDEN, POOLED = "last_hidden_state", "last_hidden_state pooler_output"
+EAGER = {"attn_implementation": "eager"}
 STAGES = {"depths": [1, 1], "hidden_sizes": [16, 32]}
 ARCHITECTURES = {
     "gpt2": hub("GPT2LMHeadModel", text, "logits", **TEXT),
@@ -133,14 +133,24 @@ ARCHITECTURES = {
     "mpnet": hub("MPNetModel", text, POOLED, **TEXT),
     "modernbert": hub("ModernBertModel", text, HIDDEN, **TEXT, local_attention=4, cls_token_id=1, sep_token_id=2),
     "clip_text": hub("CLIPTextModelWithProjection", text, "text_embeds", **TEXT, projection_dim=16),
-    "t5": hub("T5ForConditionalGeneration", two_texts, "logits", **TEXT, d_kv=8, d_ff=64, num_decoder_layers=2),
+    "t5": hub(
+        "T5ForConditionalGeneration", two_texts, "logits", **TEXT, d_kv=8, d_ff=64, num_decoder_layers=2, **EAGER
+    ),
     "bart": hub("BartForConditionalGeneration", two_texts, "logits", **TWO_SIDES),
-    "vit": hub("ViTForImageClassification", picture, "logits", **PICTURE),
+    "vit_classifier": hub("ViTForImageClassification", picture, "logits", **PICTURE),
     "clip_vision": hub("CLIPVisionModel", picture, POOLED, **PICTURE),
     "siglip_vision": hub("SiglipVisionModel", picture, POOLED, **PICTURE),
-    "beit": hub("BeitModel", picture, POOLED, **PICTURE, use_relative_position_bias=True),
+    "beit": hub("BeitModel", picture, POOLED, **PICTURE, use_relative_position_bias=True, **EAGER),
     "swin": hub(
-        "SwinModel", picture, POOLED, image_size=32, embed_dim=16, depths=[2, 2], num_heads=[2, 4], window_size=4
+        "SwinModel",
+        picture,
+        POOLED,
+        image_size=32,
+        embed_dim=16,
+        depths=[2, 2],
+        num_heads=[2, 4],
+        window_size=4,
+        **EAGER,
     ),
     "resnet": hub("ResNetForImageClassification", picture, "logits", **STAGES, embedding_size=8),
     "convnext": hub("ConvNextModel", picture, POOLED, **STAGES, num_stages=2, layer_scale_init_value=0.5),
@@ -178,10 +188,7 @@ def main():
     folder, exporter, *names = sys.argv[1:]
     Path(folder).mkdir(parents=True, exist_ok=True)
     for name in names or ARCHITECTURES:
-        try:
-            export(name, Path(folder), dynamo=exporter == "dynamo")
-        except Exception:  # The test of this one fails for want of its file, and the others still run.
-            print(f"{name} cannot be exported:\n{traceback.format_exc()}", file=sys.stderr)
+        export(name, Path(folder), dynamo=exporter == "dynamo")
 
 
 if __name__ == "__main__":
