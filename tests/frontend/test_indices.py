@@ -134,3 +134,16 @@ def test_no_product_runs_in_the_tail():
     g.save(y=g.ReduceSum(g.Mul(top, g.input("z", [3, 3])), [1]))
     model = imported()
     assert (tail(model), ops(model)["sum"] > 0) == (set(), True)
+
+
+@pytest.mark.parametrize("kept", ["scattered", "compared"])
+def test_the_chip_keeps_the_largest_gates_of_a_mixture(kept):
+    g = Onnx()
+    x = exact(g, "x", [3, 6])
+    top, places = g.TopK(x, [3], outputs=2)
+    if kept == "scattered":
+        gates = g.ScatterElements(np.zeros((3, 6), "f"), places, g.Softmax(top), axis=1)
+    else:
+        gates = g.Softmax(g.Where(g.Less(x, g.ReduceMin(top, [1])), np.full((3, 6), -np.inf, "f"), x))
+    g.save(y=g.MatMul(gates, g.weight(6, 4)))
+    imported({"x": TIES})

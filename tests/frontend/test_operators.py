@@ -27,6 +27,7 @@ ELEMENTWISE = {
     "signed power": lambda g, x: g.Pow(g.Clip(x, -2.0, 2.0), np.arange(8, dtype="f")),
     "either": lambda g, x: g.Where(g.Xor(g.Less(x, 1.0), g.GreaterOrEqual(x, -1.0)), x, 7.0),
     "log sum exp": lambda g, x: g.ReduceLogSumExp(g.Mul(x, 40.0), [1]),
+    "product": lambda g, x: g.ReduceProd(g.Sigmoid(x), [0]),
     "unit": lambda g, x: g.LpNormalization(x, axis=0, p=1),
 }
 

@@ -1,5 +1,6 @@
 """One message lists all that cannot be compiled, with the true reason and a remedy."""
 
+import numpy as np
 import pytest
 
 from ipubuild.target.memory import TILE_BUDGET_BYTES
@@ -55,3 +56,13 @@ def test_a_model_that_is_too_large_says_by_how_much_and_what_fp8_would_need(work
     needed = 1000 * columns + max(1000, columns)  # A tile's half of the weight and of the larger vector, in F16.
     assert f"which is {needed - TILE_BUDGET_BYTES:,} too few" in message
     assert f"in fp8 it would need {needed - 500 * columns:,}, {verdict}" in message
+
+
+@pytest.mark.parametrize("last", ["Tanh", "Tan"])
+def test_weights_that_the_chip_cannot_hold_are_listed_too(workspace, last):
+    g = Onnx()
+    x = g.MatMul(g.MatMul(g.input("x", [2, 2]), np.full((2, 2), 1e5, "f")), np.full((2, 2), np.nan, "f"))
+    g.save(y=getattr(g, last)(x))
+    found = refused(workspace)
+    assert list(found) == ["MatMul x 1 (MatMul_0)", "MatMul x 1 (MatMul_1)", *["Tan x 1 (Tan_2)"] * (last == "Tan")]
+    assert "w1[0, 0] is nan" in found["MatMul x 1 (MatMul_1)"]

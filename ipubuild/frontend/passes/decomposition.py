@@ -15,6 +15,7 @@ from ipubuild.frontend.operations import (
 from ipubuild.frontend.passes.rebuild import rewritten
 from ipubuild.ir.graph import Op
 from ipubuild.ir.operators import OPERATORS
+from ipubuild.target.precision import F16_LARGEST
 
 _MOST_PARTS = 16
 """Of a gather from an input. The host does one with more."""
@@ -35,6 +36,8 @@ def _simpler(tensor: Tensor) -> Tensor | None:
             return reshape(multiply(x, 1 / y.scalar), tensor.shape)
         case (("maximum" | "minimum"), [x, limit]) if _never_limits(tensor, limit):
             return broadcast(x, tensor.shape)
+        case "where", [_, *choices] if any(map(_is_filled, choices)):  # Only a single number may be infinite.
+            return broadcast(elementwise("where", *map(_as_number, tensor.operands), dtype=tensor.dtype), tensor.shape)
         case "gather", [x, indices] if indices.value is not None:
             return _gathered(tensor, x, tensor.attributes.axis, indices.value.ravel().tolist())
         case Op.SLICE, [x] if tensor.attributes.steps:
@@ -58,6 +61,17 @@ def _has_whole_pixels(x: Tensor) -> bool:
     if x.op in (Op.CONCAT, Op.SLICE) or (x.op == Op.RESHAPE and x.shape[-1:] == x.operands[0].shape[-1:]):
         return all(map(_has_whole_pixels, x.operands))
     return x.op in (Op.CARRY, Op.YIELD) or x.op in OPERATORS
+
+
+def _is_filled(x: Tensor) -> bool:
+    """With one number, which F16 cannot hold."""
+    if x.value is None or not x.is_float or x.size == 1:
+        return False
+    return bool(abs(x.value.flat[0]) > F16_LARGEST and (x.value == x.value.flat[0]).all())
+
+
+def _as_number(x: Tensor) -> Tensor:
+    return x.draft.constant(np.asarray(x.value).flat[0], x.origin) if _is_filled(x) else x
 
 
 def _never_limits(tensor: Tensor, limit: Tensor) -> bool:

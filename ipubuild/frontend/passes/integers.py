@@ -14,6 +14,7 @@ from ipubuild.frontend.operations import (
     BOOL,
     FLOAT,
     OPAQUE,
+    add,
     cast,
     concat,
     elementwise,
@@ -22,6 +23,7 @@ from ipubuild.frontend.operations import (
     multiply,
     reduce_rows,
     require,
+    take,
 )
 from ipubuild.frontend.passes.picking import counting, picked
 from ipubuild.frontend.passes.rebuild import rewritten
@@ -29,6 +31,7 @@ from ipubuild.frontend.passes.sides import is_integer, tail_of
 from ipubuild.ir.arithmetic import COMPARISONS
 from ipubuild.ir.graph import VIEW_OPS, Op
 from ipubuild.ir.host_functions import INDEXING, RANKING
+from ipubuild.ir.index_runs import ZERO
 from ipubuild.target.precision import Precision
 
 _MOST_RANKED = 16
@@ -101,12 +104,10 @@ class _Lowering:
         operands, sizes = zip(*map(self._whole, tensor.operands), strict=True)
         if tensor.op == Op.CAST:
             return _Whole(_truncated(*operands) if tensor.operands[0].is_float else operands[0], *sizes)
-        if tensor.op not in _KEEP_RANGE:
-            self._require_exact(largest := _largest_result(tensor, sizes))
-        else:
-            largest = max(sizes)
-        result = make(tensor.op, operands, tensor.shape, FLOAT, tensor.attributes)
-        return _Whole(_quotient(*operands) if tensor.op == "divide" else result, largest)
+        if tensor.op in _KEEP_RANGE:
+            return _Whole(_on_floats(tensor, *operands), max(sizes))
+        self._require_exact(largest := _largest_result(tensor, sizes))
+        return _Whole(_on_floats(tensor, *operands), largest)
 
     def _require_exact(self, largest: float) -> None:
         if largest > self._exact_below:
@@ -140,7 +141,25 @@ def _largest_result(tensor: Tensor, sizes: tuple[float, ...]) -> float:
             return sizes[0]
         case "sum":
             return sizes[0] * tensor.operands[0].shape[-1]
+        case "running_sum":
+            return sizes[0] * tensor.shape[tensor.attributes.axis]
     raise UnsupportedError(f"the chip would need a {tensor.op.replace('_', ' ')} of integers; {_CUT_HERE}")
+
+
+def _on_floats(tensor: Tensor, *operands: Tensor) -> Tensor:
+    if tensor.op == "divide":
+        return _quotient(*operands)
+    if tensor.op == "running_sum":
+        return _running_sum(operands[0], tensor.attributes.axis)
+    return make(tensor.op, operands, tensor.shape, FLOAT, tensor.attributes)
+
+
+def _running_sum(x: Tensor, axis: int) -> Tensor:
+    """Each pass adds the elements that lie twice as far back as those of the pass before."""
+    distance, places = 1, np.arange(x.shape[axis])
+    while distance < len(places):
+        x, distance = add(x, take(x, axis, np.where(places < distance, ZERO, places - distance))), 2 * distance
+    return x
 
 
 def _truncated(x: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ from ipubuild.engine.encoding import digest
 from ipubuild.frontend.draft import Draft, Tensor, in_order
 from ipubuild.frontend.operations import BOOL
 from ipubuild.frontend.passes.rebuild import Rebuild, roots_of
-from ipubuild.frontend.passes.refusals import refuse_unsupported
+from ipubuild.frontend.passes.refusals import refusal, unsupported
 from ipubuild.frontend.passes.sides import is_for_chip, is_integer, tail_of
 from ipubuild.frontend.size import require_room
 from ipubuild.ir.data import require_representable, stored_as
@@ -36,17 +36,21 @@ def partitioned(draft: Draft, precision: Precision, wide: Collection[Tensor] = (
     roots = [root for root in roots_of(draft) if root.op != Op.INPUT or not root.node.on_host]
     tail = tail_of(draft)
     reached = dict.fromkeys(in_order([*draft.outputs.values(), *roots], lambda x: _operands_to_place(x, tail)))
-    refuse_unsupported(reached, tail)
+    for_chip = dict.fromkeys(tensor for tensor in reached if is_for_chip(tensor) and tensor not in tail)
+    if reasons := unsupported(reached, tail):
+        raise refusal(_Partition(draft, precision, wide).bad_constants(for_chip) | reasons)
     require_room(sum(tensor.size for tensor in reached if tensor.value is not None))
     partition = _Partition(draft, precision, wide)
-    fed = [tensor for tensor in reached if tensor.value is None and not is_for_chip(tensor) and tensor not in tail]
+    fed = [tensor for tensor in reached if tensor.value is None and tensor not in for_chip and tensor not in tail]
     kept = [x for x in draft.outputs.values() if x.suits_host and (is_integer(x) or not x.size)]
     for_tail = [operand for tensor in reached if tensor in tail for operand in tensor.operands if operand.suits_host]
     inputs = [tensor for tensor in draft.tensors if tensor.op == Op.INPUT and tensor.node.on_host]
     partition.add_host_nodes([*inputs, *fed, *kept, *for_tail])
-    for tensor in partition.walk():
-        if tensor in reached and is_for_chip(tensor) and tensor not in tail:
+    try:
+        for tensor in filter(for_chip.__contains__, partition.walk()):
             partition.add_chip_node(tensor)
+    except InputError as first:
+        raise (refusal(reasons) if len(reasons := partition.bad_constants(for_chip)) > 1 else first) from None
     partition.add_tail([tensor for tensor in reached if tensor in tail], kept)
     return partition.finish()
 
@@ -125,6 +129,18 @@ class _Partition(Rebuild):
         except RuleError as error:
             raise InputError(f"{tensor.op} {name}: {error}") from None
         self.became[tensor] = made
+
+    def bad_constants(self, readers: Collection[Tensor]) -> dict[Tensor, str]:
+        """By reader: why the chip cannot hold one of its constants."""
+        found = {}
+        for reader in readers:
+            try:
+                for position, operand in enumerate(reader.operands):
+                    if operand.value is not None:
+                        self._operand(reader, position)
+            except InputError as error:
+                found[reader] = str(error)
+        return found
 
     def of(self, tensor: Tensor) -> Tensor:
         """The chip's node for a tensor."""

@@ -9,6 +9,7 @@ from ipubuild.frontend.onnx.operators.table import Site, Table, Translation, axe
 from ipubuild.frontend.operations import (
     BOOL,
     add,
+    concat,
     elementwise,
     make,
     move_axis,
@@ -68,6 +69,16 @@ def _log_sum_exp(rows: Tensor) -> Tensor:
     return add(elementwise("log", reduce_rows("sum", elementwise("exp", elementwise("subtract", rows, top)))), top)
 
 
+def _product(rows: Tensor) -> Tensor:
+    """Half by half."""
+    axis, length = rows.rank - 1, rows.shape[-1]
+    if length == 1:
+        return rows
+    half = length // 2
+    pairs = multiply(part(rows, axis, range(half)), part(rows, axis, range(half, 2 * half)))
+    return _product(concat([pairs, part(rows, axis, range(2 * half, length))], axis))
+
+
 def _sum_of_sizes(rows: Tensor) -> Tensor:
     return reduce_rows("sum", elementwise("abs", rows))
 
@@ -95,6 +106,7 @@ OPERATORS |= {
     "ReduceMax": _reduction(functools.partial(reduce_rows, "max")),
     "ReduceMin": _reduction(functools.partial(reduce_rows, "min")),
     "ReduceL2": _reduction(_length),
+    "ReduceProd": _reduction(_product),
     "ReduceL1": _reduction(_sum_of_sizes),
     "ReduceSumSquare": _reduction(_sum_of_squares),
     "ReduceLogSum": _reduction(_log_of_sum),

@@ -1,6 +1,7 @@
 """Operators that overwrite parts of a tensor, such as a cache of fixed size, at places that the inputs give.
 
-The host works out which update goes to each place. The chip then selects, and so never sees an index.
+The host works out which update goes to each place. The chip then selects, and so sees no index but those that it
+found itself.
 """
 
 import math
@@ -111,7 +112,7 @@ def _written(rows: Tensor, places: Tensor, updates: Tensor, reduction: str) -> T
 
 def _picked(choice: Tensor, updates: Tensor) -> Tensor:
     """For each place, the update that `choice` marks. Masks and integers stay with the host, which has no product."""
-    if not updates.is_mask:
+    if not (updates.is_mask and choice.suits_host):
         return matmul(cast(choice, FLOAT), updates)
     numbers = reduce_rows("sum", elementwise("where", choice, choice.draft.constant(np.arange(choice.shape[-1])), 0))
     shape = with_length(updates.shape, updates.rank - 2, choice.shape[-2])
@@ -120,7 +121,8 @@ def _picked(choice: Tensor, updates: Tensor) -> Tensor:
 
 def _in_range(indices: Tensor, length: int) -> Tensor:
     """Counted from the start. Looking them up makes the host refuse one that lies outside."""
-    require(indices.suits_host, "its indices must follow from the inputs alone, and these need the chip's results")
+    if not indices.suits_host:
+        return elementwise("where", elementwise("less", indices, 0, dtype=BOOL), add(indices, length), indices)
     if indices.value is not None:
         return indices.draft.constant(np.asarray(np.arange(length)[indices.value]))
     return make("gather", [indices.draft.constant(np.arange(length)), indices], indices.shape)
