@@ -60,6 +60,7 @@ $(EXPORT_VENV)/ready:
 
 test-models: $(READY) $(EXPORT_VENV)/ready
 	$(BIN)/python -m pip install --quiet --no-deps tokenizers
+	$(EXPORT_VENV)/bin/python -m pip install --quiet scikit-image
 	EXPORT_PYTHON="$(CURDIR)/$(EXPORT_VENV)/bin/python" $(BIN)/pytest -m models --capture=no
 
 FAULTS ?= 1000

@@ -56,7 +56,8 @@ def _pool(g, rng, x, shape):
     window |= {"ceil_mode": rng.randrange(2)} if "pads" in window else {}
     if rng.random() < 0.5:
         return g.MaxPool(x, **window)
-    return g.AveragePool(x, count_include_pad=rng.randrange(2), **window)
+    disputed = window.get("ceil_mode") and max(window["dilations"]) > 1
+    return g.AveragePool(x, count_include_pad=rng.randrange(2) * (not disputed), **window)
 
 
 def _pad(g, rng, x, shape):

@@ -8,7 +8,18 @@ from typing import Any
 import numpy as np
 
 from ipubuild.frontend.draft import Tensor
-from ipubuild.frontend.operations import add, broadcast, concat, multiply, require, reshape, take, with_length
+from ipubuild.frontend.operations import (
+    add,
+    broadcast,
+    concat,
+    multiply,
+    part,
+    require,
+    require_foldable,
+    reshape,
+    take,
+    with_length,
+)
 from ipubuild.frontend.spatial.windows import within
 from ipubuild.support.arrays import Array
 
@@ -22,15 +33,18 @@ def padded(x: Tensor, axis: int, before: int, after: int, mode: str = "constant"
     require(mode in PAD_MODES, f"there is no mode {mode!r}; choose {', '.join(PAD_MODES)}")
     length = x.shape[axis]
     require(before + length + after > 0, f"it cuts off all {length} elements of an axis")
-    if mode == "constant" and (fill is None or fill.scalar == 0):
-        return take(x, axis, within(np.arange(-before, length + after), length))
-    kept, widths = np.arange(max(-before, 0), length + min(after, 0)), (max(before, 0), max(after, 0))
-    require(len(kept), f"it cuts off all {length} elements of an axis")
-    if mode != "constant" or fill is None:
+    require_foldable(with_length(x.shape, axis, before + length + after), [x])
+    places = np.arange(-before, length + after)
+    kept = range(length)[max(-before, 0) : max(length + after, 0)]
+    widths = int((places < 0).sum()), int((places >= length).sum())
+    if mode != "constant":
+        require(kept, f"it cuts off all {length} elements of an axis")
         pad: Any = np.pad
         return take(x, axis, pad(kept, widths, mode))
+    if fill is None or fill.scalar == 0:
+        return take(x, axis, within(places, length))
     first, last = (broadcast(reshape(fill, ()), with_length(x.shape, axis, width)) for width in widths)
-    return concat([first, take(x, axis, kept), last], axis)
+    return concat([first, part(x, axis, kept), last], axis)
 
 
 def linear(distance: Array) -> Array:

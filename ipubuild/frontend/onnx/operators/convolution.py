@@ -155,6 +155,12 @@ def _average_pool(
     padding = _padding(x, windows, auto_pad, pads)
     ends = [length + after for length, (_, after) in zip(x.shape[2:], padding, strict=True)]
     windows = _placed(x, windows, padding, ceil_mode)
+    overhang = (window.dilation > 1 and window.places().max() >= end for window, end in zip(windows, ends, strict=True))
+    require(
+        not (count_include_pad and any(overhang)),
+        "ONNX and onnxruntime disagree on the divisor of a dilated window that overhangs the padding; "
+        "turn off ceil_mode or count_include_pad",
+    )
     return channels_first(average_pooled(channels_last(x), windows, ends if count_include_pad else None))
 
 
