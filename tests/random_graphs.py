@@ -94,6 +94,8 @@ class _Maker:
         apply, other = self.graph.pointwise, self.partner(self.random.choice([x.shape, x.shape[-1:]]), x.precision)
         steps = [
             lambda y: apply("sigmoid", y),
+            lambda y: apply("softplus", y),
+            lambda y: apply("mish", y),
             lambda y: apply("cos", y),
             lambda y: apply("leaky_relu", y, other),
             lambda y: apply("elu", y, 0.5),

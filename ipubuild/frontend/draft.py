@@ -1,6 +1,7 @@
 """A graph under construction, with its names and values. Front ends add nodes to one, and passes copy it."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -152,6 +153,15 @@ def in_order(
             pending.append((tensor, True))
             deepest_first = sorted(operands(tensor), key=lambda operand: -depth(operand))
             pending += [(operand, False) for operand in reversed(deepest_first)]
+
+
+def readers_by_tensor(readers: Iterable[Tensor]) -> dict[Tensor, list[Tensor]]:
+    """A tensor that none of them reads has an empty list."""
+    found: dict[Tensor, list[Tensor]] = defaultdict(list)
+    for reader in readers:
+        for operand in reader.operands:
+            found[operand].append(reader)
+    return found
 
 
 def give_origin(tensors: Iterable[Tensor], origin: Origin | None) -> None:

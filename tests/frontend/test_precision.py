@@ -193,6 +193,7 @@ KINDS = {
         "clipped and sliced": lambda g: g.Sub(g.Clip(g.Slice(years(g), [1], [3], [1]), 2000.0, 2021.3), 2020.0),
         "by its own mean": lambda g: head(g, g.Sub(x := years(g), g.ReduceMean(x, [0]))),
         "by a norm": lambda g: head(g, g.LayerNormalization(years(g), g.normal(4))),
+        "picked columns": lambda g: g.Sub(g.Gather(years(g), g.given([3, 0], "int64"), axis=1), 2020.0),
         "difference": lambda g: head(g, g.Sub(years(g), years(g))),
         "integers": lambda g: head(g, g.Sub(g.Sqrt(g.Cast(years(g, "int64"), to=FLOAT)), 44.94)),
         "millions": lambda g: head(g, g.Sub(g.Log(g.given(g.normal(16, 4, mean=5e6, deviation=1e5))), 15.4)),
@@ -352,6 +353,18 @@ def test_the_sines_of_a_rotary_embedding_take_its_signs():
     model = imported(inputs := saved(spelling))
     assert_right(with_rounding(model, inputs), inputs)
     assert "subtract" not in on_chip(model)
+
+
+def test_layers_that_share_angles_are_all_in_the_loop():
+    def spelling(g):
+        x, cosines = g.computed(g.normal(8, 16)), g.Cos(g.MatMul(positions(g), RATES[None]))
+        for _ in range(3):
+            x = g.Mul(g.MatMul(g.Tanh(x), g.normal(16, 16, deviation=0.25)), cosines)
+        return x
+
+    model = imported(inputs := saved(spelling))
+    assert [loop.iterations for loop in model.graph.loops] == [3]
+    assert_right(with_rounding(model, inputs), inputs)
 
 
 def overflowing_layers(g):

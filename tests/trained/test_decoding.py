@@ -13,11 +13,10 @@ import pytest
 from examples.generate import step_inputs
 from ipubuild import load
 from tests.harness import ROOT
-from tests.trained.test_trained import ipubuild
+from tests.trained.test_trained import SMOLLM2, T5, ipubuild
 
 pytestmark = pytest.mark.models
 
-SMOLLM2, T5 = "HuggingFaceTB/SmolLM2-135M-Instruct", "google-t5/t5-small"
 PACKAGE, PAST = "artifacts/step/step.ipupkg", 127
 LARGEST_ERROR, NEAR_TIE = 0.045, 0.1
 """The second is the lead of the reference's best logit over one that may be chosen in its place."""

@@ -14,7 +14,16 @@ from tests.harness import ROOT
 pytestmark = pytest.mark.models
 
 MINILM, VIT = "Xenova/all-MiniLM-L6-v2", "google/vit-base-patch16-224"
+SMOLLM2, T5 = "HuggingFaceTB/SmolLM2-135M-Instruct", "google-t5/t5-small"
 IMAGE = "pixel_values=1x3x224x224"
+TEXT = (
+    "The lighthouse stood at the end of a narrow road, two miles from the village. Every evening its keeper climbed "
+    "the ninety steps, cleaned the glass and lit the lamp. In the winter of 1891 a storm broke the eastern window, "
+    "and for three nights he shielded the flame with a door that he had taken from his own kitchen. No ship was lost."
+    " When the inspector came in the spring, he asked why the kitchen was so cold, and the keeper said that he liked "
+    "fresh air. Today the light is electric, and nobody lives there. Visitors can see the door in the museum, between"
+    " a map of the coast and a list of the boats that came home safely during that week."
+)
 
 
 def onnx_file(name):
@@ -86,3 +95,22 @@ def test_a_trained_model_agrees_with_onnxruntime(name, shape, precision):
         assert np.load("out.npz")["logits"].argmax() == wanted.argmax()
     figures = f"{built['cycles']['total']:,} | {built['peak_tile_bytes']:,} | {built['seconds']:.0f} | {cosine:.4f}"
     print(f"\n| `{name}` | {shape.partition('=')[2]} | {precision} | {figures} |")
+
+
+@pytest.mark.parametrize(("name", "length"), [(SMOLLM2, 16), (SMOLLM2, 128), (T5, 16), (T5, 128)])
+def test_a_model_with_large_activations_is_right_on_real_text(name, length):
+    """Their activations reach tens of thousands, so F16 cannot hold the squares that their norms take."""
+    import onnxruntime
+    from huggingface_hub import hf_hub_download
+    from tokenizers import Tokenizer
+
+    ids = np.array([Tokenizer.from_file(hf_hub_download(name, "tokenizer.json")).encode(TEXT).ids[:length]])
+    inputs, model = {"input_ids": ids, "attention_mask": np.ones_like(ids)}, onnx_file(name)
+    np.savez("in.npz", **inputs)
+    built = json.loads(ipubuild("build", model, "--shape", f"input_ids=1x{length}", "--json"))
+    ipubuild("run", built["package"], "--inputs", "in.npz", "--outputs", "out.npz")
+    (got,), (wanted,) = np.load("out.npz").values(), onnxruntime.InferenceSession(model).run(None, inputs)
+    error = np.linalg.norm(got - wanted) / np.linalg.norm(wanted)
+    assert error <= 0.045
+    figures = f"{built['cycles']['total']:,} | {built['peak_tile_bytes']:,} | {built['seconds']:.0f} | {error:.4f}"
+    print(f"\n| `{name}` | 1x{length} | {figures} |")

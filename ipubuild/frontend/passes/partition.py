@@ -11,7 +11,7 @@ from collections.abc import Collection
 import numpy as np
 
 from ipubuild.engine.encoding import digest
-from ipubuild.frontend.draft import Draft, Tensor, in_order
+from ipubuild.frontend.draft import Draft, Tensor, in_order, readers_by_tensor
 from ipubuild.frontend.operations import BOOL
 from ipubuild.frontend.passes.rebuild import Rebuild, roots_of
 from ipubuild.frontend.passes.refusals import refusal, unsupported
@@ -46,9 +46,11 @@ def partitioned(draft: Draft, precision: Precision, wide: Collection[Tensor] = (
     for_tail = [operand for tensor in reached if tensor in tail for operand in tensor.operands if operand.suits_host]
     inputs = [tensor for tensor in draft.tensors if tensor.op == Op.INPUT and tensor.node.on_host]
     partition.add_host_nodes([*inputs, *fed, *kept, *for_tail])
+    readers = readers_by_tensor(for_chip)
     try:
         for tensor in filter(for_chip.__contains__, partition.walk()):
             partition.add_chip_node(tensor)
+            partition.add_casts(tensor, readers[tensor])
     except InputError as first:
         raise (refusal(reasons) if len(reasons := partition.bad_constants(for_chip)) > 1 else first) from None
     partition.add_tail([tensor for tensor in reached if tensor in tail], kept)
@@ -129,6 +131,11 @@ class _Partition(Rebuild):
         except RuleError as error:
             raise InputError(f"{tensor.op} {name}: {error}") from None
         self.became[tensor] = made
+
+    def add_casts(self, tensor: Tensor, readers: list[Tensor]) -> None:
+        """At once, or the cast of a value that all layers read would lie in the first, and set it apart."""
+        for reader in readers:
+            self._cast(self.became[tensor], self._chip_type(tensor, reader))
 
     def bad_constants(self, readers: Collection[Tensor]) -> dict[Tensor, str]:
         """By reader: why the chip cannot hold one of its constants."""

@@ -108,6 +108,8 @@ class _Sizes:
         if tensor.op == Op.SOFTMAX:
             return self._of(tensor.operands[0])
         query, key, *_ = tensor.operands
+        if query.value is not None:  # Such as a learnt probe. Only the keys can then be large.
+            query, key = key, query
         return _dot(self._of(query), self._of(key), query.shape[-1]) / math.sqrt(_head_width(tensor))
 
     def _of(self, root: Tensor) -> float:

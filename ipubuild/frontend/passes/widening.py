@@ -4,16 +4,16 @@ A kernel's own sums and statistics are F32 already. This is about the tensors be
 the graph and its constants, and from the names that the user gives. Partitioning then adds the casts.
 """
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 import numpy as np
 
-from ipubuild.frontend.draft import Draft, Tensor, in_order
+from ipubuild.frontend.draft import Draft, Tensor, in_order, readers_by_tensor
 from ipubuild.frontend.passes.factors import shrinks
 from ipubuild.frontend.passes.scores import large_scores
 from ipubuild.ir.arithmetic import COMPARISONS
 from ipubuild.ir.graph import VIEW_OPS, Op
+from ipubuild.ir.host_functions import INDEXING
 from ipubuild.ir.operators import OPERATORS, Family
 from ipubuild.target.precision import F16_LARGEST, F16_SMALLEST_FACTOR
 
@@ -24,25 +24,16 @@ _NORMS = {op for op in _ROWWISE if OPERATORS[op].normalizes}
 _PLAIN = _VIEWS | _ELEMENTWISE | _ROWWISE
 """All but the products of matrices, which take four times as long in F32."""
 
-_SENSITIVE = {"sin", "cos", "exp", "log", "divide"}
+_SENSITIVE = {"sin", "cos", "exp", "log", "divide", "power"}
 """A small error in an operand can make a large one in the result."""
 _BOUNDED = {"sin", "cos", "log", "tanh", "sigmoid", "erf", Op.SOFTMAX, *_NORMS, *COMPARISONS}
 """F16 holds their results, however large their operands are."""
+_GATES = {"sigmoid", "hard_sigmoid", "tanh", "minimum", "maximum"}
 _TAILED = {"sigmoid", "softplus", "mish"}
 """Their results can all be too small for F16."""
 _KEEP_TAILS = _VIEWS | {Op.MULTIPLY, "tanh"}
-_STANDARDIZING = {
-    "add",
-    "subtract",
-    "multiply",
-    "maximum",
-    "minimum",
-    "where",
-    "sqrt",
-    Op.SOFTMAX,
-    *_NORMS,
-    *COMPARISONS,
-}
+_SELECTING = {"maximum", "minimum", "where", "round", "floor", "ceil", *COMPARISONS}
+_STANDARDIZING = {"add", "subtract", "multiply", "sqrt", Op.SOFTMAX, *_NORMS, *_SELECTING}
 
 
 def wide_tensors(draft: Draft, named: Collection[Tensor]) -> set[Tensor]:
@@ -61,12 +52,12 @@ def wide_tensors(draft: Draft, named: Collection[Tensor]) -> set[Tensor]:
 def _may_grow(tensor: Tensor) -> bool:
     """Sums, exponentials, quotients and squares."""
     is_square = tensor.op == Op.MULTIPLY and tensor.operands[0] is tensor.operands[1]
-    return is_square or tensor.op in ("sum", "exp", "divide")
+    return is_square or tensor.op in ("sum", "exp", "divide", "power")
 
 
 def _is_product(tensor: Tensor) -> bool:
     """Of two computed values, of which neither is a gate."""
-    gates = [x for x in tensor.operands if x.is_mask or x.op in ("sigmoid", "tanh", "minimum", "maximum")]
+    gates = [x for x in tensor.operands if x.is_mask or x.op in _GATES]
     return tensor.op == Op.MULTIPLY and not gates
 
 
@@ -85,13 +76,12 @@ class _Widening:
         self._outputs = set(draft.outputs.values())
         self._tensors = draft.tensors
         self.computed = [tensor for tensor in draft.tensors if tensor.operands and not tensor.is_mask]
-        self._readers: dict[Tensor, list[Tensor]] = defaultdict(list)
+        self._readers = readers_by_tensor(draft.tensors)
         self._raw: set[Tensor] = set()
         """Inputs and constants, and what is made of them before any product of matrices."""
         for tensor in draft.tensors:
-            for operand in tensor.operands:
-                self._readers[operand].append(tensor)
-            if tensor.is_mask or tensor.op == Op.INPUT or (tensor.op in _PLAIN and self._reads_raw(tensor)):
+            is_plain = tensor.op in _PLAIN or (tensor.suits_host and tensor.op in INDEXING - {"look_up"})
+            if tensor.is_mask or tensor.op == Op.INPUT or (is_plain and self._reads_raw(tensor)):
                 self._raw.add(tensor)
 
     def _reads_raw(self, tensor: Tensor) -> bool:
@@ -118,10 +108,10 @@ class _Widening:
         return found
 
     def with_extreme_constants(self) -> set[Tensor]:
-        """Elementwise operators with a number that F16 lacks, or with a mask that the host makes of one."""
+        """Operators with a number that F16 lacks, or with a mask that the host makes of one."""
         extreme, found = set[Tensor](), set[Tensor]()
         for tensor in self._tensors:
-            if tensor.op in _PLAIN - _ROWWISE - set(COMPARISONS) and not _is_far_limit(tensor):
+            if tensor.op in _PLAIN - set(COMPARISONS) and not _is_far_limit(tensor):
                 constants = [x for x in tensor.operands if x.value is not None]
                 if extreme.intersection(tensor.operands) or any(map(_is_extreme, constants)):
                     (extreme if tensor.is_mask else found).add(tensor)
