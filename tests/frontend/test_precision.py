@@ -1,7 +1,7 @@
 """Imported models are right at the defaults where plain F16 would not be. Each kind is tried in several spellings.
 
-Most cases run in the F32 reference with every tensor rounded to its precision, which needs no build. One of each kind
-is also built and run on the simulator and the emulator.
+The cases run in the F32 reference with every tensor rounded to its precision, which needs no build. A slow test also
+builds each, and runs it on the simulator and the emulator.
 """
 
 import math

@@ -26,7 +26,7 @@ _HIDING = 1e4
 _DEEPENING = 1e30
 """The factor for a mask's hiding values, which must absorb any score."""
 _SAME_SIZE = VIEW_OPS | {Op.CONCAT, Op.COPY, "look_up"}
-_AT_MOST_ONE = {"sin", "cos", "tanh", "sigmoid", "erf", Op.SOFTMAX}
+_AT_MOST_ONE = {"sin", "cos", "sigmoid", "erf", Op.SOFTMAX}
 
 
 def large_scores(draft: Draft) -> dict[Tensor, list[Tensor]]:
@@ -150,6 +150,8 @@ def _size(tensor: Tensor, sources: list[float]) -> float:
             return 1  # Most likely a norm.
         case "divide":
             return sources[0] / (sources[1] or 1)
+        case "tanh":  # Scores that are capped with it are mostly far below their cap.
+            return min(*sources, 1)
         case "add" | "subtract":
             return math.hypot(*sources)
     return max(sources)
