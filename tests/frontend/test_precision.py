@@ -208,6 +208,11 @@ KINDS = {
     "long sum": {
         "masked": lambda g: pooled(g, lambda x, mask: g.ReduceSum(g.Mul(x, mask), [0])),
         "by a product": lambda g: pooled(g, lambda x, mask: g.MatMul(g.Transpose(mask), x)),
+        "by ones": lambda g: pooled(g, lambda x, mask: g.MatMul(np.ones((1, 400), "f"), g.Mul(x, mask))),
+        "by a reciprocal": lambda g: g.Mul(
+            g.MatMul(mask := g.given(np.ones((1, 400))), g.computed(g.normal(400, 12, mean=250))),
+            g.Reciprocal(g.ReduceSum(mask, [1])),
+        ),
         "selected": lambda g: pooled(g, lambda x, mask: g.ReduceSum(g.Where(g.Greater(mask, 0.0), x, 0.0), [0])),
         "output": lambda g: g.ReduceSum(g.computed(g.normal(3, 400, mean=250)), [1]),
         "before a norm": lambda g: g.RMSNormalization(g.ReduceSum(g.outliers(9, 24), [0]), g.normal(24)),
@@ -225,6 +230,7 @@ KINDS = {
         "log softmax": lambda g: g.LogSoftmax(wide_range(g)),
         "log softmax of columns": lambda g: g.LogSoftmax(g.outliers(4, 16), axis=0),
         "softplus": lambda g: g.Softplus(tail(g)),
+        "mean of softplus": lambda g: g.mean(g.Softplus(tail(g))),
         "mish": lambda g: g.Mish(tail(g)),
         "spelled mish": lambda g: g.Mul(x := tail(g), g.Tanh(g.Softplus(x))),
         "wide softplus": lambda g: g.Softplus(wide_range(g)),
@@ -421,6 +427,15 @@ def test_a_node_or_tensor_of_any_layer_is_f32_in_all_of_them(names):
     model = imported(inputs, f"precisions={dict.fromkeys(names, 'f32')}")
     assert [loop.iterations for loop in model.graph.loops] == [3]
     assert_right(with_rounding(model, inputs), inputs)
+
+
+@pytest.mark.parametrize("name", ["total", "grown"])
+def test_a_state_is_f32_if_it_or_its_next_value_is_named(workspace, name):
+    g = Onnx()
+    g.save(grown=g.Add(total := g.input("total", [2, 4]), g.input("x", [2, 4])), y=g.Mul(total, 1e-3))
+    chip = built(workspace, "model.onnx", "--state=total=grown", f"--set=models.model.precisions.{name}=f32")
+    found = [chip(x=np.full((2, 4), 5e4))["y"].mean() for _ in range(4)]
+    np.testing.assert_allclose(found, [0, 50, 100, 150], rtol=1e-3)
 
 
 def test_a_part_of_attention_names_all_of_it():

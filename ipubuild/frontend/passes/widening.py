@@ -29,9 +29,10 @@ _SENSITIVE = {"sin", "cos", "exp", "log", "divide", "power"}
 _BOUNDED = {"sin", "cos", "log", "tanh", "sigmoid", "erf", Op.SOFTMAX, *_NORMS, *COMPARISONS}
 """F16 holds their results, however large their operands are."""
 _GATES = {"sigmoid", "hard_sigmoid", "tanh", "minimum", "maximum"}
+"""As factors, they mostly lie between -1 and 1."""
 _TAILED = {"sigmoid", "softplus", "mish"}
 """Their results can all be too small for F16."""
-_KEEP_TAILS = _VIEWS | {Op.MULTIPLY, "tanh"}
+_KEEP_TAILS = _VIEWS | {Op.MULTIPLY, "tanh", "sqrt", "sum", "mean"}
 _SELECTING = {"maximum", "minimum", "where", "round", "floor", "ceil", *COMPARISONS}
 _STANDARDIZING = {"add", "subtract", "multiply", "sqrt", Op.SOFTMAX, *_NORMS, *_SELECTING}
 
@@ -50,7 +51,9 @@ def wide_tensors(draft: Draft, named: Collection[Tensor]) -> set[Tensor]:
 
 
 def _may_grow(tensor: Tensor) -> bool:
-    """Sums, exponentials, quotients and squares."""
+    """Sums, exponentials, quotients and squares. A product with nothing but ones is a sum too."""
+    if tensor.op == Op.GEMM:
+        return any(x.value is not None and x.value.flat[0] == 1 and (x.value == 1).all() for x in tensor.operands)
     is_square = tensor.op == Op.MULTIPLY and tensor.operands[0] is tensor.operands[1]
     return is_square or tensor.op in ("sum", "exp", "divide", "power")
 
@@ -62,7 +65,8 @@ def _is_product(tensor: Tensor) -> bool:
 
 
 def _divides(tensor: Tensor) -> bool:
-    return tensor.op == "divide" or (tensor.op == Op.MULTIPLY and any(map(shrinks, tensor.operands)))
+    factors = in_order(tensor.operands, lambda x: x.operands if x.op in _VIEWS else [])
+    return tensor.op == "divide" or (tensor.op == Op.MULTIPLY and any(shrinks(x) or x.op == "divide" for x in factors))
 
 
 def _is_extreme(constant: Tensor) -> bool:
