@@ -63,6 +63,12 @@ def test_validation_tells_a_near_tie_from_a_fault(workspace):
     assert (passed.status, workspace.run("validate", package, "--inputs", "overflow.npz").status) == (0, 1)
 
 
+def test_a_sigmoid_makes_no_ties(workspace):
+    g = Onnx()
+    g.save(dtype="int64", y=g.ArgMax(g.Sigmoid(exact(g, "x", [1, 4])), axis=1))
+    agrees(workspace, {"x": np.float32([[10, 13, 11, 0]])})
+
+
 def test_a_model_that_leaves_the_chip_nothing_still_runs(workspace):
     g = Onnx()
     g.save(dtype="int64", y=g.Add(g.input("a", [2], "int64"), 1))

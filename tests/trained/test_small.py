@@ -6,9 +6,11 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 from tests.frontend.agreeing import agrees
+from tests.frontend.test_fused import optimize
 from tests.harness import ROOT
 
 pytestmark = pytest.mark.models
@@ -36,3 +38,19 @@ def folder(request):
 @pytest.mark.parametrize("name", architectures())
 def test_every_element_agrees_with_onnxruntime(workspace, folder, name):
     agrees(workspace, dict(np.load(folder / f"{name}.npz")), path=folder / f"{name}.onnx", tiles=16, share=0.02)
+
+
+@pytest.mark.parametrize("name", ["bert", "llama", "gpt2", "clip_text", "resnet"])
+def test_so_does_the_file_that_onnxruntime_optimized(workspace, folder, name):
+    onnx.save(onnx.load(folder / f"{name}.onnx"), "model.onnx")
+    assert optimize() & {"FusedMatMul", "FusedConv"}
+    agrees(workspace, dict(np.load(folder / f"{name}.npz")), tiles=16, share=0.02)
+
+
+def test_so_does_a_decoder_after_onnxruntimes_optimizer_for_transformers(workspace, folder):
+    from onnxruntime.transformers.optimizer import optimize_model
+
+    optimized = optimize_model(str(folder / "llama.onnx"), "gpt2", num_heads=4, hidden_size=32, opt_level=0)
+    assert optimized.get_nodes_by_op_type("SkipSimplifiedLayerNormalization")
+    optimized.save_model_to_file("model.onnx")
+    agrees(workspace, dict(np.load(folder / "llama.npz")), tiles=16, share=0.02)

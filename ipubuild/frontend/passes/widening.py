@@ -13,7 +13,7 @@ from ipubuild.frontend.passes.factors import shrinks
 from ipubuild.frontend.passes.scores import large_scores
 from ipubuild.ir.arithmetic import COMPARISONS
 from ipubuild.ir.graph import VIEW_OPS, Op
-from ipubuild.ir.host_functions import INDEXING
+from ipubuild.ir.host_functions import INDEXING, RANKING
 from ipubuild.ir.operators import OPERATORS, Family
 from ipubuild.target.precision import F16_LARGEST, F16_SMALLEST_FACTOR
 
@@ -45,9 +45,15 @@ def wide_tensors(draft: Draft, named: Collection[Tensor]) -> set[Tensor]:
     asked = {*named, *graph.readers_of(named), *scores, *graph.tails(), *graph.standardizing()}
     large = {*named, *graph.with_extreme_constants(), *graph.products_that_are_divided()}
     asked |= large
-    sensitive = {tensor for tensor in graph.computed if tensor.op in _SENSITIVE}
+    sensitive = {tensor for tensor in graph.computed if tensor.op in _SENSITIVE or _ranks_flat_values(tensor)}
     wide = graph.onwards({*large, *filter(_may_grow, graph.computed)})
     return graph.trimmed(graph.backwards(asked | sensitive, wide), asked)
+
+
+def _ranks_flat_values(tensor: Tensor) -> bool:
+    """Where a function levels off, F16 makes ties of values that are far apart before it."""
+    behind = in_order(tensor.operands, lambda x: x.operands if x.op in _VIEWS else [])
+    return tensor.op in RANKING and any(x.op in ("sigmoid", "tanh", Op.SOFTMAX) for x in behind)
 
 
 def _may_grow(tensor: Tensor) -> bool:
