@@ -48,11 +48,14 @@ builds:
     validate: false
     set: &peer-prices {target.prices: peer, search.input_copies: null}
   mlp-fp8-peer-prices: {<<: *priced, set: {models.mlp.precision: fp8, <<: *peer-prices}}
-  mlp-fp8-blocks-peer-prices: {<<: *priced, set: {<<: [*three-blocks, *peer-prices]}}
   attention-peer-prices: {<<: *priced, model: attention}
-  attention-blocked-peer-prices: {<<: *priced, model: attention, set: {<<: [*blocked, *peer-prices]}}
   vit-peer-prices: {<<: *priced, model: vit}
   vit-batch-2-peer-prices: {<<: *priced, model: vit, set: {models.vit.batch: 2, <<: *peer-prices}}
+  mlp-streamed: {<<: *priced, set: &streamed {target.streamed_gemm: true}}
+  mlp-fp8-streamed: {<<: *priced, set: {models.mlp.precision: fp8, <<: *streamed}}
+  attention-streamed: {<<: *priced, model: attention, set: *streamed}
+  vit-streamed: {<<: *priced, model: vit, set: *streamed}
+  vit-batch-2-streamed: {<<: *priced, model: vit, set: {models.vit.batch: 2, <<: *streamed}}
 
 benchmarks:
   rebuild-mlp: {bench: build, model: mlp}

@@ -7,6 +7,7 @@ from typing import Any
 from benchmarks import peer
 from ipubuild.support.markdown import Markup, markdown_table
 from ipubuild.tools.archive.contents import Archive, Measurement
+from ipubuild.tools.reports.breakdown import Item
 
 _MODELS = {
     "mlp": "MLP, F16",
@@ -76,16 +77,26 @@ def model_times(archive: Archive) -> str:
 
 
 def price_lists(archive: Archive) -> str:
-    names = [name for name in _MODELS if f"{name}-peer-prices" in archive.measurements]
-    rows = [
-        (
-            _MODELS[name],
-            *(archive.measurements[key].figures["modelled cycles"] for key in (name, f"{name}-peer-prices")),
-        )
-        for name in names
-    ]
-    table = _table(("Model", "Our kernels", "The peer's kernels"), rows)
-    return table + _commands(archive, [f"{name}-peer-prices" for name in names])
+    def cycles(name: str) -> object:
+        return archive.measurements[name].figures["modelled cycles"]
+
+    names = [name for name in _MODELS if f"{name}-streamed" in archive.measurements]
+    others = {name: (f"{name}-streamed", f"{name}-peer-prices") for name in names}
+    rows = [(_MODELS[name], cycles(name), *map(cycles, others[name])) for name in names]
+    table = _table(("Model", "Our kernels", "With the streamed GEMM", "The peer's kernels"), rows)
+    return table + _commands(archive, [other for name in names for other in others[name]])
+
+
+def breakdown(archive: Archive) -> str:
+    columns = [archive.measurements[name].figures for name in _compared(archive)]
+
+    def row(title: str, key: str) -> list[Any]:
+        return [title[0].upper() + title[1:], *(figures[key] for figures in columns)]
+
+    total, floor = row("Total", "modelled cycles"), row("Floor", "floor cycles")
+    shares = ["Share of peak", *(f"{least / real:.0%}" for least, real in zip(floor[1:], total[1:], strict=True))]
+    header = "Modelled cycles", *(peer.ON_HARDWARE[name].model for name in _compared(archive))
+    return _table(header, [*(row(item, f"cycles of {item}") for item in Item), total, floor, shares])
 
 
 def strategies(archive: Archive) -> str:
@@ -207,8 +218,8 @@ def generated(archive: Archive) -> str:
 TABLES: dict[str, Callable[[Archive], str]] = {
     it.__name__.replace("_", " "): it
     for it in (
-        *(conditions, headline, beside_the_peer, models, model_times, price_lists, strategies, rebuilds),
-        *(shared_steps, expansions, estimates, placement, efforts, snapshots, generated),
+        *(conditions, headline, beside_the_peer, models, model_times, breakdown, price_lists, strategies),
+        *(rebuilds, shared_steps, expansions, estimates, placement, efforts, snapshots, generated),
     )
 }
 

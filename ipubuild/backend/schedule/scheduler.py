@@ -45,6 +45,9 @@ POLICIES = (
 HANDOVER_POLICIES = (POLICIES[0]._replace(direction=-30.0), POLICIES[0]._replace(direction=30.0))
 """Tried after the first, if some pair receives paired payloads from both directions."""
 
+DIRECTION_DEPTH = 160
+"""Sorting by direction books all short transfers first, so a port's holes lie this far back."""
+
 POLICY_CHOICES: dict[str, tuple[Any, ...]] = {
     "side": (RECEIVERS, RECEIVERS, RECEIVERS, SENDERS),
     "slack_events": (0, 8, 16, 32, 64, 128, 256, 512),
@@ -173,10 +176,13 @@ def _attempts(claims: Claims) -> Iterator[_Attempt]:
     greedy = [_Attempt(partial(_greedy, policy), passes=1, share=0.75) for policy in POLICIES]
     rotations = [_Attempt(partial(_rotate, *settings), passes=2, share=0.9) for settings in ROTATIONS]
     tighten = _Attempt(_tighten, passes=4, share=0.5)
-    yield from greedy[:1] if _mostly_multicast(claims) else (*rotations[:1], *greedy[:1], *rotations[1:])
     if has_handovers(claims):
+        one, two = (_Attempt(partial(_sort_by_direction, first), passes=1, share=0.75) for first in (1, 2))
+        yield from (greedy[0], one, *(() if _mostly_multicast(claims) else rotations))
         yield from (_Attempt(partial(_greedy, policy), passes=1, share=0.75) for policy in HANDOVER_POLICIES)
-        yield from (_Attempt(partial(_sort_by_direction, first), passes=1, share=0.75) for first in (1, 2))
+        yield two
+    else:
+        yield from greedy[:1] if _mostly_multicast(claims) else (rotations[0], greedy[0], rotations[1])
     yield from (*greedy[1:3], tighten, *greedy[3:], tighten)
     chance = random.Random(SEED)
     while True:
@@ -194,7 +200,7 @@ def _rotate(lap_messages: int, by_share: bool, focus: Focus, start: Ints, depth:
 
 
 def _sort_by_direction(first_direction: int, focus: Focus, start: Ints, depth: int) -> Ints:
-    return refill(focus.claims, direction_rank(focus.claims, start, first_direction), depth)
+    return refill(focus.claims, direction_rank(focus.claims, start, first_direction), max(depth, DIRECTION_DEPTH))
 
 
 def _tighten(focus: Focus, start: Ints, depth: int) -> Ints:

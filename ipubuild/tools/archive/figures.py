@@ -2,8 +2,12 @@
 
 from typing import Any
 
+from ipubuild.ir.package.contents import Contents
 from ipubuild.tools.archive.contents import Measurement
 from ipubuild.tools.bench.process import Finished
+from ipubuild.tools.profile.operators import profile_operators
+from ipubuild.tools.profile.phases import profile_phases
+from ipubuild.tools.reports.breakdown import breakdown
 from ipubuild.tools.schedule.results import Figures
 
 LOWER_IS_BETTER = ("modelled cycles", "peak tile bytes", "horizon", "row words")
@@ -26,6 +30,14 @@ def of_build(command: str, done: Finished) -> Measurement:
         "finalists": len(found["finalists"]),
     }
     return Measurement(commands=[command], figures=figures | steps, timings=_cost("build", done))
+
+
+def of_package(contents: Contents) -> Measurement:
+    operators = profile_operators(contents, contents.names.nodes, profile_phases(contents))
+    figures = {f"cycles of {item}": cycles for item, cycles in breakdown(contents).items()}
+    return Measurement(
+        figures=figures | {"floor cycles": round(sum(operator.cycles_at_peak for operator in operators))}
+    )
 
 
 def of_validation(command: str, done: Finished) -> Measurement:

@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ipubuild.driver.files import open_package
 from ipubuild.engine.code.sources import PACKAGE
 from ipubuild.engine.history.log import read_events, run_ids
 from ipubuild.support.errors import CheckError, InputError
@@ -71,6 +72,8 @@ def _build(name: str, build: Build, out: Path) -> Measurements:
         if not (build.may_not_fit and "does not fit" in str(error)):
             raise
         return {name: Measurement(commands=[_text(command)], figures={"fits": False, "reason": str(error)})}
+    contents_of_package, _ = open_package(Path(package))
+    found = figures.joined(found, figures.of_package(contents_of_package))
     if build.validation:
         command = ("validate", package, *build.options)
         done = _run(*command, "--log", str(folder / "validation.json"), "--json", may_fail=True)
