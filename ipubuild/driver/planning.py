@@ -18,7 +18,7 @@ from ipubuild.planner.fusion import sites
 from ipubuild.planner.ops.elementwise import Resident
 from ipubuild.planner.ops.families import GENERATORS
 from ipubuild.planner.search.baked import standing_alone
-from ipubuild.planner.search.budget import BUDGETS_BYTES, SPARE_STEP_BYTES, least_peak
+from ipubuild.planner.search.budget import BUDGETS_BYTES, SPARE_STEP_BYTES, least_peak, minor_gemms
 from ipubuild.planner.search.candidates import Candidate, candidates
 from ipubuild.planner.search.programs import Finalist, Overflow, Shortlist, search
 from ipubuild.planner.search.regions import Options, RegionUse, adapt_region, partition, search_region
@@ -77,12 +77,14 @@ class Planning:
         run, domain = self._run, self._request.domain
         operators = {node: site.signature for node, site in sites(graph, domain.target).items()}
         name = self._request.name if graph is self.graph else f"{self._request.name}/baked"
+        minor = minor_gemms(graph, domain.tile_count)
 
         def price_alone(wanted: tuple[int, int]) -> tuple[int, Ref[tuple[Candidate, ...]]]:
             node, budget_bytes = wanted
             label, pins = f"{name}/{self.names.nodes[node] if graph is self.graph else node}", fixed.pins.get(node, {})
+            own = dataclasses.replace(domain, brief=node in minor and not cuts[node])
             with self._naming(lambda _: node):
-                return node, run.call(candidates, operators[node], domain, pins, budget_bytes, label=label)
+                return node, run.call(candidates, operators[node], own, pins, budget_bytes, label=label)
 
         priced = [node for node, signature in operators.items() if GENERATORS[signature.family].priced_alone]
         budgets = [(node, budget_bytes) for node in priced for budget_bytes in BUDGETS_BYTES[: cuts[node] + 1]]

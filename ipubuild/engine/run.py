@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import os
 import threading
 import weakref
@@ -33,6 +34,8 @@ R = TypeVar("R")
 
 _ALONE_SECONDS = 0.04
 """One thread works alone for this long. Hits are over by then, and take twice as long when threads compete."""
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+"""Steps make many small objects and few cycles. At Python's default, looking for those takes a fifth of a build."""
 
 _key_locks: "weakref.WeakValueDictionary[str, threading.RLock]" = weakref.WeakValueDictionary()
 _bookkeeping = threading.Lock()
@@ -79,11 +82,14 @@ class Run:
         self.id = self._journal.id
 
     def __enter__(self) -> Self:
+        self._collector_thresholds = gc.get_threshold()
+        gc.set_threshold(max(self._collector_thresholds[0], _OBJECTS_BETWEEN_COLLECTIONS))
         return self
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
+        gc.set_threshold(*self._collector_thresholds)
         try:
             if self._remote and isinstance(error, KeyboardInterrupt):
                 self._remote.abandon_uploads()

@@ -1,5 +1,6 @@
 """The one vocabulary of costs. Conversions, an operator's candidates and whole programs are all compared in it."""
 
+import operator
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple, TypeVar
 
@@ -38,7 +39,7 @@ class Cost(NamedTuple):
         return self.cycles + byte_price * (self.total_bytes + RESIDENT_WEIGHT * self.resident_bytes)
 
     def dominates(self, other: "Cost") -> bool:
-        return all(mine <= theirs for mine, theirs in zip(self, other, strict=True))
+        return all(map(operator.le, self, other))
 
 
 def pareto(items: Iterable[T], cost: Callable[[T], Cost], group: Callable[[T], Hashable]) -> list[T]:

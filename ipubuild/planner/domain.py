@@ -31,6 +31,8 @@ class SearchDomain:
     """The most copies of an input that the host may write in a call. None means any number."""
     fewer_tiles: int = 0
     """Unless 0, an operator is to use only this many of the first tiles."""
+    brief: bool = False
+    """Whether an operator matters so little that only its few likeliest plans are priced."""
 
     @property
     def tile_count(self) -> int:

@@ -30,7 +30,7 @@ class Sequencer:
         self._exchange: list[Task] = []
         self._after: list[Task] = []
         self._overread: set[int] = set()
-        self.row_bytes: Ints | int = 0
+        self.row_bytes: Ints = np.zeros(1, np.int64)
 
     def allocate(self, node: int, storage: Storage, role: Role = Role.ACTIVATION, interleaved: bool = False) -> int:
         size_bytes = storage.layout.tile_sizes * np.int64(storage.precision.size_bytes * storage.depth)
@@ -61,7 +61,7 @@ class Sequencer:
 
     def reshard(self, node: int, reshard: Reshard, source: int, target: int) -> None:
         traffic = self.conversions.traffic(reshard)
-        self.row_bytes += traffic.row_bytes.astype(np.int64)
+        self.row_bytes = self.row_bytes + traffic.row_bytes
         # The fabric can forward what it received in the same exchange. A kernel must wait for the barrier.
         unfinished = self._after + self._exchange * traffic.has_local_work
         if any(task.buffers[0] == source for task in unfinished):

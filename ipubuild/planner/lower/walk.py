@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping
 
-import numpy as np
-
 from ipubuild.ir.buffers import Role
 from ipubuild.ir.graph import SOURCE_OPS, VIEW_OPS, Graph, Loop, Node, Op
 from ipubuild.ir.program_plan import Binding, LoopContext, ProgramPlan, Result, Reuse
@@ -101,7 +99,7 @@ class _Walk:
     def _hopeless(self) -> bool:
         """Whether rows are too long already, in a program so large that pricing the rest would take long."""
         row_bytes = self._sequencer.row_bytes
-        return bool(np.max(row_bytes) > MAX_ROW_BYTES and np.sum(row_bytes) > _SLOW_TO_PRICE_ROW_BYTES)
+        return bool(row_bytes.max() > MAX_ROW_BYTES and row_bytes.sum() > _SLOW_TO_PRICE_ROW_BYTES)
 
     def _begin(self, loop_context: LoopContext) -> None:
         self._sequencer.begin(loop_context)

@@ -32,6 +32,7 @@ from ipubuild.support.arrays import Bools, Ints, ceil_div
 
 GRIDS_PER_CLASS = 6
 """Grids priced for each orientation and each way of keeping weights."""
+BRIEF_GRIDS_PER_CLASS = 3
 GRIDS_WITH_VARIATIONS = 2
 """The best of those are also tried with other owners and numberings."""
 BOUND_SPREAD = 1.1
@@ -161,12 +162,13 @@ def _shortlist(
     for excess_bytes, cycles, template, grid in ranked:
         if excess_bytes == least_excess and cycles <= BOUND_SPREAD * ranked[0].cycles:
             by_grid.setdefault(tuple(grid), template)
-    for rank, ((*parts, batch), template) in enumerate(itertools.islice(by_grid.items(), GRIDS_PER_CLASS)):
+    count = BRIEF_GRIDS_PER_CLASS if domain.brief else GRIDS_PER_CLASS
+    for rank, ((*parts, batch), template) in enumerate(itertools.islice(by_grid.items(), count)):
         plan = dataclasses.replace(template, grid=Grid(*parts), batch=batch)
         yield plan
         if domain.fewer_tiles:
             return
-        if rank < GRIDS_WITH_VARIATIONS and plan.rounds == 1:
+        if rank < GRIDS_WITH_VARIATIONS and plan.rounds == 1 and not domain.brief:
             problem = problem_of(signature, plan.orientation)
             for changes in _variations(plan, problem):
                 if not changes.keys() & pins.keys():

@@ -1,4 +1,4 @@
-"""How much of a tile one operator's plans may take, and which graphs no plan could ever fit."""
+"""How much of a tile and of the search one operator's plans may take, and which graphs no plan could ever fit."""
 
 import math
 
@@ -14,6 +14,26 @@ BUDGETS_BYTES = tuple(int(share * ROOM_BYTES) for share in (1, 0.75, 0.55, 0.4, 
 
 SPARE_STEP_BYTES = memory.INTERLEAVED_ELEMENT_BYTES
 """How much more the search must leave free each time that none of its finalists can be placed."""
+
+MINOR_SHARE_OF_WORK = 1 / 128
+WORK_OF_AN_OPERAND = 64
+"""An element has to be fetched, which takes about as long as this many multiply-adds."""
+WORK_OF_AN_OPERATOR = 64_000
+"""On each tile: its barriers and launches."""
+
+
+def minor_gemms(graph: Graph, tile_count: int) -> set[int]:
+    """Those with so small a share of the GEMMs' work that a better plan could gain the whole call little."""
+
+    def work(index: int) -> int:
+        node, loop = graph.nodes[index], graph.loop_of(index)
+        left, right = (graph.nodes[source].type.shape for source in node.operands)
+        once = math.prod(node.type.shape) * left[-1] + WORK_OF_AN_OPERAND * (math.prod(left) + math.prod(right))
+        return (once + WORK_OF_AN_OPERATOR * tile_count) * (loop.iterations if loop else 1)
+
+    works = {index: work(index) for index in graph.needed_for(graph.outputs) if graph.nodes[index].op == Op.GEMM}
+    least = MINOR_SHARE_OF_WORK * sum(works.values())
+    return {index for index, own in works.items() if own < least}
 
 
 def least_peak(graph: Graph, tile_count: int) -> PeakMemory:

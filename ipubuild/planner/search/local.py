@@ -37,8 +37,8 @@ HOPELESS_BY = 0.5
 SMALL_ELEMENTS = 512
 """An elementwise or rowwise operator is tried on fewer tiles only if each would have no more than this many."""
 NARROW_START_SLOWER_BY = 1.08
-MESSAGES_TO_FIT = 45_000_000
-"""The search gives up on a program that does not fit once it has priced this many messages."""
+MESSAGES_TO_FIT, OPERATORS_TO_FIT = 45_000_000, 60_000
+"""The search gives up on a program that does not fit once it has priced this many messages, or operators."""
 
 Choice = tuple[Plan, ...]
 """A plan for each planned node, in order."""
@@ -166,7 +166,8 @@ class LocalSearch:
 
     @property
     def exhausted(self) -> bool:
-        return sum(traffic.messages for traffic in self.walker.conversions.traffics.values()) > MESSAGES_TO_FIT
+        messages = sum(traffic.messages for traffic in self.walker.conversions.traffics.values())
+        return messages > MESSAGES_TO_FIT or len(self.priced) * len(self.nodes) > OPERATORS_TO_FIT
 
     def _absorbed(self, choice: Choice) -> dict[int, int]:
         return self.walker.absorbed(dict(zip(self.nodes, choice, strict=True)))

@@ -100,9 +100,15 @@ def search(
 def _price_joined(
     state: LocalSearch, uses: Sequence[RegionUse], searched: Sequence[Sequence[Options]], wanted: int | None
 ) -> None:
-    """Price the fastest. One that does not fit shows how much leaner the next must be."""
+    """Price the fastest. One that does not fit shows how much leaner the next must be. If none fits, price the leanest."""
+
+    def excess_of(path: Path) -> int:
+        plans = path.plans(uses, searched)
+        return state.rank(tuple(plans[node] for node in state.nodes)).excess_bytes
+
     most_bytes, fitting, failures = float("inf"), list[Path](), 0
-    for path in join(uses, searched):
+    paths = join(uses, searched)
+    for path in paths:
         if len(fitting) == wanted or failures == PRICED_WHOLE:
             break
         if path.cost.total_bytes > most_bytes:
@@ -110,11 +116,15 @@ def _price_joined(
         if wanted and any(path.differing_cycles(other, uses) < MINOR_SHARE * path.cost.cycles for other in fitting):
             fitting.append(path)
             continue
-        plans = path.plans(uses, searched)
-        if excess_bytes := state.rank(tuple(plans[node] for node in state.nodes)).excess_bytes:
-            most_bytes, failures = path.cost.total_bytes - excess_bytes // 2, failures + 1
+        if excess_bytes := excess_of(path):
+            # A path's bytes are only an estimate, so the first steps are cautious.
+            failures += 1
+            most_bytes = path.cost.total_bytes - excess_bytes * min(failures, 2) // 2
         else:
             fitting.append(path)
+    if not fitting:
+        excess_of(min(paths, key=lambda path: path.cost.total_bytes))
+        excess_of(min(paths, key=lambda path: path.cost.row_bytes))
 
 
 def _finalist(state: LocalSearch, choice: Choice) -> Finalist:
