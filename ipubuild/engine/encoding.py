@@ -71,13 +71,18 @@ def encode(value: Any) -> Encoded:
     return Encoded(b"".join([head, padding, *writer.chunks]), tuple(writer.refs))
 
 
+def tree_bytes(data: Bytes) -> int:
+    """The size of an encoding apart from its arrays, which is what the time to decode it grows with."""
+    return int.from_bytes(data[:4], "little")
+
+
 def decode(data: Bytes, *, plain: bool = False, refs: list[Ref[Any]] | None = None) -> Any:
     """The value, whose arrays are read-only views of `data`.
 
     No constructor runs. With `plain`, classes are refused too. References that are met are added to `refs`.
     """
     view = memoryview(data).toreadonly()
-    end = 4 + int.from_bytes(view[:4], "little")
+    end = 4 + tree_bytes(view)
     reader = _Reader(view[end + -end % _ARRAY_ALIGNMENT :], plain, [] if refs is None else refs)
     try:
         return reader.value(msgpack.unpackb(view[4:end]))

@@ -19,6 +19,7 @@ from ipubuild.engine.action import Call, Inputs, Record
 from ipubuild.engine.encoding import Bytes, DecodeError, Ref, decode
 from ipubuild.engine.history.journal import Journal
 from ipubuild.engine.history.log import read_events
+from ipubuild.engine.recent import RecentRecords
 from ipubuild.engine.remote.shared_cache import Remote
 from ipubuild.engine.remote.worker import Done
 from ipubuild.engine.step import Step
@@ -75,6 +76,7 @@ class Run:
         self._makers: dict[str, tuple[Call, str]] = {}
         """By object: the call that can make it again, and the result that it then must give."""
         self._stored_inputs: set[str] = set()
+        self._recent = RecentRecords()
         self._nested_values: dict[Hashable, Any] = {}
         self._knows_revocations = False
         places = {"remote": self._remote and self._remote.name, "cluster": cluster and cluster.name}
@@ -256,7 +258,7 @@ class Run:
 
     def _decode(self, name: str, inner: list[Ref[Any]]) -> Any:
         try:
-            return decode(self._read(name), refs=inner)
+            return self._recent.decode(name, self._read(name), inner)
         except DecodeError:
             if name not in self._makers:
                 raise

@@ -21,6 +21,7 @@ from ipubuild.target.control import PHASE_OVERHEAD
 from ipubuild.target.memory import MAX_ROW_BYTES
 
 SWEEPS = 2
+"""Over all operators. A search with a single try makes one."""
 TRIES_PER_OPERATOR = 24
 """Candidates tried for one operator in one sweep."""
 TRIES_FOR_EVERYTHING = 80
@@ -147,7 +148,7 @@ class LocalSearch:
 
     def descend(self, best: Choice, count: int | None = None) -> Choice:
         """Improve each operator's plan in turn, or only those of the first `count`."""
-        for _ in range(SWEEPS):
+        for _ in range(1 if self._all_tries == 1 else SWEEPS):
             before, absorbed = best, self._absorbed(best)
             for position, node in enumerate(self.nodes[:count]):
                 if node not in absorbed and (better := self._improve(best, position, node)) is not best:

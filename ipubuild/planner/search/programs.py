@@ -100,7 +100,7 @@ def search(
 def _price_joined(
     state: LocalSearch, uses: Sequence[RegionUse], searched: Sequence[Sequence[Options]], wanted: int | None
 ) -> None:
-    """Price the fastest. One that does not fit shows how much leaner the next must be. If none fits, price the leanest."""
+    """Price the fastest. One that does not fit shows how much leaner the next must be. The leanest come last."""
 
     def excess_of(path: Path) -> int:
         plans = path.plans(uses, searched)

@@ -20,7 +20,7 @@ from ipubuild.planner.search.local import MINOR_ITERATIONS, TRIES_FOR_EVERYTHING
 from ipubuild.target.memory import INTERLEAVED_ELEMENT_BYTES
 
 LAYOUTS_KEPT = 3
-"""Of those that a region can hand on, where it has tries to spare. Otherwise it keeps two."""
+"""Of those that a region can hand on, where it has tries to spare. Otherwise it keeps two, or one."""
 MIN_TRIES_TO_SPARE = 8
 WORTH_KEEPING = 1.05
 """A layout is kept only if the region hands it on within this factor of its fewest cycles."""
@@ -102,7 +102,8 @@ def search_region(region: Region) -> Options:
         rank, least = search.rank(choice), search.rank(best)
         if rank.excess_bytes == least.excess_bytes and rank.cycles <= WORTH_KEEPING * least.cycles:
             kept.setdefault(search.priced[choice].last_result, choice)
-    fast = list(kept.values())[: LAYOUTS_KEPT if region.tries >= MIN_TRIES_TO_SPARE else 2]
+    fewer = 1 if region.tries == 1 else 2
+    fast = list(kept.values())[: LAYOUTS_KEPT if region.tries >= MIN_TRIES_TO_SPARE else fewer]
     runner_up = ranked[1:2] if region.tries >= MIN_TRIES_TO_SPARE else []
     return _options(search, None, [*fast, *runner_up], lean)
 
