@@ -89,14 +89,23 @@ def test_state_is_read_as_it_was_before_the_call(workspace):
     chip, ones = ipubuild.load(PACKAGE).start(), np.ones((2, 6), np.float32)
     found = [chip(x=ones, fixed=100 * ones), *(chip(x=number * ones) for number in (2, 4, 8))]
     assert [(call["old"].mean(), call["y"].mean()) for call in found] == [(0, 100), (1, 100), (2, 101), (5, 102)]
-    with pytest.raises(ipubuild.InputError, match=r"second\[0, 0\] is 1000000.0, which f16 cannot hold"):
-        chip(x=ones, first=ones, second=1e6 * ones)
+    with pytest.raises(ipubuild.InputError, match=r"second\[0, 0\] is inf, which f\d+ cannot hold"):
+        chip(x=ones, first=ones, second=np.inf * ones)
     assert chip(x=ones)["old"].mean() == 10
 
     np.savez("in.npz", x=ones, first=3 * ones)
     assert workspace.run("run", PACKAGE, "--inputs", "in.npz", "--outputs", "out.npz").status == 0
     assert {name: array.mean() for name, array in np.load("out.npz").items()} == {"old": 3, "y": 0}
     assert passes(workspace, "--inputs", "in.npz")
+
+
+def test_a_sum_over_calls_is_kept_in_f32(workspace):
+    g = Onnx()
+    total = g.Add(g.input("total", [4]), g.Tanh(g.input("x", [4])))
+    g.save(y=g.Sub(total, 5000.0), new_total=total)
+    assert build(workspace, "--state=total=new_total").json
+    chip, x = ipubuild.load(PACKAGE).start(), np.full(4, 20)
+    assert [chip(x=x, total=np.full(4, 5001))["y"][0], chip(x=x)["y"][0]] == [2, 3]
 
 
 @pytest.mark.parametrize("state", [[], ["--state=auto"]])

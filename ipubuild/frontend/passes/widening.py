@@ -42,7 +42,7 @@ def wide_tensors(draft: Draft, named: Collection[Tensor]) -> set[Tensor]:
     graph = _Widening(draft)
     named = {*named, *(x.operands[0] for x in graph.readers_of(named) if x.op == Op.STORE)}
     scores = [tensor for chain in large_scores(draft).values() for tensor in chain if tensor.op != Op.ATTENTION]
-    asked = {*named, *graph.readers_of(named), *scores, *graph.tails(), *graph.standardizing()}
+    asked = {*named, *graph.readers_of(named), *scores, *graph.tails(), *graph.standardizing(), *graph.accumulating()}
     large = {*named, *graph.with_extreme_constants(), *graph.products_that_are_divided()}
     asked |= large
     sensitive = {tensor for tensor in graph.computed if tensor.op in _SENSITIVE or _ranks_flat_values(tensor)}
@@ -108,6 +108,18 @@ class _Widening:
         """Arithmetic on raw inputs. A norm does not count if its operand also passes it by, as on a residual stream."""
         found = {x for x in self.computed if x in self._raw and x.op in _STANDARDIZING}
         return {x for x in found if x.op not in _NORMS or self._raw.issuperset(self._readers[x.operands[0]])}
+
+    def accumulating(self) -> set[Tensor]:
+        """State that is added to from call to call, as a counter is, with the way from its old value to its new."""
+        found: set[Tensor] = set()
+        for state, value in (tensor.operands for tensor in self.computed if tensor.op == Op.STORE):
+            way = {state}
+            for tensor in in_order([value], lambda x: x.operands if x.op in _VIEWS | _ELEMENTWISE else []):
+                if tensor.op in _VIEWS | _ELEMENTWISE and way.intersection(tensor.operands):
+                    way.add(tensor)
+            if any(tensor.op in (Op.ADD, "subtract") for tensor in way):
+                found |= way
+        return found
 
     def tails(self) -> set[Tensor]:
         """The way from a function with a tail to an output, if nothing on it hides the tail."""
