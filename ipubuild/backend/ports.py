@@ -23,12 +23,7 @@ class Ports(NamedTuple):
             tuple(port for port in written if self.graph.nodes[port.index].op in ops)
             for ops in ((Op.WEIGHT, Op.STATE), (Op.INPUT,))
         )
-        return Host(
-            program_plan.tile_count,
-            weights,
-            inputs,
-            tuple(self._port(binding, self.graph.outputs[binding.which]) for binding in program_plan.reads),
-        )
+        return Host(program_plan.tile_count, weights, inputs, tuple(map(self._read, program_plan.reads)))
 
     def probes(self, program_plan: ProgramPlan) -> tuple[Probe, ...]:
         return tuple(
@@ -44,6 +39,11 @@ class Ports(NamedTuple):
         return dataclasses.replace(
             port, index=node.operands[0], iterations=self.graph.nodes[node.operands[0]].type.shape[0]
         )
+
+    def _read(self, binding: Binding) -> Port:
+        node = self.graph.outputs[binding.which]
+        output, port = self.graph.nodes[node], self._port(binding, node)
+        return dataclasses.replace(port, iterations=output.type.shape[0]) if output.op == Op.STACK else port
 
     def _port(self, binding: Binding, node: int) -> Port:
         tensor, layout = self.graph.nodes[node].type, binding.layout

@@ -45,6 +45,8 @@ class Op:
     """One iteration's part of an input, a weight or a state, whose first axis counts the iterations."""
     YIELD = "yield"
     """Hands its second operand to the carry that is its first. After the loop, it is the last such value."""
+    STACK = "stack"
+    """An output of a loop: its operand in each iteration, along a new first axis. Only the host reads it."""
     RESHAPE = "reshape"
     TRANSPOSE = "transpose"
     SLICE = "slice"
@@ -168,7 +170,8 @@ class Graph:
 
     @property
     def stores(self) -> list[int]:
-        return [index for index, node in enumerate(self.nodes) if node.op == Op.STORE]
+        """The nodes that put a value away, as state or in a stack."""
+        return [index for index, node in enumerate(self.nodes) if node.op in (Op.STORE, Op.STACK)]
 
     @property
     def results(self) -> list[int]:

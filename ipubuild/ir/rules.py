@@ -135,6 +135,8 @@ def require_node(node: Node, operands: Sequence[TensorType]) -> None:
             pass
         case Op.SCALAR, []:
             _require(math.prod(node.type.shape) == 1, "a scalar has one element")
+        case Op.STACK, [value]:
+            _require(value == node.type._replace(shape=node.type.shape[1:]), "a stack has one axis more than its parts")
         case Op.CAST, [value]:
             _require(value.shape == node.type.shape, "a cast keeps its shape")
             _require(value.dtype is not node.type.dtype, "to change only the scale, cast through f16")
@@ -174,6 +176,8 @@ def require_graph(graph: Graph) -> None:
         else:
             require_node(node, [operand.type for operand in operands])
         _require(loop or node.op not in (Op.CARRY, Op.EACH, Op.YIELD), f"node {index} is outside every loop")
+        if node.op == Op.STACK:
+            _require(loop and node.type.shape[:1] == (loop.iterations,), f"node {index} stacks no loop's iterations")
         if node.op == Op.STORE:
             state = graph.nodes[operands[0].operands[0]] if operands[0].op == Op.EACH else operands[0]
             _require(state.op == Op.STATE, f"node {index} stores to no state")

@@ -56,7 +56,7 @@ class _Order:
 
     def __init__(self, graph: Graph, depths: list[int], stores: list[int]) -> None:
         self._graph, self._depths, self.stores = graph, depths, stores
-        for_outputs = set(graph.needed_for(graph.outputs))
+        for_outputs = set(graph.needed_for(set(graph.outputs).difference(stores)))
         self._awaited = {store: _nearest(graph, store, for_outputs) for store in stores}
         self.number: dict[int, int] = {}
         self.loops: list[Loop] = []

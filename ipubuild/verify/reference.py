@@ -46,6 +46,10 @@ class Reference:
                 target, successor = node.operands
                 part = graph.nodes[target]
                 self._state[(part.operands[0], iteration) if part.op == Op.EACH else (target, None)] = value(successor)
+            elif node.op == Op.STACK:
+                if not iteration:
+                    values[index] = np.empty(node.type.shape, np.float32)
+                values[index][iteration] = value(node.operands[0])
             elif node.op == Op.CACHED:
                 values[index] = self._cached.setdefault(index, value(node.operands[0]))
             elif not node.on_host and node.op not in HOST_OPS:

@@ -260,6 +260,17 @@ def test_a_layer_whose_result_is_an_output_ends_its_loop():
     assert iterations(imported()) == [3, 2]
 
 
+@pytest.mark.parametrize(("returned", "loops"), [(range(4), [4]), ([3], [3])])
+def test_layers_may_each_have_an_input_and_an_output(returned, loops):
+    g = Onnx()
+    x, inner = g.Tanh(g.input("x", [4, WIDTH])), []
+    for layer in range(4):
+        inner.append(g.Add(g.MatMul(x, g.weight(WIDTH, WIDTH)), g.input(f"past_{layer}", [4, WIDTH])))
+        x = g.Tanh(g.Mul(inner[-1], x))
+    g.save(y=x, **{f"present_{layer}": inner[layer] for layer in returned})
+    assert iterations(imported()) == loops
+
+
 def test_layers_that_share_weights_keep_one_copy():
     g = Onnx()
     x, shared = g.Tanh(g.input("x", [4, WIDTH])), [g._operand(g.weight(WIDTH, WIDTH)) for _ in range(2)]

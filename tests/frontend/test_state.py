@@ -80,6 +80,16 @@ def test_either_form_of_cache_on_every_machine(workspace, monkeypatch, write, la
     assert passes(workspace, "--on", "device", "--runner", sys.executable, "--amp-flags", "stand-in")
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("past", [0, 5])
+def test_layers_roll_when_the_caller_keeps_the_cache(workspace, past):
+    save_decoder(layers=3, tokens=2, past=past)
+    assert build(workspace, "--check").json
+    assert [loop.iterations for loop in open_package(workspace.folder / PACKAGE)[0].graph.loops] == [3]
+    assert passes(workspace, "--checkpoints")
+    assert passes(workspace, "--on", "emulator")
+
+
 def test_state_is_read_as_it_was_before_the_call(workspace):
     """Two states trade places, one of them is also returned, and a third is never written."""
     g = Onnx()

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from ipubuild.frontend.draft import Draft, Tensor
-from ipubuild.frontend.passes.loops import counterparts
+from ipubuild.frontend.passes.layers import counterparts
 from ipubuild.frontend.passes.partition import partitioned, printable
 from ipubuild.support.errors import InputError
 from ipubuild.support.wording import suggestion

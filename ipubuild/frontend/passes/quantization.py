@@ -52,7 +52,7 @@ def quantized(draft: Draft, numerics: Numerics) -> Draft:
 
 def _is_weight(tensor: Tensor) -> bool:
     """Or an iteration's part of one."""
-    return tensor.op == Op.WEIGHT or (tensor.op == Op.EACH and tensor.operands[0].op != Op.STATE)
+    return tensor.op == Op.WEIGHT or (tensor.op == Op.EACH and tensor.operands[0].op == Op.WEIGHT)
 
 
 class _Quantization(Rebuild):

@@ -110,7 +110,7 @@ class _Widening:
         return {x for x in found if x.op not in _NORMS or self._raw.issuperset(self._readers[x.operands[0]])}
 
     def accumulating(self) -> set[Tensor]:
-        """State that is added to from call to call, as a counter is, with the way from its old value to its new."""
+        """State that each call adds to, such as a counter, with the way to its new value and what reads that."""
         found: set[Tensor] = set()
         for state, value in (tensor.operands for tensor in self.computed if tensor.op == Op.STORE):
             way = {state}
@@ -118,7 +118,7 @@ class _Widening:
                 if tensor.op in _VIEWS | _ELEMENTWISE and way.intersection(tensor.operands):
                     way.add(tensor)
             if any(tensor.op in (Op.ADD, "subtract") for tensor in way):
-                found |= way
+                found |= way | {tensor for tensor in self.readers_of(way) if tensor.op in _PLAIN}
         return found
 
     def tails(self) -> set[Tensor]:

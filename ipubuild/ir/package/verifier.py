@@ -152,7 +152,8 @@ def _host(contents: Contents) -> None:
             require(port, port.index, shape, f"section host, {ops[0]} {port.index}", ops)
     _require(len(host.outputs) == len(graph.outputs), "section host has the wrong outputs")
     for position, (port, node) in enumerate(zip(host.outputs, graph.outputs, strict=True)):
-        require(port, node, port.view.shape, f"section host, output {position}")
+        shape = (port.iterations,) * (port.iterations != 0) + port.view.shape
+        require(port, node, shape, f"section host, output {position}")
     working = {batch.node for code_step in contents.calls for batch in code_step.batches}
     for probe in contents.probes:
         _require(probe.producer in working, f"section probes: node {probe.producer} has no calls")

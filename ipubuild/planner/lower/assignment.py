@@ -69,7 +69,7 @@ def _with_lifetimes(draft: ProgramPlan, timeline: list[tuple[Task, ...]]) -> lis
     last.update({binding.buffer: end for binding in draft.reads})
     return [
         buffer._replace(first=0, last=end)
-        if buffer.role.persistent
+        if buffer.role.persistent or (buffer.role is Role.ACTIVATION and buffer.stride_bytes is not None)
         else buffer._replace(first=first.get(index, 0), last=last.get(index, 0))
         for index, buffer in enumerate(draft.buffers)
     ]

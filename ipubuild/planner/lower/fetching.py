@@ -108,7 +108,7 @@ class Fetcher:
 
     def home_of(self, node: int, state: Hosted) -> Stored:
         """The one buffer in which a state lies."""
-        layout = self._spread(state.view.shape)
+        layout = self.spread(state.view.shape)
         folded = state._replace(view=state.view.then(views.reshape(layout.shape)))
         home = self._home(node, folded, Fetch(0, (), 0, layout))
         return home._replace(view=home.view.then(views.reshape(state.view.shape)))
@@ -142,7 +142,7 @@ class Fetcher:
         """The value in some buffer, for when no operator asks for a layout."""
         if isinstance(value, Stored):
             return value
-        layout = self._spread(value.view.shape)
+        layout = self.spread(value.view.shape)
         fetch = Fetch(0, (views.reshape(layout.shape),), 0, layout, private=private)
         precision = (value if isinstance(value, Joined) else self._graph.nodes[value.node].type).precision
         stored = self.fetch(node, fetch, value, Storage("value", layout, precision))
@@ -151,7 +151,7 @@ class Fetcher:
     def for_host(self, node: int, value: Located) -> Stored:
         """An output. The host reads whole buffers, so one that is mostly padding is first stored without it."""
         stored = self.anywhere(node, value, private=self.is_state(value))
-        held, layout = int(stored.layout.block_sizes.sum()), self._spread(value.view.shape)
+        held, layout = int(stored.layout.block_sizes.sum()), self.spread(value.view.shape)
         if held <= max(_SMALL_OUTPUT, _MOST_PADDED * math.prod(stored.layout.shape), 2 * layout.block_sizes.sum()):
             return stored
         storage = Storage("output", layout, self._graph.nodes[node].type.precision)
@@ -248,10 +248,10 @@ class Fetcher:
         """A home with each element of a tensor exactly once, from which every reader can be served."""
         if view.inverse() is not None and not wanted.is_window:
             return view, wanted.shared_as(Sharing.SLICES) if wanted.replicated else wanted
-        layout = self._spread(view.base)
+        layout = self.spread(view.base)
         return View(view.base).then(views.reshape(layout.shape)), layout
 
-    def _spread(self, shape: views.Shape) -> ResolvedLayout:
+    def spread(self, shape: views.Shape) -> ResolvedLayout:
         return spread(as_matrix(shape), Order(), self._domain.tile_count)
 
 

@@ -1,4 +1,7 @@
-"""Giving state its next value. That is fetched when it is ready, and copied in when nothing reads the old one."""
+"""Putting values away, as state or in a loop's stacked outputs.
+
+Each is fetched when it is ready, and copied in at the end, when nothing reads the old state.
+"""
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -6,7 +9,7 @@ from typing import NamedTuple
 from ipubuild.ir.graph import Graph
 from ipubuild.ir.reshard import Reshard
 from ipubuild.ir.stages import Fetch, Storage
-from ipubuild.ir.views import View
+from ipubuild.ir.views import View, reshape
 from ipubuild.planner.lower.fetching import Fetcher, Hosted, Located, Stored
 from ipubuild.planner.lower.sequencer import Sequencer
 
@@ -25,8 +28,19 @@ class Stores:
         self._waiting: dict[int | None, list[_Update]] = defaultdict(list)
         """By the Repeat that they are in."""
 
-    def prepare(self, node: int, state: Hosted, value: Located) -> None:
-        home = self._fetcher.home_of(node, state)
+    def store(self, node: int, state: Hosted, value: Located) -> None:
+        self._prepare(node, self._fetcher.home_of(node, state), value)
+
+    def stack(self, node: int, value: Located) -> Stored:
+        """The first iteration's part of a new buffer."""
+        layout = self._fetcher.spread(value.view.shape)
+        buffer = self._sequencer.allocate(node, Storage("stack", layout, self._graph.nodes[node].type.precision))
+        self._sequencer.step(buffer, self._sequencer.loop_context.iterations)
+        home = Stored(layout, View(layout.shape).then(reshape(value.view.shape)), buffer)
+        self._prepare(node, home, value)
+        return home
+
+    def _prepare(self, node: int, home: Stored, value: Located) -> None:
         fetch = Fetch(1, home.view.inverse() or (), 0, home.layout, private=self._fetcher.is_state(value))
         storage = Storage("successor", home.layout, self._graph.nodes[node].type.precision)
         successor = self._fetcher.fetch(node, fetch, value, storage).buffer

@@ -126,7 +126,9 @@ class _Walk:
         elif node.op == Op.STORE:
             state, value = (self._values[source] for source in node.operands)
             assert isinstance(state, Hosted)
-            self._stores.prepare(index, state, value)
+            self._stores.store(index, state, value)
+        elif node.op == Op.STACK:
+            self._values[index] = self._stores.stack(index, self._values[node.operands[0]])
         elif loop and node.op == Op.YIELD:
             if index == loop.end - 1:
                 self._close(loop)

@@ -113,6 +113,7 @@ class _Cutter:
         for index in own:
             copy(index)
         kept = {*self._graph.outputs, *(index for index in own if nodes[index].op == Op.CARRY)}  # Even if unread.
+        kept.difference_update(self._graph.stores)
         handed_on = [index for index in own if self._last_reader[index] >= end or index in kept]
         outputs = [local[index] for index in handed_on]
         yields = self._graph.yields(loop) if loop and end == loop.end else []

@@ -33,7 +33,13 @@ def write_port(sram: Sram, port: Port, values: Array, iteration: int | None = No
 
 def read_port(sram: Sram, port: Port) -> Array:
     """The tensor, as F32. Elements that no shard holds are NaN."""
-    raw, codes = _shard_bytes(sram, port, 0), f"<u{port.precision.size_bytes}"
+    if port.iterations:
+        return np.stack([_read_part(sram, port, iteration) for iteration in range(port.iterations)])
+    return _read_part(sram, port, 0)
+
+
+def _read_part(sram: Sram, port: Port, iteration: int) -> Array:
+    raw, codes = _shard_bytes(sram, port, iteration), f"<u{port.precision.size_bytes}"
     return _assembled(port, lambda shard: decoded(raw[shard].view(codes), port.precision, port.scale))
 
 
