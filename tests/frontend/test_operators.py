@@ -55,6 +55,14 @@ def test_elementwise_operators_keep_their_meanings():
     imported({"x": QUARTERS})
 
 
+@pytest.mark.filterwarnings("ignore:.*overflowed")
+def test_an_infinite_quotient_can_be_told_and_replaced(workspace):
+    g = Onnx()
+    inverse = g.Pow(exact(g, "x", [1, 4]), -0.5)
+    g.save(y=g.MatMul(g.Where(g.IsInf(inverse), 0.0, inverse), g.weight(4, 4)))
+    agrees(workspace, {"x": np.float32([[4, 0, 1, 0]])}, tiles=1)
+
+
 def test_elu_keeps_small_values_and_rounding_keeps_large_ones():
     graph = ipubuild.GraphBuilder()
     graph.output("elu", graph.pointwise("elu", graph.input("small", (4,)), 1))

@@ -116,7 +116,7 @@ def _remainder(site: Site, x: Tensor, y: Tensor, *, fmod: int = 0) -> Tensor:
 
 @OPERATORS.add("IsInf")
 def _is_infinite(site: Site, x: Tensor, *, detect_negative: int = 1, detect_positive: int = 1) -> Tensor:
-    require(x.suits_host, "the chip's results saturate in place of becoming infinite; compare with a large number")
+    """F16 saturates, but quotients and exponentials stay in F32 up to a comparison."""
     limits = (-np.inf if detect_negative else np.nan), (np.inf if detect_positive else np.nan)
     return elementwise("or", *(elementwise("equal", x, limit, dtype=BOOL) for limit in limits))
 
