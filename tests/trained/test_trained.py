@@ -97,6 +97,10 @@ def test_a_trained_model_agrees_with_onnxruntime(name, shape, precision):
     print(f"\n| `{name}` | {shape.partition('=')[2]} | {precision} | {figures} |")
 
 
+def _cpu_seconds_of_commands():
+    return os.times().children_user + os.times().children_system
+
+
 @pytest.mark.parametrize(("name", "length"), [(SMOLLM2, 16), (SMOLLM2, 128), (T5, 16), (T5, 128)])
 def test_a_model_with_large_activations_is_right_on_real_text(name, length):
     """Their activations reach tens of thousands, so F16 cannot hold the squares that their norms take."""
@@ -107,10 +111,12 @@ def test_a_model_with_large_activations_is_right_on_real_text(name, length):
     ids = np.array([Tokenizer.from_file(hf_hub_download(name, "tokenizer.json")).encode(TEXT).ids[:length]])
     inputs, model = {"input_ids": ids, "attention_mask": np.ones_like(ids)}, onnx_file(name)
     np.savez("in.npz", **inputs)
+    before = _cpu_seconds_of_commands()
     built = json.loads(ipubuild("build", model, "--shape", f"input_ids=1x{length}", "--json"))
+    seconds = _cpu_seconds_of_commands() - before
     ipubuild("run", built["package"], "--inputs", "in.npz", "--outputs", "out.npz")
     (got,), (wanted,) = np.load("out.npz").values(), onnxruntime.InferenceSession(model).run(None, inputs)
     error = np.linalg.norm(got - wanted) / np.linalg.norm(wanted)
     assert error <= 0.045
-    figures = f"{built['cycles']['total']:,} | {built['peak_tile_bytes']:,} | {built['seconds']:.0f} | {error:.4f}"
+    figures = f"{built['cycles']['total']:,} | {built['peak_tile_bytes']:,} | {seconds:.0f} | {error:.4f}"
     print(f"\n| `{name}` | 1x{length} | {figures} |")
