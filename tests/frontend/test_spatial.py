@@ -83,8 +83,8 @@ def test_the_host_writes_a_picture_once(workspace):
 
 
 def normed(g, x, channels, scale=1.0):
-    vectors = (g.weight(channels, deviation=0.1, mean=mean) for mean in (scale, 0.5, -1, 2))
-    return g.BatchNormalization(x, *vectors)
+    gain, *vectors = (g.weight(channels, deviation=0.1, mean=mean) for mean in (1, 0.5, -1, 2))
+    return g.BatchNormalization(x, scale * gain, *vectors)
 
 
 def test_a_residual_network_keeps_its_channels_last_and_becomes_a_loop():
@@ -116,13 +116,13 @@ def test_a_batch_norm_folds_into_the_product_before_it(name):
     assert [found[op] for op in ("gemm", "add", "multiply", "subtract")] == [1, 1, 0, 0]
 
 
-@pytest.mark.parametrize("why", ["read again", "by rows", "weights too large"])
+@pytest.mark.parametrize("why", ["read again", "by rows", "weights too large", "weights too small"])
 def test_a_batch_norm_that_cannot_fold_is_elementwise(why):
-    g = Onnx()
-    weights = g.weight(6, 6, deviation=1000 if why == "weights too large" else 1)
-    product = g.MatMul(g.Mul(g.input("x", [2, 6, 6] if why == "by rows" else [2, 6]), 1e-3), weights)
+    g, size = Onnx(), {"weights too large": 1e3, "weights too small": 1e-3}.get(why, 1.0)
+    x = g.Mul(g.input("x", [2, 6, 6] if why == "by rows" else [2, 6]), 1 / size)
+    product = g.MatMul(x, g.weight(6, 6, deviation=size))
     others = {"other": product} if why == "read again" else {}
-    g.save(y=normed(g, product, 6, 1000 if why == "weights too large" else 1), **others)
+    g.save(y=normed(g, product, 6, size), **others)
     found = ops(imported(tolerance=0.05))
     assert (found["gemm"], found["subtract"]) == (1, 1)
 

@@ -73,12 +73,13 @@ def _behind_view(view: Tensor, factor: Array) -> Array | None:
 
 
 def _scaled_weights(weights: Tensor, factor: Array) -> Tensor | None:
-    """Only if all the rows that share a matrix have the same factors."""
+    """Only if all the rows that share a matrix have the same factors, and F16 can hold and resolve the result."""
     first_rows = factor[(0,) * (factor.ndim - weights.rank)][..., :1, :]
     if weights.value is None or first_rows.shape[:-2] != weights.shape[:-2] or (factor != first_rows).any():
         return None
     values = weights.value * first_rows
-    return weights.draft.constant(values, weights.origin) if _fits(values) else None
+    resolved = np.abs(values).max() >= np.finfo(np.float16).smallest_normal
+    return weights.draft.constant(values, weights.origin) if resolved and _fits(values) else None
 
 
 def _fits(values: Array) -> bool:
