@@ -100,6 +100,17 @@ def test_a_residual_network_keeps_its_channels_last_and_becomes_a_loop():
     assert {node.type.shape for node in model.graph.nodes if node.op in ("relu", "add")} == {(1, 36, 16)}
 
 
+@pytest.mark.slow
+def test_a_norm_and_a_pool_over_a_whole_large_picture(workspace):
+    g = Onnx(opset=21)
+    x = g.Conv(g.input("x", [1, 8, 60, 60]), g.weight(8, 8, 1, 1), g.weight(8))
+    y = g.GroupNormalization(x, g.weight(8, mean=1), g.weight(8), num_groups=2)
+    g.save(y=y, mean=g.GlobalAveragePool(x))
+    assert {node.type.shape for node in imported().graph.nodes if node.op == "multiply"} == {(1, 3600, 8)}
+    built = compiled(workspace, {"x": g.weight(1, 8, 60, 60, deviation=1)}, 24, "emulator")
+    assert built["row_bytes"] < 12_000
+
+
 PRODUCTS = {
     "plain": lambda g, x: g.Conv(x, g.weight(6, 6, 2, 2), g.weight(6)),
     "depthwise": lambda g, x: g.Conv(x, g.weight(6, 1, 2, 2), group=6),

@@ -9,7 +9,7 @@ from ipubuild.ir.reshard import Reshard
 from ipubuild.ir.views import Move, View, ViewKind
 from ipubuild.planner.convert.copies import calls_before
 from ipubuild.planner.convert.messages import SAFE_ITEMS
-from ipubuild.planner.convert.strategy import Conversion, Route, Strategy, choose, is_alias
+from ipubuild.planner.convert.strategy import Conversion, Route, Strategy, choose, is_alias, reshards_of
 from ipubuild.planner.convert.transfers import plan_transfers
 from ipubuild.target.chip import Target
 from ipubuild.target.fabric import MAX_ITEMS, loopback_collides, pair_collides
@@ -77,6 +77,14 @@ def test_small_pieces_for_many_tiles_go_through_relays():
 def test_a_transposition_is_done_once_by_the_packing_kernel():
     source, target = spread((128, 64), LEFT, 64), whole((128, 64), RIGHT, Cut(8, 1), grains=(16, 16))
     assert choose(Conversion(source, View(source.shape), target, F16), CHIP, pairing=False).route is Route.PACKED
+
+
+@pytest.mark.parametrize("order", [LEFT, Order()])
+def test_long_columns_are_transposed_on_the_way(order):
+    source, target = spread((4096, 32), order, 64), spread((32, 4096), Order(), 64)
+    conversion = Conversion(source, View(source.shape).then(views.transpose(source.shape, (1, 0))), target, F16)
+    reshards = reshards_of(conversion, choose(conversion, CHIP, pairing=False), CHIP)
+    assert sum(len(plan_transfers(reshard).paired) for reshard in reshards) < 4096
 
 
 def test_fp8_panels_travel_at_their_own_width():

@@ -34,6 +34,8 @@ def with_channels_last(draft: Draft) -> Draft:
             turned.add(tensor)
         else:
             made = rebuild.copy(tensor)
+        if _ends_a_group_norm(tensor, turned):
+            turned.add(tensor)
         give_origin([made], tensor.origin)
         rebuild.became[tensor] = made
     return ordered(rebuild.finish())
@@ -45,6 +47,19 @@ def _ends_a_source(tensor: Tensor) -> bool:
     if not (tensor.origin and tensor.origin.kind in _SOURCES and swap.attributes.order == (0, 2, 1)):
         return False
     return swap.op == Op.TRANSPOSE and tensor.rank > 2 and tensor.shape[:2] == swap.shape[:2]
+
+
+def _ends_a_group_norm(tensor: Tensor, turned: set[Tensor]) -> bool:
+    """Its scale and bias go by channel, so they are best applied with the channels last again."""
+    if (norm := _unshaped(tensor)).op != Op.LAYER_NORM:
+        return False
+    source = _unshaped(norm.operands[0])
+    is_turned = source in turned or norm.operands[0] in turned
+    return is_turned and tensor.rank > 2 and tensor.shape[:2] == source.shape[:2]
+
+
+def _unshaped(x: Tensor) -> Tensor:
+    return x.operands[0] if x.op == Op.RESHAPE else x
 
 
 def _follows(tensor: Tensor, turned: set[Tensor]) -> bool:

@@ -21,6 +21,7 @@ from ipubuild.planner.convert.messages import whole_pairs
 from ipubuild.planner.convert.pieces import holders_of
 from ipubuild.planner.convert.traffic import predicted_horizon, traffic_of
 from ipubuild.planner.convert.transfers import delivery_of, row_major
+from ipubuild.planner.convert.turning import is_splintered, turn_of
 from ipubuild.planner.cost import CONVERSION_BYTE_PRICE, Cost
 from ipubuild.support.arrays import Ints
 from ipubuild.target.chip import Target
@@ -48,6 +49,8 @@ class Route(enum.StrEnum):
     """Each tile of a group gathers a box in row-major order and packs it, and the boxes are then multicast."""
     MATERIALIZED = "materialized"
     """The view is first stored once, spread over the target's tiles, and retiled from there."""
+    TURNED = "turned"
+    """All tiles first transpose a block each, so that the pieces are long both before and after."""
 
 
 class Strategy(NamedTuple):
@@ -110,6 +113,8 @@ def reshards_of(conversion: Conversion, strategy: Strategy, chip: Target) -> tup
             first = conversion.to(target.shared_as(Sharing.SLICES)).reshard()
         case Route.MATERIALIZED:
             first = single_reshard(conversion.to(subdivided(target)))
+        case Route.TURNED:
+            return _turned(conversion)
         case Route.PACKED:
             if not _can_pack(conversion, chip):
                 return None
@@ -117,6 +122,14 @@ def reshards_of(conversion: Conversion, strategy: Strategy, chip: Target) -> tup
             if first.target == target:
                 return (first,)
     return first, Reshard(first.target, View(target.shape), target, conversion.precision, strategy.paired)
+
+
+def _turned(conversion: Conversion) -> tuple[Reshard, ...] | None:
+    if (turn := turn_of(conversion.source, conversion.view)) is None:
+        return None
+    first = dataclasses.replace(conversion, view=turn.before, target=turn.layout).reshard(landing=Landing.STAGED)
+    second = single_reshard(Conversion(turn.layout, turn.after, conversion.target, conversion.precision))
+    return None if second.staged and conversion.target.layout.group.parts > 1 else (first, second)
 
 
 def single_reshard(conversion: Conversion) -> Reshard:
@@ -142,6 +155,9 @@ def _promising_routes(conversion: Conversion, chip: Target) -> list[Route]:
         small = target.block_sizes.max() <= MAX_SHARED_STAGED_ELEMENTS
         if _can_pack(conversion, chip) and not small:
             return [Route.PACKED]
+        geometry = geometry_of(conversion.source, conversion.view, target, conversion.zero_padded)
+        if not small and is_splintered(geometry, len(target.members)) and _turned(conversion):
+            return [Route.TURNED]
         return [Route.STAGED] * bool(small or not target.replicated) + [Route.MATERIALIZED, Route.PACKED]
     if not target.replicated:
         return [Route.DIRECT]

@@ -24,6 +24,8 @@ from ipubuild.target.precision import Precision
 PARTS = (2, 3, 4, 8, 16)
 MIN_PART_WIDTH = 96
 """Narrower parts gain less than their exchange costs."""
+MOST_PARTS, MIN_LONG_PART_WIDTH = 64, 2048
+"""A row with parts this wide, such as a group of a picture's channels, may be cut into any number up to the first."""
 
 
 @dataclass(frozen=True)
@@ -42,10 +44,12 @@ def rowwise_plans(signature: Signature, domain: SearchDomain, pins: Pins, _: int
     """Every plan that keeps the pinned fields. The first is the likeliest to be good."""
     rows, width = as_matrix(signature.operands[0].type.shape)
     useful = [parts for parts in PARTS if parts * rows <= domain.usable_tiles and width >= parts * MIN_PART_WIDTH]
+    most = min(MOST_PARTS, domain.usable_tiles // rows, width // MIN_LONG_PART_WIDTH)
+    useful += [parts for parts in range(2, most + 1) if width % (parts * ROW_GRAIN) == 0 and parts not in PARTS][-1:]
     choices = itertools.product(
         (False, True) if signature.cast_to else (False,),
         (False, True) if signature.joined else (False,),
-        [*useful[::-1][:2], 1],
+        [*sorted(useful, reverse=True)[:2], 1],
         row_sharings(signature.operands[1:]),
     )
     plans = [
