@@ -8,6 +8,7 @@ import typer
 from typer.core import TyperGroup
 
 from ipubuild.cli.failure import reported
+from ipubuild.cli.streams import keeping_json_clean
 
 _COMMANDS = {
     "init": "init.init",
@@ -53,7 +54,7 @@ def _load(name: str) -> Any:
     if isinstance(found, typer.Typer):
         holder.add_typer(found, name=name)
     else:
-        holder.command(name)(reported()(found))
+        holder.command(name)(reported()(keeping_json_clean(found)))
     return typer.main.get_group(holder).commands[name]
 
 

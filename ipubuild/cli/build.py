@@ -45,6 +45,9 @@ def build(
         typer.Option(metavar="FILE", help="Capture the exchange phases before they are scheduled."),
     ] = None,
     check: Annotated[bool, typer.Option("--check", help="Run each layer's own checker on its output.")] = False,
+    rerun: Annotated[
+        str | None, typer.Option(metavar="LAYER[/LABEL]", help="Execute these steps although they are cached.")
+    ] = None,
     remote: RemoteOption = None,
     remote_read_only: ReadOnlyOption = False,
     cluster: ClusterOption = None,
@@ -67,9 +70,23 @@ def build(
     if snapshot and layers.index(last) < layers.index(Layer.PHASES):
         raise InputError(f"--snapshot needs the phases, but --until stops at {last}; use --until phases")
     command = BuildCommand(
-        model, params_file(params), assignments or [], shapes or [], state or [], plan, out, last, snapshot, check
+        model,
+        params_file(params),
+        assignments or [],
+        shapes or [],
+        state or [],
+        plan,
+        out,
+        last,
+        snapshot,
+        check,
+        rerun,
     )
-    with site_of(cache, jobs, remote, remote_read_only, cluster) as site:
+    if rerun is not None and rerun.partition("/")[0] not in layers:
+        from ipubuild.support.wording import suggestion
+
+        raise InputError(f"--rerun {rerun}: there is no such layer; {suggestion(rerun.partition('/')[0], layers)}")
+    with site_of(cache, jobs or (1 if rerun else None), remote, remote_read_only, cluster) as site:
         run, finalists, package, path, imported = build_model(site, command)
     seconds = round(time.perf_counter() - started, 3)
     if as_json:

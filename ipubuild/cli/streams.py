@@ -1,9 +1,13 @@
 """Standard streams that may have no reader. A command still does its work, and keeps its own exit status."""
 
+import contextlib
+import functools
 import io
 import os
 import sys
-from typing import Any
+import threading
+from collections.abc import Callable
+from typing import Any, TextIO
 
 _STDIN, _STDOUT, _STDERR = range(3)
 
@@ -18,6 +22,29 @@ class _Output(io.FileIO):
             if self.fileno() == _STDOUT and not isinstance(error, ConnectionError):
                 raise
             return len(data)
+
+
+class _CommandOutput:
+    """Standard output for the command's own prints. What a step or another thread prints goes to standard error."""
+
+    def __init__(self, output: TextIO) -> None:
+        self._output, self._thread = output, threading.current_thread()
+
+    def __getattr__(self, name: str) -> Any:
+        from ipubuild.engine import nested
+
+        own = threading.current_thread() is self._thread and nested.caller.get() is None
+        return getattr(self._output if own else sys.stderr, name)
+
+
+def keeping_json_clean(command: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def wrapped(**options: Any) -> None:
+        output: Any = _CommandOutput(sys.stdout) if options.get("as_json") else sys.stdout
+        with contextlib.redirect_stdout(output):
+            command(**options)
+
+    return wrapped
 
 
 def tolerate_closed_streams() -> None:

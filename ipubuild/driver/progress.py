@@ -38,14 +38,17 @@ def figures_text(metrics: dict[str, Any]) -> str:
 
 
 @contextlib.contextmanager
-def progress(run: Run, layers: Sequence[str]) -> Iterator[Callable[[str], None]]:
-    """Shows progress on standard error. Call what it gives with each layer that is done."""
+def progress(run: Run, layers: Sequence[str], *, live: bool = True) -> Iterator[Callable[[str], None]]:
+    """Shows progress on standard error. Call what it gives with each layer that is done.
+
+    Without `live` it never redraws the terminal, which would write over a debugger's prompt.
+    """
 
     def line(layer: str) -> None:
         tally = run.tallies.get(layer, Tally())
         print(f"{layer}: {tally.ran} ran, {tally.reused} reused", file=sys.stderr, flush=True)
 
-    if not sys.stderr.isatty():
+    if not (live and sys.stderr.isatty()):
         yield line
         return
     from rich.console import Console

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Self
 
 from ipubuild.engine.encoding import Bytes, DecodeError, Ref, decode, digest, encode, refer
+from ipubuild.engine.notes import with_note
 from ipubuild.engine.step import Step
 from ipubuild.engine.store.objects import DIGEST
 
@@ -58,7 +59,7 @@ class Call(NamedTuple):
         """The result, and the seconds that it took."""
         bound = inspect.BoundArguments(self.step.signature, values)
         started = time.perf_counter()
-        return refer(self.step.function(*bound.args, **bound.kwargs)), time.perf_counter() - started
+        return with_note(lambda: self.step.function(*bound.args, **bound.kwargs)), time.perf_counter() - started
 
 
 class Record(NamedTuple):
@@ -72,7 +73,7 @@ class Record(NamedTuple):
     """The digest of the step's fingerprint."""
     inputs: Inputs
     outputs: tuple[str, ...]
-    """The result's digest, then those of the objects that it refers to."""
+    """The result's digest, then those of the objects that it refers to, then that of the step's note if it kept one."""
     run: str
     seconds: float
 

@@ -1,6 +1,7 @@
 """`@compiled`: a loop that numba compiles on first use, with its machine code cached by code fingerprint."""
 
 import functools
+import os
 import threading
 from collections.abc import Callable
 from typing import Any, TypeVar, cast, overload
@@ -17,6 +18,9 @@ Record = Any
 wide = cast(Callable[[Any], int], np.int64)
 """Makes a narrow field a 64-bit argument, so that a function is compiled for one signature only."""
 
+INTERPRETING = os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("", "0")
+
+_STANDARD_ERROR = 2
 _loading = threading.RLock()
 
 
@@ -51,13 +55,21 @@ class _Compiled:
     def _dispatcher(self, *, from_python: bool) -> Any:
         if from_python not in self._dispatchers:
             with _loading:
+                import faulthandler
+
                 from ipubuild.engine.code.numba_cache import cached_dispatcher
 
+                if not faulthandler.is_enabled():  # An index out of range then leaves a traceback.
+                    faulthandler.enable(_STANDARD_ERROR)
                 dispatcher = cached_dispatcher(self.py_func, self.targetoptions, self._fingerprint, from_python)
                 self._dispatchers.setdefault(from_python, dispatcher)
         return self._dispatchers[from_python]
 
     def __call__(self, *arguments: Any, **named: Any) -> Any:
+        if INTERPRETING:
+            from ipubuild.engine.interpreted import interpret
+
+            return interpret(self.py_func, arguments, named)
         return self.dispatcher(*arguments, **named)
 
 
@@ -70,7 +82,7 @@ def compiled(
 ) -> F | Callable[[F], F]:
     """Compile a module-level function with numba. It runs without the GIL and checks no index.
 
-    Without `allocates` it counts no references to arrays, which halves the time of small functions. It then
+    docs/show.md says how to debug one. Without `allocates` it counts no references to arrays, which halves the time of small functions. It then
     cannot create an array, and numba says so if it tries. With `fuses`, some machines add a product without
     rounding it first, so use that only where products are exact.
     """

@@ -70,11 +70,14 @@ class Run:
         self.tallies: dict[str, Tally] = defaultdict(Tally)
         self.observer: Callable[[Run, Call, Ref[Any]], None] | None = None
         """Is shown each call with its result, whether that is new or reused."""
+        self.reruns: Callable[[Call], bool] | None = None
+        """Chooses calls to execute although they are cached."""
         self._jobs = jobs
         self._remote = Remote.chosen() if isinstance(remote, EllipsisType) else remote
         self._cluster = cluster
         self._makers: dict[str, tuple[Call, str]] = {}
         """By object: the call that can make it again, and the result that it then must give."""
+        self._rerun_keys: set[str] = set()
         self._stored_inputs: set[str] = set()
         self._recent = RecentRecords()
         self._nested_values: dict[Hashable, Any] = {}
@@ -115,7 +118,7 @@ class Run:
 
     def _result(self, call: Call) -> Ref[Any]:
         with _key_lock(call.key):
-            result = self._reuse(call) or self._execute(call)
+            result = self._rerun(call) or self._reuse(call) or self._execute(call)
         self._makers.setdefault(result, (call, result))
         return Ref(result)
 
@@ -164,6 +167,16 @@ class Run:
                 self.tallies[step["layer"]].reused += 1
         return True
 
+    def _rerun(self, call: Call) -> str | None:
+        if not (self.reruns and self.reruns(call)) or call.key in self._rerun_keys:
+            return None
+        self._rerun_keys.add(call.key)
+        for action in self._journal.look_up(call.key).actions:
+            self.record("rerun", key=call.key)
+            self._make_again(call, action.result)
+            return action.result
+        return self._execute(call)
+
     def _reuse(self, call: Call) -> str | None:
         if self._remote and not self._knows_revocations:
             self._learn_revocations(self._remote)
@@ -202,6 +215,8 @@ class Run:
     def _execute(self, call: Call) -> str:
         values, inputs = call.gather(self.load)
         self._store_inputs(call)
+        if not call.within:
+            self.record("began", **call.identity, step=call.step.name, code=call.step.code.digest, inputs=inputs)
         with _bookkeeping:
             tally = self.tallies[call.step.layer]
             tally.running += 1

@@ -1,6 +1,7 @@
 """What `ipubuild build` does. The compiler is imported only if no receipt shows that nothing has changed."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -14,6 +15,7 @@ from ipubuild.driver.settings import project
 from ipubuild.driver.site import Site
 from ipubuild.engine.encoding import Ref, digest
 from ipubuild.engine.run import Run
+from ipubuild.support.errors import InputError
 
 if TYPE_CHECKING:
     from ipubuild.driver.settings.params import Settings
@@ -31,6 +33,7 @@ class BuildCommand:
     until: Layer
     snapshot: Path | None
     check: bool
+    rerun: str | None = None
 
     def folder(self, name: str) -> Path:
         return self.out or project.artifacts_folder(name)
@@ -46,7 +49,8 @@ class Built(NamedTuple):
 
 def build_model(site: Site, command: BuildCommand) -> Built:
     book = None
-    if command.until is Layer.CHECK and not (command.check or command.snapshot or site.remote or site.cluster):
+    looks_inside = command.check or command.snapshot or command.rerun
+    if command.until is Layer.CHECK and not (looks_inside or site.remote or site.cluster):
         arguments = command.model, command.assignments, command.shapes, command.state
         book = ReceiptBook(site.cache, arguments, (command.params, command.plan))
     receipt = book.recall() if book else None
@@ -86,7 +90,7 @@ def _build(run: Run, command: BuildCommand, name: str, settings: "Settings", boo
     from ipubuild.driver.settings.request import Request
 
     request, model = Request.of(name, settings, command.plan), settings.model(name)
-    with progress(run, list(Layer)) as done:
+    with progress(run, list(Layer), live=not command.rerun) as done, _rerunning(run, name, command.rerun):
         outcome = pipeline.build(run, request, until=command.until, watch=_watcher(run, command, model.tiles, done))
     package, finalists = outcome.package, [standing.json for standing in outcome.finalists]
     path = write_package(run, package, command.folder(name), name) if package else None
@@ -95,6 +99,18 @@ def _build(run: Run, command: BuildCommand, name: str, settings: "Settings", boo
         figures = package.file.digest, package.digest, package.metrics, package.plan, finalists
         book.remember(Receipt(_parameters(settings, command.plan), run.steps(), *figures))
     return Built(run, finalists, package, path, imported)
+
+
+@contextlib.contextmanager
+def _rerunning(run: Run, name: str, address: str | None) -> Iterator[None]:
+    """`address` is a layer, with a label or without. The label may leave out the model's name."""
+    layer, _, label = (address or "").partition("/")
+    if address:
+        run.reruns = lambda call: call.step.layer == layer and (not label or call.label in (label, f"{name}/{label}"))
+    yield
+    labels = [step["label"] for step in run.steps() if step["layer"] == layer] if address else []
+    if address and not (labels and (not label or label in labels or f"{name}/{label}" in labels)):
+        raise InputError(f"--rerun {address}: the build had no such step; `ipubuild show last {layer}` lists them")
 
 
 def _watcher(run: Run, command: BuildCommand, tiles: int, done: Callable[[str], None]) -> Callable[[Outcome], None]:

@@ -99,7 +99,7 @@ def test_a_log_cut_at_any_byte_keeps_its_earlier_records(tmp_path):
     build(tmp_path, 3)
     (run_id,) = run_ids(tmp_path)
     path, events = segment_path(tmp_path, run_id), list(read_events(tmp_path, run_id))
-    assert [it["event"] for it in events] == ["started", "ran", "ran", "finished"]
+    assert [it["event"] for it in events] == ["started", "began", "ran", "began", "ran", "finished"]
     data = path.read_bytes()
     for length in range(data.rindex(b"IPUE"), len(data)):
         path.write_bytes(data[:length])
@@ -161,7 +161,8 @@ def test_a_failure_is_logged_and_not_cached(tmp_path):
     for _ in range(2):
         with pytest.raises(InputError), Run(tmp_path, "test") as run:
             run.call(failing)
-        assert [it.get("outcome", it["event"]) for it in read_events(tmp_path, run.id)] == ["started"] + ["failed"] * 2
+        outcomes = [event.get("outcome", event["event"]) for event in read_events(tmp_path, run.id)]
+        assert outcomes == ["started", "began", "failed", "failed"]
 
 
 def test_a_newer_store_is_refused_but_a_damaged_marker_is_mended(tmp_path):

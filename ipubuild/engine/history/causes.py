@@ -8,7 +8,7 @@ parameters that changed, or else named as an input. An argument that a step prod
 import contextlib
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ipubuild.engine.action import Record
@@ -37,7 +37,7 @@ class Explanation(NamedTuple):
 
 
 def explain(history: History, run: PastRun) -> Explanation:
-    tracer = _Tracer(history, run)
+    tracer = _Tracer(history, run, history.before(run))
     ran = Counter((tracer.why_it_ran(event), event["layer"]) for event in run.of_kind("ran"))
     computed = {event["key"] for event in run.of_kind("ran")}
     cut_off: dict[str, list[str]] = defaultdict(list)
@@ -51,14 +51,25 @@ def explain(history: History, run: PastRun) -> Explanation:
     return Explanation(ran, {layer: before for layer, before in cut_off.items() if before}, saved_seconds)
 
 
+def suspects(history: History, run: PastRun) -> dict[str, tuple[str, ...]]:
+    """By the key of each step that gave no result: what has changed for it since a run last ended well."""
+    ended = {event["key"] for event in run.of_kind("ran")}
+    unfinished = [event for event in run.of_kind("began") if event["key"] not in ended]
+    if not unfinished:
+        return {}
+    tracer = _Tracer(history, run, (past for past in history.before(run) if past.outcome == "ok"))
+    return {event["key"]: tracer.changes_for(event) for event in unfinished}
+
+
 class _Tracer:
-    def __init__(self, history: History, run: PastRun) -> None:
+    def __init__(self, history: History, run: PastRun, earlier: Iterable[PastRun]) -> None:
         self._history, self._run = history, run
         self._computed = {event["key"] for event in run.of_kind("ran")}
+        self._rerun = {event["key"] for event in run.of_kind("rerun")}
         self._precedents: dict[tuple[str, str], tuple[PastRun, list[Event]]] = {}
         self._earlier: dict[str, Event] = {}
         """By key: its latest use before this run."""
-        for past in history.before(run):
+        for past in earlier:
             for event in _outermost(past):
                 self._earlier.setdefault(event["key"], event)
                 holder, events = self._precedents.setdefault((event["layer"], event["label"]), (past, []))
@@ -75,12 +86,19 @@ class _Tracer:
                 self._producers.setdefault(name, event)
 
     def why_it_ran(self, event: Event) -> Reason:
+        if event["key"] in self._rerun:
+            return Reason(("--rerun asked for it",), direct=True)
         if "within" in event:  # A nested step ran for its caller's reason, unless the caller failed.
             outer = self._first_uses.get(event["within"])
             return self.why_it_ran(outer) if outer else Reason((NEW,), direct=True)
         first = self._first_uses[event["key"]]
         earlier = self._earlier.get(event["key"]) if first is event else first
         return Reason((self._fate(earlier),), direct=True) if earlier else self._reasons[event["key"]]
+
+    def changes_for(self, began: Event) -> tuple[str, ...]:
+        fields = {name: began[name] for name in ("key", "step", "layer", "label", "code", "inputs")}
+        record = Record(**fields, outputs=(), run=self._run.id, seconds=0.0)
+        return tuple(cause for cause in self._why_it_differs(began, record).causes if cause != NEW)
 
     def absorbing_layers(self, event: Event, record: Record) -> Iterator[str]:
         """The layers of a reused step's producers that have changed since its precedent."""

@@ -59,7 +59,7 @@ class Journal:
 
     def record(self, kind: str, **fields: Any) -> None:
         """Append an event. Its fields must be plain data, without classes."""
-        if kind not in ("ran", "reused"):
+        if kind not in ("began", "ran", "reused"):
             _require_plain(kind, fields)
         with self._lock:
             self._require_open()

@@ -34,6 +34,12 @@ class PastRun:
         return self.of_kind("ran", "reused")
 
     @property
+    def in_flight(self) -> list[Event]:
+        """Those that began, and neither gave a result nor failed."""
+        latest = {event["key"]: event for event in self.of_kind("began", "ran", "failed")}
+        return [event for event in latest.values() if event["event"] == "began"]
+
+    @property
     def start(self) -> Event:
         return next(iter(self.of_kind("started")), {})
 
@@ -87,7 +93,7 @@ class History:
         if relative := re.fullmatch("last(?:~([0-9]{1,9}))?", name):
             count = 0
             for run in map(self.run, reversed(self.ids)):
-                if run.of_kind("ran", "reused", "failed"):
+                if run.of_kind("began", "ran", "reused", "failed"):
                     if count == int(relative[1] or 0):
                         return run
                     count += 1

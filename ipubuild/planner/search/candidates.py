@@ -6,11 +6,14 @@ from typing import NamedTuple
 import numpy as np
 import xxhash
 
+from ipubuild.engine.notes import keep_note
 from ipubuild.engine.step import step
 from ipubuild.planner.cost import Cost, pareto
 from ipubuild.planner.domain import Pins, Restrictions, SearchDomain
+from ipubuild.planner.lower.pricing import Price
 from ipubuild.planner.lower.walk import Walker
 from ipubuild.planner.ops.families import GENERATORS, Plan
+from ipubuild.planner.search.trials import Trials
 from ipubuild.planner.signature import Signature
 
 SMALL_CYCLES = 12_000
@@ -39,12 +42,15 @@ def candidates(signature: Signature, domain: SearchDomain, pins: Pins, budget_by
     graph = signature.alone()
     (node,), generator = graph.outputs, GENERATORS[signature.family]
     walker = Walker(graph, domain, Restrictions({node: pins}))
+    prices: dict[tuple[Plan, ...], Price] = {}
+    keep_note(lambda: Trials.of([node], prices))
 
     def priced(plan: Plan) -> Candidate:
         program_plan = walker.program_plan({node: plan})
         result, held = program_plan.results[node], sum(buffer.size_bytes for buffer in program_plan.buffers)
         digests = (xxhash.xxh3_64_intdigest(repr(part).encode()) for part in (result.view, result.layout))
-        return Candidate(plan, walker.price(program_plan).cost, int(np.flatnonzero(held)[-1]) + 1, *digests)
+        prices[(plan,)] = price = walker.price(program_plan)
+        return Candidate(plan, price.cost, int(np.flatnonzero(held)[-1]) + 1, *digests)
 
     found = {plan: priced(plan) for plan in generator.plans(signature, domain, pins, budget_bytes)}
     fastest = min(found.values(), key=lambda candidate: candidate.cost)

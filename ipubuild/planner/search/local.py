@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from ipubuild.engine.notes import keep_note
 from ipubuild.ir.graph import VIEW_OPS, Op
 from ipubuild.ir.layout.order import ROW_GRAIN
 from ipubuild.ir.program_plan import ProgramPlan
@@ -17,6 +18,7 @@ from ipubuild.planner.lower.walk import Walker
 from ipubuild.planner.ops.elementwise import Resident
 from ipubuild.planner.ops.families import GENERATORS, FusingPlan, Plan
 from ipubuild.planner.search.candidates import SMALL_CYCLES, Candidate
+from ipubuild.planner.search.trials import Trials
 from ipubuild.target.control import PHASE_OVERHEAD
 from ipubuild.target.memory import MAX_ROW_BYTES
 
@@ -86,6 +88,7 @@ class LocalSearch:
         }
         self._most_iterations = max((loop.iterations for loop in walker.graph.loops), default=1)
         self.priced: dict[Choice, Priced] = {}
+        keep_note(lambda: Trials.of(self.nodes, {key: each.price for key, each in self.priced.items()}, spare_bytes))
 
     def program_plan(self, choice: Choice) -> ProgramPlan:
         return self.walker.program_plan(dict(zip(self.nodes, choice, strict=True)))

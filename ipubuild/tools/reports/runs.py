@@ -33,12 +33,12 @@ def run_details(run: PastRun) -> dict[str, Any]:
         {
             "layer": event["layer"],
             "label": event["label"],
-            "outcome": "fetched" if "remote" in event else event["event"],
+            "outcome": "fetched" if "remote" in event else event["event"].replace("began", "in flight"),
             "start": round(event["time"] - event.get("seconds", 0.0) - run.events[0]["time"], 6),
             "seconds": event.get("seconds", 0.0),
             **{field: event.get(field) for field in ("key", "result", "worker", "error")},
         }
-        for event in run.of_kind("ran", "reused", "failed")
+        for event in (*run.of_kind("ran", "reused", "failed"), *run.in_flight)
     ]
     return {
         **run_summary(run),
