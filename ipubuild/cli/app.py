@@ -18,6 +18,7 @@ _COMMANDS = {
     "export": "packages.export",
     "ladder": "ladder.ladder",
     "inspect": "packages.inspect",
+    "show": "show.show",
     "profile": "profile.profile",
     "calibrate": "calibrate.calibrate",
     "schedule": "schedule.schedule",

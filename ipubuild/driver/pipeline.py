@@ -4,6 +4,7 @@ The finalist that is expected to win goes through all layers. Another goes on on
 the best score. What is called depends on results alone, never on which thread finishes first.
 """
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -30,6 +31,7 @@ from ipubuild.driver.settings.request import Request
 from ipubuild.engine.encoding import Ref
 from ipubuild.engine.run import Run, by_ref
 from ipubuild.engine.step import Step
+from ipubuild.engine.store.objects import MissingObjectError
 from ipubuild.ir.calls import Calls
 from ipubuild.ir.model import ModelRefs
 from ipubuild.ir.phase import Phase
@@ -42,6 +44,7 @@ from ipubuild.planner.lower.expand import expand
 from ipubuild.planner.lower.link import link
 from ipubuild.planner.search.programs import Finalist
 from ipubuild.support.arrays import Ints
+from ipubuild.support.errors import CheckError
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -201,7 +204,8 @@ def _may_win(build: _Build, contest: Contest, placed: Placed) -> bool:
     run, wave_size = build.run, _FIRST_WAVE
     contest.tighten(placed)
     while contest.best and contest.can_win(placed.linked) and (wave := contest.unscheduled(placed)[:wave_size]):
-        events = run.map(lambda exchange: run.load(_encode(build, exchange, _schedule(build, exchange))).events, wave)
+        rows = run.map(lambda exchange: _encode(build, placed, exchange, _schedule(build, exchange)), wave)
+        events = [run.load(own).events for own in rows]
         contest.row_events.update(zip((exchange.problem for exchange in wave), events, strict=True))
         contest.tighten(placed)
         wave_size *= 2
@@ -221,9 +225,10 @@ def _finish(build: _Build, contest: Contest, placed: Placed) -> Scored | None:
             exchange = placed.exchanges[index]
             starts = _schedule(build, exchange)
             if build.until is not Layer.SCHEDULE:
-                rows[index] = _encode(build, exchange, starts)
+                rows[index] = _encode(build, placed, exchange, starts)
             if reserved:
-                checking.check_one_exchange(run, index, exchange.phase, rows[index], reserved, build.request.name)
+                with _explaining(build, placed, exchange, starts):
+                    checking.check_one_exchange(run, index, exchange.phase, rows[index], reserved, build.request.name)
 
     # Exchanges with one problem share a thread, since another thread could only wait for their schedule.
     alike: dict[Ref[Problem], list[int]] = defaultdict(list)
@@ -246,8 +251,23 @@ def _schedule(build: _Build, exchange: Exchange) -> Ref[Schedule]:
     return build.run.cached(schedule, exchange.label)(by_ref(exchange.problem), effort)
 
 
-def _encode(build: _Build, exchange: Exchange, starts: Ref[Schedule]) -> Ref[ExchangeRows]:
-    return build.run.cached(encode, exchange.label)(by_ref(exchange.phase), by_ref(starts))
+def _encode(build: _Build, placed: Placed, exchange: Exchange, starts: Ref[Schedule]) -> Ref[ExchangeRows]:
+    with _explaining(build, placed, exchange, starts):
+        return build.run.cached(encode, exchange.label)(by_ref(exchange.phase), by_ref(starts))
+
+
+@contextlib.contextmanager
+def _explaining(build: _Build, placed: Placed, exchange: Exchange, starts: Ref[Schedule]) -> Iterator[None]:
+    """Steps know no names, so say which operator and which transfers a refusal of rows is about."""
+    try:
+        yield
+    except MissingObjectError:
+        raise
+    except CheckError as error:
+        from ipubuild.driver.illegal import explain_refusal
+
+        message = explain_refusal(build.run, build.planning.names, placed.linked, exchange, starts, str(error))
+        raise CheckError(message) from None
 
 
 def _for_each_part(

@@ -82,7 +82,7 @@ def compiled(
 ) -> F | Callable[[F], F]:
     """Compile a module-level function with numba. It runs without the GIL and checks no index.
 
-    docs/show.md says how to debug one. Without `allocates` it counts no references to arrays, which halves the time of small functions. It then
+    Without `allocates` it counts no references to arrays, which halves the time of small functions. It then
     cannot create an array, and numba says so if it tries. With `fuses`, some machines add a product without
     rounding it first, so use that only where products are exact.
     """

@@ -40,14 +40,24 @@ Image = tuple[Segment, ...]
 
 def images(contents: Contents, amp_flags: Mapping[str, int], calls: int = 1) -> list[Image]:
     """By logical tile, for the whole chip. `amp_flags` is from `amp_symbols`, and `calls` counts inferences."""
+    return _images(contents, {**amp_flags, CALLS: calls}, np.arange(MAX_TILES))
+
+
+def image_of(contents: Contents, amp_flags: Mapping[str, int], tile: int) -> Image:
+    """One tile's, for one call."""
+    (image,) = _images(contents, {**amp_flags, CALLS: 1}, np.array([tile]))
+    return image
+
+
+def _images(contents: Contents, symbols: Mapping[str, int], tiles: Ints) -> list[Image]:
     code = machine_code_of(contents)
-    segments: list[list[Segment]] = [[] for _ in range(MAX_TILES)]
-    parts = [_routine(routine, {**code.symbols, **amp_flags, CALLS: calls}) for routine in code.routines]
-    parts += map(_block, (*_linked_rows(contents, code), *code.blocks))
+    segments: dict[int, list[Segment]] = {tile: [] for tile in tiles.tolist()}
+    parts = [_routine(routine, {**code.symbols, **symbols}, tiles) for routine in code.routines]
+    parts += (_block(block, tiles) for block in (*_linked_rows(contents, code), *code.blocks))
     for part in parts:
         for tile, segment in part:
             segments[tile].append(segment)
-    return [tuple(sorted(own)) for own in segments]
+    return [tuple(sorted(own)) for own in segments.values()]
 
 
 def machine_code_of(contents: Contents) -> MachineCode:
@@ -97,14 +107,16 @@ def _fill(words: Array, index: Ints, address: Ints) -> None:
         words[index] |= encoding.fields[-1].pack(address.astype(np.uint32))  # type: ignore[arg-type]
 
 
-def _routine(routine: Routine, symbols: Mapping[str, int]) -> Iterator[tuple[int, Segment]]:
-    for address in np.unique(routine.address[routine.address > 0]).tolist():
+def _routine(routine: Routine, symbols: Mapping[str, int], tiles: Ints) -> Iterator[tuple[int, Segment]]:
+    addresses = routine.address[tiles]
+    for address in np.unique(addresses[addresses > 0]).tolist():
         segment = Segment(address, routine.code.linked(address, symbols).tobytes(), routine.name, executable=True)
-        yield from ((tile, segment) for tile in np.flatnonzero(routine.address == address).tolist())
+        yield from ((tile, segment) for tile in tiles[addresses == address].tolist())
 
 
-def _block(block: Block) -> Iterator[tuple[int, Segment]]:
-    places = zip(block.address.tolist(), block.first.tolist(), block.end.tolist(), strict=True)
-    for tile, (address, first, end) in enumerate(places):
+def _block(block: Block, tiles: Ints) -> Iterator[tuple[int, Segment]]:
+    tiles = tiles[tiles < len(block.address)]
+    columns = tiles, block.address[tiles], block.first[tiles], block.end[tiles]
+    for tile, address, first, end in zip(*(column.tolist() for column in columns), strict=True):
         if end > first:
             yield tile, Segment(address, block.words[first:end].tobytes(), block.name, block.executable)

@@ -84,8 +84,8 @@ def _fingerprint(stage: str, settings: Settings) -> dict[str, Any]:
 
 
 def _models_read_by_all(settings: Settings) -> dict[str, str]:
-    """A forced GEMM may belong to any model of the file, so while there is one, each model's plan reads them all."""
-    if not (settings.file and settings.params.diagnostics.gemm):
+    """A forced plan may belong to any model of the file, so while there is one, each model's plan reads them all."""
+    if not (settings.file and (settings.params.diagnostics.gemm or settings.params.diagnostics.plan)):
         return {}
     models = settings.resolved()["models"]
     return {name: digest(json_bytes(models[name])) for name in settings.file.data.get("models") or ()}

@@ -29,7 +29,7 @@ class Link(NamedTuple):
     """The start that this cause alone would have allowed."""
 
 
-class _Waits(NamedTuple):
+class Waits(NamedTuple):
     """Transfers, each with one that it follows and the start which that one allows."""
 
     transfer: Ints
@@ -43,8 +43,7 @@ def critical_chain(claims: Claims, start: Ints) -> list[Link]:
     """From the barrier to the transfer that ends last."""
     if not len(start):
         return []
-    found = (_port_waits(claims, start), *_element_waits(claims, start), _order_waits(claims, start))
-    waits = _Waits._make(map(np.concatenate, zip(*found, strict=True)))
+    waits = waits_of(claims, start)
     latest = np.full(len(start), -1)
     np.maximum.at(latest, waits.transfer, waits.ready_event.astype(np.int64) << 31 | np.arange(len(waits.transfer)))
 
@@ -60,19 +59,24 @@ def critical_chain(claims: Claims, start: Ints) -> list[Link]:
         transfer = int(waits.blocker[wait])
 
 
-def _following(claims: Claims, start: Ints, before: Ints, after: Ints, gap: Ints | int, cause: Ints) -> _Waits:
+def waits_of(claims: Claims, start: Ints) -> Waits:
+    found = (_port_waits(claims, start), *_element_waits(claims, start), _order_waits(claims, start))
+    return Waits._make(map(np.concatenate, zip(*found, strict=True)))
+
+
+def _following(claims: Claims, start: Ints, before: Ints, after: Ints, gap: Ints | int, cause: Ints) -> Waits:
     """The waits of claims `after`, which begin `gap` events or more after claims `before` end."""
     transfer, offset, items, port = (claims.table[field] for field in ("transfer", "offset", "items", "port"))
     ready_event = start[transfer[before]] + offset[before] + items[before] + gap - offset[after]
-    return _Waits(transfer[after], transfer[before], ready_event, cause, port[after] >> 1)
+    return Waits(transfer[after], transfer[before], ready_event, cause, port[after] >> 1)
 
 
-def _port_waits(claims: Claims, start: Ints) -> _Waits:
+def _port_waits(claims: Claims, start: Ints) -> Waits:
     before, after = claims.neighbours(start)
     return _following(claims, start, before, after, 0, Cause.SENDER + (claims.table["port"][after] & 1))
 
 
-def _element_waits(claims: Claims, start: Ints) -> list[_Waits]:
+def _element_waits(claims: Claims, start: Ints) -> list[Waits]:
     table, waits = claims.table, []
     for bit in range(int(np.bitwise_or.reduce(table["conflicts"])).bit_length()):
         member = np.flatnonzero(table["conflicts"] >> bit & 1)
@@ -85,6 +89,6 @@ def _element_waits(claims: Claims, start: Ints) -> list[_Waits]:
     return waits
 
 
-def _order_waits(claims: Claims, start: Ints) -> _Waits:
+def _order_waits(claims: Claims, start: Ints) -> Waits:
     earlier, later, lag = claims.order
-    return _Waits(later, earlier, start[earlier] + lag, np.full(len(lag), Cause.ORDER), np.full(len(lag), -1))
+    return Waits(later, earlier, start[earlier] + lag, np.full(len(lag), Cause.ORDER), np.full(len(lag), -1))

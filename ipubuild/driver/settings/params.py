@@ -34,7 +34,7 @@ _HEADINGS = {
     "search": {},
     "schedule": {},
     "validate": {},
-    "diagnostics": {"gemm": {}},
+    "diagnostics": {"gemm": {}, "plan": {}},
 }
 
 
@@ -84,8 +84,8 @@ def overrides_from(settings: Mapping[str, Any]) -> list[Override]:
 
 
 def _keys(dotted: str) -> Keys:
-    """The name of a GEMM or of an input may have dots of its own."""
-    heading = re.match(r"diagnostics\.gemm\.|models\.[^.]*\.(precisions|scales|shapes|state)\.", dotted)
+    """The name of an operator or of an input may have dots of its own."""
+    heading = re.match(r"diagnostics\.(?:gemm|plan)\.|models\.[^.]*\.(precisions|scales|shapes|state)\.", dotted)
     return tuple(dotted.split(".", heading[0].count(".") if heading else -1))
 
 

@@ -201,6 +201,9 @@ class DiagnosticsSettings(Section):
         dict[str, Annotated[str, AfterValidator(_notation)]],
         Field(description="each GEMM's name a plan, such as `up: 4x92x4/4x1`"),
     ] = {}
+    plan: Annotated[
+        dict[str, str], Field(description="each operator's name its decisions, such as `up: grid=4x92x4 rounds=1`")
+    ] = {}
     materialize: Switch = False
 
 

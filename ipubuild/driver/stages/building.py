@@ -65,6 +65,8 @@ def unused_modules(stage: str) -> set[str]:
     homes = {step.function.__module__ for step in steps}
     if Layer.KERNELS in later_layers:
         homes.add(catalog.__name__)
+    if Layer.SCHEDULE in later_layers:
+        homes.add("ipubuild.driver.illegal")
     return {module for module in homes if module.replace(".", "/") + ".py" not in used_files}
 
 

@@ -26,6 +26,12 @@ from ipubuild.verify.check.rows import check_rows
 Scheduler = Callable[[Problem], Schedule]
 
 
+class RefusedRowsError(CheckError):
+    def __init__(self, message: str, schedule: Schedule) -> None:
+        super().__init__(message)
+        self.schedule = schedule
+
+
 class Replay(NamedTuple):
     claims: Claims
     schedule: Schedule
@@ -85,9 +91,12 @@ def _run(phase: Phase, scheduler: Scheduler) -> tuple[Problem, Schedule, Exchang
     began, user_began = time.perf_counter(), _user_seconds()
     problem = build_problem(phase)
     schedule = scheduler(problem)
-    rows = encode(phase, schedule)
-    encoded, user_seconds = time.perf_counter(), _user_seconds() - user_began
-    check_rows(phase, rows)
+    try:
+        rows = encode(phase, schedule)
+        encoded, user_seconds = time.perf_counter(), _user_seconds() - user_began
+        check_rows(phase, rows)
+    except CheckError as error:
+        raise RefusedRowsError(str(error), schedule) from None
     times = _Times(1e3 * (encoded - began), 1e3 * user_seconds, 1e3 * (time.perf_counter() - encoded))
     if schedule.horizon != rows.horizon:
         raise CheckError(f"the scheduler claims a horizon of {schedule.horizon}, but rows take {rows.horizon}")

@@ -5,17 +5,26 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ipubuild.backend.schedule import scheduler
 from ipubuild.backend.schedule.effort import Effort
+from ipubuild.backend.schedule.problem import build_problem
+from ipubuild.driver.illegal import Refused
 from ipubuild.engine.store.files import write_atomically
+from ipubuild.ir.phase import Phase
+from ipubuild.support.arrays import Array
 from ipubuild.support.errors import CheckError, InputError
+from ipubuild.support.text import printable
 from ipubuild.tools.schedule.comparison import compare
 from ipubuild.tools.schedule.explanation import explain
-from ipubuild.tools.schedule.replay import replay, warm_up
+from ipubuild.tools.schedule.replay import RefusedRowsError, Replay, replay, warm_up
 from ipubuild.tools.schedule.results import Figures, Results, phase_line, read_results, snapshot_key
 from ipubuild.tools.schedule.snapshot import read_snapshot, rows_json, snapshot_json, write_json
 from ipubuild.tools.schedule.synthetic import MOST_TRANSFERS, scattered_phase
+
+if TYPE_CHECKING:
+    from ipubuild.tools.schedule.from_run import PastExchange
 
 
 @dataclass(frozen=True)
@@ -46,6 +55,34 @@ def replay_snapshots(snapshots: list[Path], options: Options, save: Path | None,
         write_atomically(save, "".join(lines).encode(errors="replace"))
     if earlier:
         print(f"\nAgainst {against}", *compare(earlier, results), sep="\n")
+
+
+def replay_exchanges(exchanges: "list[PastExchange]", options: Options) -> None:
+    """Those of a past build, with the scheduler as it is now."""
+    warm_up(partial(scheduler.schedule, effort=Effort.DEFAULT))
+    rows = []
+    for label, number, phase, operators in exchanges:
+        print(printable(f"exchange={label} effort={options.effort} operators={','.join(dict.fromkeys(operators))}"))
+        result = _replay_phase(phase, operators, options, label)
+        rows.append(result.rows)
+        print(phase_line(number, result.figures))
+        if options.explain:
+            print(*explain(phase, result, whole_chain=len(exchanges) == 1), sep="\n")
+    if options.rows:
+        write_json(options.rows, rows_json(rows, [exchange.number for exchange in exchanges]))
+
+
+def _replay_phase(phase: Phase, operators: Array | None, options: Options, place: str) -> Replay:
+    """If its rows are refused, the schedule is printed around the place where it is illegal."""
+    at_effort = partial(scheduler.schedule, effort=options.effort)
+    try:
+        return replay(phase, at_effort, options.warmup, options.iterations)
+    except RefusedRowsError as error:
+        refused = Refused.of(build_problem(phase), error.schedule, operators, str(error))
+        print(*refused.timeline(), sep="\n", flush=True)
+        raise CheckError("\n".join([f"{place}: {error}", *refused.lines()])) from None
+    except CheckError as error:
+        raise CheckError(f"{place}: {error}") from None
 
 
 def generate_snapshot(paths: list[Path], count: int) -> None:
@@ -92,11 +129,8 @@ def _replay_snapshot(path: Path, options: Options, report: Callable[[str], None]
     )
     began, figures, rows = time.perf_counter(), {}, []
     for number in numbers:
-        phase, at_effort = snapshot.phases[number], partial(scheduler.schedule, effort=options.effort)
-        try:
-            result = replay(phase, at_effort, options.warmup, options.iterations)
-        except CheckError as error:
-            raise CheckError(f"{path}: phase {number}: {error}") from None
+        phase = snapshot.phases[number]
+        result = _replay_phase(phase, None, options, f"{path}: phase {number}")
         figures[number] = result.figures
         rows.append(result.rows)
         report(phase_line(number, result.figures))
