@@ -29,7 +29,7 @@ class Refused(NamedTuple):
 
     claims: Claims
     start: Ints
-    operators: Sequence[str] | Array | None
+    operators: Array | None
     """By transfer, if they are known."""
     breaches: list[Violation]
     """If the schedule obeys the rules, the one entry is the place of the refusal, with no rule."""
@@ -45,11 +45,10 @@ class Refused(NamedTuple):
     def lines(self) -> list[str]:
         if not (self.breaches and self.breaches[0].rule):
             return ["The start events seem legal, so look at timing.py, the encoder and the placement"]
-        (rule, tile, event, transfers), *others = self.breaches
-        on_tile = [claim for claim in self._claims_on(tile) if self.claims.table["transfer"][claim] in transfers]
+        (rule, tile, event, at_fault), *others = self.breaches
         return [
             f"The schedule is illegal on tile {tile} at event {event}: {rule}",
-            *(printable("  " + _CLAIM_LINE.format(*self._describe(claim))) for claim in on_tile),
+            *map(self._sentence, at_fault),
             *(f"Also on tile {other.tile} at event {other.event}: {other.rule}" for other in others),
         ]
 
@@ -57,14 +56,18 @@ class Refused(NamedTuple):
         """What the tile of the first breach does around that event."""
         if not self.breaches:
             return []
-        _, tile, event, transfers = self.breaches[0]
-        claims, transfer = self._claims_on(tile), self.claims.table["transfer"]
+        _, tile, event, at_fault = self.breaches[0]
+        claims = self._claims_on(tile)
         middle = np.searchsorted(self._begin(claims), event)
-        at_fault = np.isin(transfer[claims], transfers)
-        shown = at_fault | (np.abs(np.arange(len(claims)) - middle) <= _NEIGHBOURS)
-        rows = [("!" * bad, *self._describe(claim)) for claim, bad in zip(claims[shown], at_fault[shown], strict=True)]
+        shown = np.isin(claims, at_fault) | (np.abs(np.arange(len(claims)) - middle) <= _NEIGHBOURS)
+        rows = [("!" * (claim in at_fault), *self._describe(claim)) for claim in claims[shown].tolist()]
         header = "", "transfer", "operator", "starts", "the tile", "first event", "last event"
         return [f"Tile {tile} around event {event}:", table(header, rows)]
+
+    def _sentence(self, claim: int) -> str:
+        transfer, operator, start, does, first, last = self._describe(claim)
+        subject = f"transfer {transfer}" + f" (operator {operator})" * bool(operator)
+        return printable(f"  {subject} starts at event {start}; the tile {does} in events {first} to {last}")
 
     def _begin(self, claims: Ints | int) -> Ints:
         return np.asarray(self.start[self.claims.table["transfer"][claims]] + self.claims.table["offset"][claims])
@@ -79,14 +82,11 @@ class Refused(NamedTuple):
         ports = self.claims.table["port"][slice(*self.claims.first[transfer : transfer + 2])]
         sender, (receiver, *others) = ports[0] >> 1, ports[ports & 1 == 1] >> 1
         does = {
-            SEND: f"sends to tile {receiver}" + f" and {len(others)} more" * bool(others),
+            SEND: f"multicasts to {len(others) + 1} tiles" if others else f"sends to tile {receiver}",
             BORROW: f"lends its lane to tile {sender}",
         }.get(kind, f"receives from tile {sender}")
-        operator = "unknown" if self.operators is None else str(self.operators[transfer])
+        operator = "" if self.operators is None else str(self.operators[transfer])
         return transfer, operator, int(self.start[transfer]), does, begin, begin + int(claim["items"]) - 1
-
-
-_CLAIM_LINE = "transfer {} (operator {}) starts at event {}; the tile {} in events {} to {}"
 
 
 def explain_refusal(
@@ -101,9 +101,9 @@ def explain_refusal(
     served = printable(", ".join(dict.fromkeys(operators)))
     return "\n".join(
         [
-            refusal,
-            f"That is exchange phase {number} of finalist {linked.number}, which serves {served}",
+            f"exchange phase {number} of finalist {linked.number}, which serves {served}, has no legal rows",
             *refused.lines(),
+            f"The refusal was: {refusal}",
             f"Replay just this phase with: {shlex.join(command)}",
         ]
     )

@@ -56,7 +56,7 @@ def test_whatever_start_the_checker_refuses_is_explained():
             check_rows(phase, encode(phase, dataclasses.replace(legal, start_event=start)))
         except CheckError:
             found = next(violations(claims, start))
-            assert moved in found.transfers
+            assert moved in claims.table["transfer"][list(found.claims)]
             rules.add(found.rule)
     assert len(rules) >= 4
 

@@ -24,8 +24,8 @@ class Violation(NamedTuple):
     rule: str
     tile: int
     event: int
-    transfers: tuple[int, ...]
-    """The two that meet, or the one that comes too early."""
+    claims: tuple[int, ...]
+    """Of the two transfers that meet on the tile, or of the one that comes too early."""
 
 
 class _Controls(NamedTuple):
@@ -41,8 +41,7 @@ def violations(claims: Claims, start: Ints) -> Iterator[Violation]:
     start = start.astype(np.int64)
     if (start < 0).any():
         transfer = int(start.argmin())
-        sender = int(claims.end_ports[0][transfer]) >> 1
-        yield Violation("a send starts before the barrier", sender, int(start[transfer]), (transfer,))
+        yield _between(claims, "a send starts before the barrier", int(start[transfer]), claims.first[transfer])
     elif len(start):
         begin = start[claims.table["transfer"]] + claims.table["offset"]
         yield from _overlaps(claims, start, begin)
@@ -55,16 +54,27 @@ def _earliest(broken: Bools, event: Ints) -> list[int]:
 
 
 def _overlaps(claims: Claims, start: Ints, begin: Ints) -> Iterator[Violation]:
-    waits, port = waits_of(claims, start), claims.table["port"]
+    waits = waits_of(claims, start)
     too_early = start[waits.transfer] < waits.ready_event
     for cause, rule in _OVERLAPS.items():
         for wait in _earliest(too_early & (waits.cause == cause), start[waits.transfer]):
-            pair = int(waits.blocker[wait]), int(waits.transfer[wait])
-            earlier, later = (np.arange(*claims.first[transfer : transfer + 2]) for transfer in pair)
-            tiles = port[earlier] >> 1 if cause is Cause.ORDER else waits.tile[wait]
-            meeting = later[np.isin(port[later] >> 1, tiles)]
-            claim = meeting[-1] if cause is Cause.RECEIVER else meeting[0]
-            yield Violation(rule, int(port[claim]) >> 1, int(begin[claim]), pair)
+            earlier, later = _meeting(claims, cause, waits.tile[wait], waits.blocker[wait], waits.transfer[wait])
+            yield _between(claims, rule, int(begin[later]), earlier, later)
+
+
+def _meeting(claims: Claims, cause: Cause, tile: int, *transfers: int) -> tuple[int, int]:
+    """The claim of each of two transfers by which they meet. An order is on whichever tile they share."""
+    earlier, later = (np.arange(*claims.first[transfer : transfer + 2]) for transfer in transfers)
+    one, other = claims.table[earlier][:, None], claims.table[later][None, :]
+    if cause is Cause.ORDER:
+        meet = (one["port"] >> 1 == other["port"] >> 1) & ((one["port"] | other["port"]) & 1 == 1)
+    elif cause is Cause.ELEMENT:
+        meet = (one["port"] >> 1 == tile) & (one["port"] ^ 1 == other["port"])
+        meet &= one["conflicts"] & other["conflicts"] != 0
+    else:
+        meet = (one["port"] == 2 * tile + (cause is Cause.RECEIVER)) & (one["port"] == other["port"])
+    row, column = divmod(int(meet.argmax()), len(later))
+    return earlier[row], later[column]
 
 
 def _format_changes(claims: Claims, start: Ints, begin: Ints) -> Iterator[Violation]:
@@ -133,5 +143,4 @@ def _tile_times(claims: Claims) -> Ints:
 
 
 def _between(claims: Claims, rule: str, event: int, *meeting: int) -> Violation:
-    transfers = dict.fromkeys(int(claims.table["transfer"][claim]) for claim in meeting)
-    return Violation(rule, int(claims.table["port"][meeting[0]]) >> 1, event, tuple(transfers))
+    return Violation(rule, int(claims.table["port"][meeting[0]]) >> 1, event, tuple(dict.fromkeys(map(int, meeting))))
