@@ -1,4 +1,8 @@
-"""Initializers that a file also lists as inputs. Such an input is optional, and the initializer is its default."""
+"""Initializers that a file also lists as inputs. Such an input is optional, and the initializer is its default.
+
+Such an input stays a constant if an operator needs one, or if F16 cannot hold it. Some exporters list every weight, so
+if all are listed and they have more than 65,536 elements, only those that `--shape` names become inputs.
+"""
 
 from collections.abc import Collection, Mapping
 

@@ -1,4 +1,9 @@
-"""State: inputs of an ONNX file that stay on the chip, and take the values of outputs from one call to the next."""
+"""State: inputs of an ONNX file that stay on the chip, and take the values of outputs from one call to the next.
+
+If the output is longer along one axis, the input takes its end. An output that only repeats its input keeps what a call
+has set, such as an encoder's keys. State that each call adds to, such as a counter, is kept in F32. The emulator and a
+card get the starting state with the weights.
+"""
 
 from collections.abc import Collection, Mapping
 

@@ -6,6 +6,10 @@ amounts to one factor and one bias, which the host computes by going through the
 The function `attention_mask` then makes of the bias what the kernel takes. A softmax ignores what a row has in
 common, so that is taken out, and the rest fits F16. A row whose every bias is huge loses its scores in F32, and so
 it does here.
+
+The pattern is a product, any chain of constant factors that come to at most 1, added masks and selections of -10,000 or
+less, a softmax, an optional `IsNaN` guard, and a product. A row with every key hidden keeps its F32 meaning, unless
+both a selection and a mild sum hide them.
 """
 
 import math

@@ -2,6 +2,8 @@
 
 From a tensor, arithmetic is followed back until all paths meet in one source. That piece is then evaluated on
 probe values, and compared with the function in question.
+
+In F16 the kernel for GELU's tanh form also serves for the erf form, from which it is at most 0.0005 away.
 """
 
 import itertools

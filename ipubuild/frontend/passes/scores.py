@@ -2,6 +2,9 @@
 
 A softmax needs the differences between its scores. F16 resolves those to 1/64 at a score of 30, but only to 8 at
 10,000. The size of the scores is estimated from the weights, starting at the nearest norms.
+
+If no norm or embedding lies between the inputs and the queries, the size is unknown, and the scores are F32 if there
+are at most 1,048,576. An attention with F32 scores is compiled operator by operator.
 """
 
 import math

@@ -2,6 +2,14 @@
 
 A kernel's own sums and statistics are F32 already. This is about the tensors between kernels. The choice follows from
 the graph and its constants, and from the names that the user gives. Partitioning then adds the casts.
+
+These parts of a model get F32 with no setting:
+- the arithmetic that standardizes raw inputs, before any product of matrices;
+- what leads to a `Sin` or `Cos`, including the product of positions and rates;
+- sums, squares, exponentials and quotients, and the arithmetic after them, so an unrecognized norm is still right;
+- a product of two computed matrices that is only scaled down. With a weight, the factor goes into the weight;
+- a `Sigmoid`, `Softplus` or `Mish` that gives an output, and what leads to a `Log`;
+- an elementwise operator that reads a constant that F16 cannot hold, and the arithmetic after it.
 """
 
 from collections.abc import Collection, Iterable

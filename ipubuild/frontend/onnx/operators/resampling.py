@@ -1,4 +1,8 @@
-"""Pad and Resize."""
+"""Pad and Resize.
+
+`Resize` with `align_corners` and a scale that gives no whole length is refused, because ONNX's tests and onnxruntime
+disagree about it. So is an `AveragePool` with `count_include_pad` whose dilated window overhangs the padding.
+"""
 
 import functools
 from collections.abc import Callable, Sequence
