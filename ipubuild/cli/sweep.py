@@ -18,6 +18,7 @@ from ipubuild.cli.options import (
     ReadOnlyOption,
     RemoteOption,
     ShapeOption,
+    StateOption,
     model_and_settings,
 )
 from ipubuild.support.errors import CheckError
@@ -31,6 +32,7 @@ def sweep(
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: artifacts/MODEL/sweep.csv.")] = None,
     params: ParamsOption = None,
     shapes: ShapeOption = None,
+    state: StateOption = None,
     cache: CacheOption = None,
     jobs: JobsOption = None,
     remote: RemoteOption = None,
@@ -50,7 +52,7 @@ def sweep(
     from ipubuild.tools.reports.sweep import Outcome, ranked, sweep_text
 
     combinations = sweeping.combinations_of(assignments)
-    choose = functools.partial(model_and_settings, model, params, shapes=shapes)
+    choose = functools.partial(model_and_settings, model, params, shapes=shapes, state=state)
     name = sweeping.name_at_a_valid_point(choose, combinations)
     path = csv or artifacts_folder(name) / "sweep.csv"
     with site_of(cache, jobs, remote, remote_read_only, cluster) as site:

@@ -109,7 +109,8 @@ def test_the_control_code_takes_what_is_modelled(build, monkeypatch):
     runtime, host, *kernels = contents.code.routines
     routines = runtime, host, *(dataclasses.replace(kernel, code=RETURN) for kernel in kernels)
     emptied = dataclasses.replace(contents, code=dataclasses.replace(contents.code, routines=routines))
-    assert emulate(emptied, ({},)).cycles == pytest.approx(contents.cycles.call.total, rel=0.005)
+    # A tile whose last row ends early starts on the loop's patches early, which the model does not count.
+    assert 0.99 <= emulate(emptied, ({},)).cycles / contents.cycles.call.total <= 1.005
 
 
 def descriptors_among_the_rows(contents):

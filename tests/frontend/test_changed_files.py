@@ -32,11 +32,11 @@ def save(seed):
 
 
 def imported(files):
-    return importer.import_onnx(NUMERICS, files, {}, [])
+    return importer.import_onnx(NUMERICS, files, {}, [], {})
 
 
 def expected(files):
-    return importer.expect_from_onnxruntime(files, ("y",), CALLS)
+    return importer.expect_from_onnxruntime(files, ("y",), CALLS, {})
 
 
 def trained(files):

@@ -109,7 +109,8 @@ def test_a_baked_subgraph_is_planned_once_for_all_its_uses(tmp_path, copies):
         assert len(package._contents.host.weights) == 1
     assert all(plan == plans[0] for plan in plans)
     events = [event for run in run_ids(tmp_path / "cache") for event in read_events(tmp_path / "cache", run)]
-    assert [event["event"] for event in events if event.get("label") == "the model/baked"] == ["ran"] + ["reused"] * 4
+    wanted = ["began", "ran"] + ["reused"] * 4
+    assert [event["event"] for event in events if event.get("label") == "the model/baked"] == wanted
 
 
 def test_forcing_materialization_costs_cycles_and_keeps_the_values(workspace):

@@ -52,9 +52,8 @@ def by_node(
     found = {}
     for name, values in arrays.items():
         if name not in nodes:
-            raise InputError(
-                f"{where}: the model has no {' or '.join(sorted(kinds))} {name!r}; {suggestion(name, nodes)}"
-            )
+            wanted_kinds = " or ".join(sorted(kinds - {Op.STATE}))  # To a user, a state is an input.
+            raise InputError(f"{where}: the model has no {wanted_kinds} {name!r}; {suggestion(name, nodes)}")
         array, wanted = as_array(values, f"{where}: {name}"), graph.nodes[nodes[name]].type
         if array.shape != wanted.shape:
             raise InputError(
