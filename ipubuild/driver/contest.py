@@ -1,4 +1,8 @@
-"""Which finalist takes the fewest cycles, and which cannot. Ties go to the one that is first on the shortlist."""
+"""Which finalist takes the fewest cycles, and which cannot. Ties go to the one that is first on the shortlist.
+
+The finalist with the best estimate is built first. Every other one starts with a lower bound from its kernels and its
+transfers, and its exchanges are scheduled a few at a time. It is dropped as soon as its bound passes the best score.
+"""
 
 from collections.abc import Sequence
 

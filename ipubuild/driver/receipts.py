@@ -3,6 +3,9 @@
 A receipt lists a build's steps and its figures, with a digest of all that decided them: the compiler's source, the
 libraries, the parameters, the plan file and the command line. It lies in the per-user folder. It is only a short cut:
 each of its steps is still looked up and logged, and if one is gone or revoked the build takes the usual way.
+
+There is no receipt for a model that reads files, or with `--until`, `--check`, `--snapshot`, a shared cache or a
+cluster.
 """
 
 import contextlib

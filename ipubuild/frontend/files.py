@@ -1,4 +1,8 @@
-"""Which files a model is read from."""
+"""Which files a model is read from.
+
+A step that reads them hashes the bytes that it uses, and stops if they are not those in its key. It reads up to 1 GiB
+into memory and maps the rest. Truncating a mapped file can kill the process, which stores nothing wrong.
+"""
 
 import contextlib
 import json

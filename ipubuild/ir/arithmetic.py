@@ -1,6 +1,16 @@
 """How an elementwise kernel works out its expression, as far as that shows in the result.
 
 This is part of the kernels' contract. The code is generated from it, and the simulator follows it.
+
+An expression is evaluated in F32 and rounded when it is stored. F16 instructions serve wherever they give that same
+result. These cases differ from plain F32:
+- GELU in F16 rounds at each step. It is within 0.0007 plus 0.2% of the tanh form, for every finite F16.
+- `x * sigmoid(x)` in F16 rounds at each step. It is within 0.0000006 plus 0.2%, so its negative tail is kept.
+- `sin` and `cos` are within 0.0000002 up to 400,000 radians. Larger angles lose accuracy, but stay from -1 to 1.
+- An FP8 result is rounded to F16 first. A result that is too large for F16 saturates at 65,504.
+- An infinite F16 input gives NaN in F16 arithmetic and in a cast to FP8. Selections keep it, and a mask takes it as
+  -65,504.
+- `maximum` or `minimum` of a number and NaN is the number.
 """
 
 import functools

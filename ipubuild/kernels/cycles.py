@@ -1,4 +1,8 @@
-"""How phases add up to a call's modelled cycles. Estimates, bounds and final scores all go through here."""
+"""How phases add up to a call's modelled cycles. Estimates, bounds and final scores all go through here.
+
+Our figures for control code are what it takes on the emulator, where the barrier itself takes 78 cycles. The peer
+measured its own on a chip, and its prices leave out stepping a kernel's pointers in a Repeat.
+"""
 
 from collections.abc import Iterable
 from typing import NamedTuple

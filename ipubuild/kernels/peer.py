@@ -1,8 +1,18 @@
 """The peer's price list: modelled cycles of one kernel call, launch included, on padded local sizes.
 
-The formulas are the peer's (ipu-stack), which fitted them to a C600; docs/target.md says how well. Change one
+The formulas are the peer's (ipu-stack), which fitted them to a C600. Change one
 only to fit a hardware sample better. Sizes are integers or arrays of them, and count F16 elements unless
 named otherwise. Six workers share a kernel, which is why so much rounds up to sixes.
+
+How well they fit the peer's hardware samples:
+- GEMMs are within 2%. The standard form is inferred from two samples, and F32 is an estimate.
+- `sum` is within 6 cycles, `bias_gelu` within 0.5%, and softmax within 20%. `gelu` and `add` are measured.
+- LayerNorm is within 5%, for widths from 96 that 8 divides. It and `gelu` are estimates when they give FP8.
+- Attention's merge was measured on an earlier kernel. Packing, casts and fills have one sample each, copies are
+  instruction counts, and `rearrange` is an estimate.
+- Kernels that the peer has not measured are priced as `add` (`multiply`, `subtract`, `relu`), as two of those (`mask`),
+  or as `gelu` (`tanh`, `erf`, `sqrt`, `divide`). An unlisted F32 kernel is priced as the F16 one over as many bytes.
+The peer's packed-output GEMM and panel cast are not used.
 """
 
 from collections.abc import Callable

@@ -1,4 +1,8 @@
-"""The raw files that a loader moves: every port's slices, with their bytes just as they lie in the tiles."""
+"""The raw files that a loader moves: every port's slices, with their bytes just as they lie in the tiles.
+
+A raw file has no header, and includes padding. An output file ends with each tile's two cycle samples, which the peer's
+`profile-extract` also reads.
+"""
 
 from typing import NamedTuple
 

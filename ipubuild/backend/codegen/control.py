@@ -1,6 +1,12 @@
 """Each tile's control program: its kernel calls, its part in every barrier, and its Repeats.
 
 It does not depend on the schedules. `ir/image.py` fills in the addresses of rows, and of the tables after them.
+
+A kernel call is two instructions: one puts the descriptor's address in `$m0`, and one calls the kernel. A tile is
+active in an exchange if it sends, receives or lends its lane. It sets both base registers, launches its workers on a
+routine that exits at once, sets the incoming count, waits at the barrier, and calls its row. Those steps are written
+out inside a Repeat, where they run often, and are a subroutine elsewhere. An idle tile sets the bases and announces
+itself with `sans`.
 """
 
 import itertools

@@ -2,6 +2,8 @@
 
 A row is entered on the moving base, and can switch between that and 0 wherever it would only wait. Such a switch costs
 nothing, while every patch costs its tile some cycles in each iteration. Times are as in `encoder.py`.
+
+A switch takes 13 events, and goes only where the row would wait for 15. A patch takes about 6 cycles.
 """
 
 from typing import NamedTuple

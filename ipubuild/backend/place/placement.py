@@ -1,4 +1,9 @@
-"""Placement: an address on every tile for every buffer, and room for the rows and the code."""
+"""Placement: an address on every tile for every buffer, and room for the rows and the code.
+
+Rows, and above them the code that does not fit below 0x50000, take whole elements of standard memory: at most 144 KiB.
+No buffer straddles the start of interleaved memory. The search only estimates the code's size, so placement can fail,
+and the search then tries a leaner plan.
+"""
 
 import numpy as np
 

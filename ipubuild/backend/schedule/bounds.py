@@ -1,4 +1,9 @@
-"""Horizons that no schedule can beat."""
+"""Horizons that no schedule can beat.
+
+The proven bound is the largest of these: the longest path through the order between transfers; each port's items, plus
+the earliest that any can begin and the least that must follow the last; and the same for each tile's sends and receives
+of one conflict class. It ignores handovers, hazards that span tiles, and a multicast's gaps between senders.
+"""
 
 import numpy as np
 

@@ -1,4 +1,9 @@
-"""A phase as the scheduler sees it: no addresses, so that it stays the same when buffers move."""
+"""A phase as the scheduler sees it: no addresses, so that it stays the same when buffers move.
+
+The addresses are reduced to three things. Conflicts say that a send and a receive of one tile share a memory element,
+in any iteration. Order is the least lag between two transfers that touch the same bytes, if one writes. A continuation
+is a receive that starts where another ends; following it saves a pointer instruction.
+"""
 
 from typing import NamedTuple
 

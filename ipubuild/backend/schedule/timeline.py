@@ -2,6 +2,10 @@
 
 Every rule of the fabric that the scheduler obeys is in this file, except the order between transfers.
 A function named `..._wait` gives the events by which one rule delays a claim that would begin at `begin`.
+
+One rule is stricter than the chip's. A `sendpicp` must sit at an even word index, which the encoder reaches by
+splitting an earlier instruction. Among messages of under 8 items there may be none to split, so a tile that has such a
+message never puts two controls on one event.
 """
 
 from typing import NamedTuple

@@ -1,4 +1,8 @@
-"""Plan files: every decision of a build as YAML, to read, to edit and to replay."""
+"""Plan files: every decision of a build as YAML, to read, to edit and to replay.
+
+Format 1 spelt concatenations, scalars and sums as other operators. An entry for one that no longer exists is passed
+over.
+"""
 
 import re
 from pathlib import Path

@@ -1,4 +1,8 @@
-"""Code fingerprints: everything that a module's behaviour depends on, file by file and library by library."""
+"""Code fingerprints: everything that a module's behaviour depends on, file by file and library by library.
+
+Imports inside functions count. Of the engine only the encoding counts. `support/wording.py` does not count either: it
+only words errors, and a failure is never cached.
+"""
 
 import functools
 import importlib.util

@@ -1,4 +1,9 @@
-"""When this process began to run code."""
+"""When this process began to run code.
+
+ipubuild cannot tell when Python read a module that was imported before it. If such a file was saved after the process
+began, there is a warning, and the steps that depend on it get keys that no other process has. Without Linux's `/proc`
+the start is unknown, so that holds for every such module.
+"""
 
 import functools
 import os

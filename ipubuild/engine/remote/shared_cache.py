@@ -2,6 +2,10 @@
 
 `get` and `put` raise when they fail. The rest is for builds, to which a shared cache is optional: its first
 fault is one warning, and every fault is a miss.
+
+Each file appears whole or not at all, and a record only after its objects. A machine logs the revocations that it
+meets, so they also hold without the shared cache, and it sends one that the shared cache lacks when it next asks for
+that step. A cache in a newer format is left untouched.
 """
 
 import contextlib

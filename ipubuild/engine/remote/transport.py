@@ -1,4 +1,9 @@
-"""Files at an fsspec URL, behind a deadline: a server that is down, hangs or crawls costs seconds, once."""
+"""Files at an fsspec URL, behind a deadline: a server that is down, hangs or crawls costs seconds, once.
+
+A server that leaves a request unanswered for 3 s is not asked again by that command. Each request may take 0.2 s plus
+the time for its bytes, and a command waits 4 s more than that in all; quicker answers earn that back. `verify`,
+`replay` and a cluster's own transfers need the shared cache, so they have no such allowance.
+"""
 
 import errno
 import re

@@ -2,6 +2,20 @@
 
 `RECORDS` gives the names under which each record's fields are stored. They are the format, and the classes are not:
 a field can be renamed or moved, and the file stays the same. Adding or removing one changes the format.
+
+`tests/formats/package-2.txt` pins the names and their types. The sections are:
+- `names`, `graph`, `tolerance`: the model, for the reference, with the nodes that the host computes.
+- `notes`, `probes`: plans and tasks for `inspect`, and where each operator's result lies for `--checkpoints`.
+- `buffers`: each buffer's lifetime, and its address and size on every tile.
+- `host`: where the host writes inputs and weights, and reads outputs.
+- `calls`: kernel calls by phase, in batches, with a stride for each operand that moves in a Repeat.
+- `call_cycles`, `cycles`: modelled cycles. They lie apart from the calls, so new prices rerun no check or simulation.
+- `transfers/N`, `rows/N`: what exchange N is meant to do, and its machine code with relocations for moving sources.
+- `row_start`: the address on each tile from which its rows follow one another, each at a multiple of 8 bytes.
+- `code`: all other machine code. Kernels and the runtime are stored once, and `ir/image.py` makes a tile's image.
+- `owners`: the operator that each transfer works for.
+- `weights`: the arrays of weights and of the host's tables, or the seed, recipe and stream of random ones.
+- `source`: an imported model's digest, its outputs' names, nodes and types, and the output that each state takes.
 """
 
 import contextlib

@@ -6,6 +6,10 @@ with asm.rpt(count):
     asm.ld64step(a0_1, mzero, source, 1) | asm.f16v4acc(a0_1)
 asm.exitz(mzero)
 code = asm.code()
+
+Every instruction and alias is a method; `and_`, `or_` and `not_` take an underscore. `main | aux` is a bundle. A string
+operand names a label, and `asm.external("table") + 8` a symbol that is given when the code is placed. The `Code` may be
+placed at any multiple of 8.
 """
 
 import functools

@@ -1,4 +1,14 @@
-"""The assembler's face for plain text."""
+"""The assembler's face for plain text.
+
+The syntax is Graphcore's, with no preprocessor. A file is UTF-8, of at most 16 MiB.
+- A statement ends at a line's end or at `;`. Comments are `#`, `//` and `/* */`.
+- A label is a name or a number: `1f` is the next `1:`, and `1b` the one before. Branch targets are byte addresses.
+- Numbers are `12`, `0xc`, `0b1100`, and `1.5h` for the bits of an F16. Operators have the precedence of C.
+- Registers include `$sp`, `$lr`, `$mzero`, `$azeros`, `$ap1`, `$aq1`, and control registers such as `$WSR`.
+- The directives are `.long`, `.align BYTES`, and `.equ` or `.set`. With `.allow_optimizations`, `rpt` bodies align
+  themselves. `.text`, `.globl`, `.global`, `.type`, `.size`, `.worker` and `.supervisor` do nothing.
+A `rpt` with no bundle after it gets only a warning, so that a word that was disassembled alone still assembles.
+"""
 
 import collections
 import re

@@ -1,4 +1,8 @@
-"""Cutting a graph into regions: at the ends of loops, and where few tensors cross, such as a residual stream."""
+"""Cutting a graph into regions: at the ends of loops, and where few tensors cross, such as a residual stream.
+
+A loop that is cut into regions carries its values in spread rows. On a few tiles that can cost about 5% more cycles
+than a search of the whole would find.
+"""
 
 import itertools
 from collections.abc import Iterator, Mapping

@@ -6,6 +6,10 @@
 
 Version 1 has one `source_address`, and versions before 3 have no `width`. Before version 4 a destination
 is `{"tile": 9, "address": 540672}`. Unknown keys are ignored.
+
+A byte-order mark and CRLF are fine. The JSON may have 512 MiB after decompression, which is about five million
+unicasts, and at most 1,000,000 values between one transfer and the next. Every transfer is checked against the chip's
+limits before a compiled loop sees it.
 """
 
 import codecs

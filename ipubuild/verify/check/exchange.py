@@ -1,4 +1,9 @@
-"""The proof that one exchange obeys the chip, in every iteration."""
+"""The proof that one exchange obeys the chip, in every iteration.
+
+In a loop, the first iteration's timing is judged against the source addresses of every iteration. The last iteration's
+rows are decoded too, and must differ only in those addresses. The moves are sorted by dependency, tile and address, so
+a new schedule does not make the simulator run again.
+"""
 
 from typing import Any
 

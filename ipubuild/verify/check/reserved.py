@@ -1,4 +1,8 @@
-"""The memory that holds code and rows, which data must keep out of."""
+"""The memory that holds code and rows, which data must keep out of.
+
+Instruction fetch reads 64 bytes past the code, and a kernel may read as far past an operand, so the last 64 bytes of
+each area stay free.
+"""
 
 import numpy as np
 

@@ -1,4 +1,7 @@
-"""All tiles together. Each runs alone until it needs the others, and they meet at barriers."""
+"""All tiles together. Each runs alone until it needs the others, and they meet at barriers.
+
+All tiles go on 78 cycles after the last one arrives. The result does not depend on the number of threads.
+"""
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor

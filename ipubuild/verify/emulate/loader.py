@@ -1,4 +1,8 @@
-"""A package on the emulated chip: the loader's images, and the driver's handshake for each batch of a raw file."""
+"""A package on the emulated chip: the loader's images, and the driver's handshake for each batch of a raw file.
+
+The real loader promises nothing about memory beyond an image or about the supervisor's registers, so those start as NaN
+on the tiles that the model uses.
+"""
 
 import os
 from collections.abc import Iterator

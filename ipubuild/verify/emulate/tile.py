@@ -1,4 +1,10 @@
-"""One tile, run from the words in its memory."""
+"""One tile, run from the words in its memory.
+
+Results are rounded to nearest even when stochastic rounding is switched on. Functions such as `exp` are worked out in
+double precision and then rounded. The time of `f16v2exp` is not published, and comes from PopLibs and the peer. SLIC,
+sparse loads, `class`, `grand` and `rmask` are not modelled. Reading a word that another worker writes is no fault,
+since GEMMs read ahead and ignore what they get. A tile cannot run again after a fault.
+"""
 
 import math
 from collections.abc import Mapping
