@@ -3,6 +3,7 @@
 A block of commands that needs more than a small project says so after `sh`, and has a test of its own.
 """
 
+import functools
 import json
 import os
 import re
@@ -43,6 +44,16 @@ def prose(page):
 
 def pages_with(kind):
     return pytest.mark.parametrize("page", [it for it in PAGES if examples(it, kind)], ids=lambda it: it.name)
+
+
+@functools.cache
+def options_by_command():
+    def options(command):
+        below = getattr(command, "commands", {}).values()
+        return {name for it in command.params for name in it.opts}.union(["--help"], *map(options, below))
+
+    top = typer.main.get_command(app)
+    return {name: options(top.get_command(None, name)) for name in top.list_commands(None)}
 
 
 def without_figures(text):
@@ -134,22 +145,18 @@ def test_no_command_is_shown_in_a_block_that_no_test_runs(page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda it: it.name)
 def test_the_commands_and_options_that_the_text_names_exist(page):
-    def options(command):
-        below = getattr(command, "commands", {}).values()
-        return {name for it in command.params for name in it.opts}.union(["--help"], *map(options, below))
-
-    top = typer.main.get_command(app)
+    options = options_by_command()
     named = re.findall(r"`([^`]+)`", prose(page)) + re.findall(r"(?m)^    (\S.*)", prose(page))
     for first, *rest in map(str.split, named):
         given = {word.partition("=")[0] for word in rest if word.startswith("--")}
         if first == "make" and rest:
             assert f"\n{rest[0]}:" in (ROOT / "Makefile").read_text()
         elif first == "ipubuild" and rest and rest[0].islower() and not rest[0].startswith("-"):
-            assert given <= options(top.commands[rest[0]]), rest
-        elif first in top.commands:
-            assert given <= options(top.commands[first]), rest
+            assert given <= options[rest[0]], rest
+        elif first in options:
+            assert given <= options[first], rest
         elif first.startswith("--"):
-            assert first in options(top)
+            assert any(first in it for it in options.values()), first
 
 
 def test_the_manual_stays_short():
@@ -186,8 +193,8 @@ def test_every_page_command_and_onnx_operator_is_listed():
         return Path(ROOT, name).read_text()
 
     assert all(f"(docs/{it.name})" in text("README.md") for it in PAGES[1:])
-    names = [it.name or it.callback.__name__ for it in (*app.registered_commands, *app.registered_groups)]
-    assert [it for it in names if f"`{it}`" not in text("docs/commands.md")] == []
+    assert "build" in options_by_command()
+    assert [it for it in options_by_command() if f"`{it}`" not in text("docs/commands.md")] == []
     assert [it for it in OPERATORS if f"`{it.split('.')[-1]}`" not in text("docs/models.md")] == []
 
 

@@ -40,6 +40,10 @@ def show(
         raise InputError(f"{subject} is a package, which has no layers; give a run, as in `show last {address}`")
     if not is_package and tile is not None:
         raise InputError(f"--tile is for a package, but {subject} is none; give a {PACKAGE_SUFFIX} file")
+    if against and not Path(against).is_file() and is_package and not against.endswith(PACKAGE_SUFFIX):
+        raise InputError(f"--against {against}: {subject} is a package, so give another {PACKAGE_SUFFIX} file")
+    if against and not is_package and against.endswith(PACKAGE_SUFFIX):
+        raise InputError(f"--against {against}: {subject} is a run, so give another run, such as last~1")
 
     def report_on(name: str) -> "Report":
         return _package_report(Path(name), tile, bool(against)) if is_package else _run_report(cache, name, address)

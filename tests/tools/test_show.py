@@ -95,6 +95,11 @@ def test_unknown_names_list_the_near_ones(built, show):
     assert "rounds is 'x'" in built.build("--set", "diagnostics.plan.up=rounds=x").refusal
 
 
+def test_a_run_is_not_compared_with_a_package(built):
+    assert "is a run, so give another run" in built.run("show", "last", "--against", built.package).refusal
+    assert "is a package, so give another" in built.run("show", built.package, "--against", "last").refusal
+
+
 def test_a_collected_result_says_how_to_make_it_again(workspace):
     workspace.build("--until", "graph")
     workspace.run("gc", "--max-size", "0B")
