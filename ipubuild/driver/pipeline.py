@@ -116,6 +116,8 @@ def _layers(build: _Build, model: ModelRefs) -> Iterator[Outcome]:
     yield done._replace(layer=Layer.CODEGEN)
     package, checkable = assemble(run, request, model, build.planning.numbering, winner, code)
     yield done._replace(layer=Layer.PACKAGE, package=package)
+    if not winner.is_checked:
+        _check_all(build, winner)
     checking.check_room_and_memory(run, checkable, request.name)
     yield done._replace(layer=Layer.CHECK, package=package)
 
@@ -213,11 +215,12 @@ def _may_win(build: _Build, contest: Contest, placed: Placed) -> bool:
 
 
 def _finish(build: _Build, contest: Contest, placed: Placed) -> Scored | None:
-    """Take each exchange through `schedule`, `encode` and `check` without waiting for the others, largest first."""
-    run, label, reserved = build.run, placed.linked.label, None
-    if build.until is Layer.CHECK:
-        row_start = run.cached(find_row_start, f"{label}/row start")(by_ref(placed.placement))
-        reserved = checking.reserved_memory(run, row_start, label)
+    """Take each exchange through `schedule`, `encode` and `check` without waiting for the others, largest first.
+
+    A rival of a finalist that has been scored is checked only once it has won.
+    """
+    run, label = build.run, placed.linked.label
+    reserved = _reserved(run, placed) if build.until is Layer.CHECK and not contest.best else None
     rows: dict[int, Ref[ExchangeRows]] = {}
 
     def finish_alike(indices: list[int]) -> None:
@@ -227,8 +230,7 @@ def _finish(build: _Build, contest: Contest, placed: Placed) -> Scored | None:
             if build.until is not Layer.SCHEDULE:
                 rows[index] = _encode(build, placed, exchange, starts)
             if reserved:
-                with _explaining(build, placed, exchange, starts):
-                    checking.check_one_exchange(run, index, exchange.phase, rows[index], reserved, build.request.name)
+                _check(build, placed, index, rows[index], reserved)
 
     # Exchanges with one problem share a thread, since another thread could only wait for their schedule.
     alike: dict[Ref[Problem], list[int]] = defaultdict(list)
@@ -243,7 +245,24 @@ def _finish(build: _Build, contest: Contest, placed: Placed) -> Scored | None:
     cycles = run.cached(score, label)(
         program, placement, by_ref(placed.code.room), phases, by_ref(in_order), build.request.target
     )
-    return Scored(placed, in_order, run.load(cycles))
+    return Scored(placed, in_order, run.load(cycles), is_checked=reserved is not None)
+
+
+def _reserved(run: Run, placed: Placed) -> Ref[Ints]:
+    label = placed.linked.label
+    row_start = run.cached(find_row_start, f"{label}/row start")(by_ref(placed.placement))
+    return checking.reserved_memory(run, row_start, label)
+
+
+def _check(build: _Build, placed: Placed, index: int, rows: Ref[ExchangeRows], reserved: Ref[Ints]) -> None:
+    exchange = placed.exchanges[index]
+    with _explaining(build, placed, exchange):
+        checking.check_one_exchange(build.run, index, exchange.phase, rows, reserved, build.request.name)
+
+
+def _check_all(build: _Build, scored: Scored) -> None:
+    placed, reserved = scored.placed, _reserved(build.run, scored.placed)
+    build.run.map(lambda index: _check(build, placed, index, scored.rows[index], reserved), range(len(scored.rows)))
 
 
 def _schedule(build: _Build, exchange: Exchange) -> Ref[Schedule]:
@@ -252,12 +271,12 @@ def _schedule(build: _Build, exchange: Exchange) -> Ref[Schedule]:
 
 
 def _encode(build: _Build, placed: Placed, exchange: Exchange, starts: Ref[Schedule]) -> Ref[ExchangeRows]:
-    with _explaining(build, placed, exchange, starts):
+    with _explaining(build, placed, exchange):
         return build.run.cached(encode, exchange.label)(by_ref(exchange.phase), by_ref(starts))
 
 
 @contextlib.contextmanager
-def _explaining(build: _Build, placed: Placed, exchange: Exchange, starts: Ref[Schedule]) -> Iterator[None]:
+def _explaining(build: _Build, placed: Placed, exchange: Exchange) -> Iterator[None]:
     """Steps know no names, so say which operator and which transfers a refusal of rows is about."""
     try:
         yield
@@ -266,6 +285,7 @@ def _explaining(build: _Build, placed: Placed, exchange: Exchange, starts: Ref[S
     except CheckError as error:
         from ipubuild.driver.illegal import explain_refusal
 
+        starts = _schedule(build, exchange)
         message = explain_refusal(build.run, build.planning.names, placed.linked, exchange, starts, str(error))
         raise CheckError(message) from None
 

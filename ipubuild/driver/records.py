@@ -58,3 +58,5 @@ class Scored:
     placed: Placed
     rows: tuple[Ref[ExchangeRows], ...]
     score: Score
+    is_checked: bool
+    """Whether its rows have passed the checker."""

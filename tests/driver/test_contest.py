@@ -2,6 +2,8 @@
 
 import pytest
 
+import ipubuild
+from ipubuild.driver import checking
 from ipubuild.driver.contest import Contest
 from ipubuild.engine.history.log import read_events
 
@@ -49,3 +51,16 @@ def test_an_exchange_is_encoded_and_checked_before_the_next_is_scheduled(workspa
     layers = [event["layer"] for event in events]
     first = layers.index("schedule")
     assert layers[first : first + 4] == ["schedule", "encode", "check", "schedule"]
+
+
+def test_a_rival_that_wins_is_checked(workspace, monkeypatch):
+    checked, check = set(), checking.check_one_exchange
+
+    def noting(run, index, phase, rows, *rest):
+        checked.add(rows)
+        return check(run, index, phase, rows, *rest)
+
+    monkeypatch.setattr(checking, "check_one_exchange", noting)
+    monkeypatch.setattr(Contest, "_beats_best", lambda *_: True)
+    assert build(workspace, MODELS["mlp"])["steps"]["score"]["ran"] > 2
+    assert checked >= set(checking.Checkable.of(ipubuild.load(workspace.package)._contents).rows)
