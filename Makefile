@@ -59,7 +59,7 @@ $(EXPORT_VENV)/ready:
 	touch $@
 
 test-models: $(READY) $(EXPORT_VENV)/ready
-	$(BIN)/python -m pip install --quiet --no-deps tokenizers
+	$(BIN)/python -m pip install --quiet --no-deps 'tokenizers<1'
 	$(EXPORT_VENV)/bin/python -m pip install --quiet scikit-image
 	EXPORT_PYTHON="$(CURDIR)/$(EXPORT_VENV)/bin/python" $(BIN)/pytest -m models --capture=no
 

@@ -3,7 +3,7 @@
     python generate.py PACKAGE NAME PROMPT [--tokens N]
 
 PACKAGE is a step from `export_decoder.py`, built for one token with `--state auto`. NAME is the model on Hugging Face,
-whose tokenizer is used. It needs `pip install tokenizers`.
+whose tokenizer is used. It needs `pip install 'tokenizers<1'`.
 """
 
 import argparse
