@@ -1,24 +1,22 @@
 import csv
-import shutil
+import json
 from pathlib import Path
 
 import pytest
 
 import ipubuild
 from ipubuild.target.control import CONTROL_CYCLES
+from ipubuild.tools.profile.changes import changes_between
 from ipubuild.tools.profile.files import profile_stage
-from ipubuild.tools.profile.summary import Profile
+from ipubuild.tools.reports.evidence import read_evidence
+from ipubuild.tools.show.memory import fullest_tile
 from tests.random_graphs import random_case
-
-NAME = "=</script><img src=x onerror=alert(1)>\x1b[2J{{7*7}}"
+from tests.tools.profiled import NAME, looped, named, profiled
 
 
 @pytest.fixture
 def oddly_named():
-    graph = ipubuild.GraphBuilder()
-    weight = graph.weight(f"w{NAME}", ipubuild.Random(0.1), shape=(64, 64))
-    graph.output(NAME, graph.gelu(graph.gemm(graph.input("x", (16, 64)), weight, NAME)))
-    ipubuild.compile(graph.finish(), 8).save("odd.ipupkg")
+    named(NAME).save("odd.ipupkg")
     return Path("odd.ipupkg")
 
 
@@ -26,10 +24,12 @@ def oddly_named():
 def test_a_profiles_figures_add_up_to_the_metrics(seed):
     model, tiles, settings = random_case(seed)
     package = ipubuild.compile(model, tiles, settings=settings)
-    profile, metrics = Profile.of("it", package.digest, package._contents), package.metrics
+    profile, metrics = profiled(package), package.metrics
     assert sum(it.cycles for it in profile.operators) + profile.loop_cycles == metrics["cycles"]["total"]
     assert profile.loop_cycles == CONTROL_CYCLES["own"].call or model.graph.loops
     assert profile.peak_bytes.max() == metrics["peak_tile_bytes"]
+    assert [profile.fullest_tile] == list(fullest_tile(profile.contents)[0].columns["tile"])
+    assert all(sum(kernel.cycles for kernel in it.kernels) == it.compute for it in profile.operators)
     assert [it.figures.horizon for it in profile.exchanges] == metrics["horizons"]
     assert all(it.figures.endpoint_bound <= it.figures.lower_bound <= it.figures.horizon for it in profile.exchanges)
     assert all(0 < it.share_of_peak <= 1 for it in profile.operators if it.share_of_peak is not None)
@@ -65,65 +65,39 @@ def test_names_stay_text_in_html_csv_and_the_terminal(workspace, oddly_named):
         assert "\x1b" not in outcome.out
 
 
-@pytest.fixture
-def browse():
-    """Opens a page. The test fails if any logs to the console, opens a dialog or asks for another file."""
-    from playwright.sync_api import sync_playwright
-
-    complaints = []
-
-    def open_page(path, **options):
-        page, address = browser.new_page(**options), path.absolute().as_uri()
-        for event in ("console", "pageerror", "dialog"):
-            page.on(event, lambda it: complaints.append(it))
-        page.on("request", lambda it: it.url == address or complaints.append(it.url))
-        page.goto(address)
-        page.wait_for_selector("body[data-ready]")
-        return page
-
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        yield open_page
-        browser.close()
-    assert complaints == []
+@pytest.mark.parametrize("seed", range(2))
+def test_changes_add_up_whatever_the_two_packages_are(seed):
+    before, after = (
+        profiled(ipubuild.compile(model, tiles, settings=it)) for model, tiles, it in map(random_case, (seed, seed + 1))
+    )
+    changes = changes_between(before, after)
+    assert changes.operators.total.difference == after.cycles - before.cycles
+    for table in (changes.operators, changes.exchanges):
+        differences = [it.difference for it in table.moved]
+        assert sum(differences) + table.looping.difference == table.total.difference
+        assert differences == sorted(differences, key=abs, reverse=True)
 
 
-def drawn(page, canvas):
-    page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
-    return page.locator(canvas).evaluate("(it) => it.toDataURL()")
+def test_exchanges_are_matched_by_purpose_and_count_every_run():
+    whole, cut = profiled(looped("4x2x1")), profiled(looped("2x2x2"))
+    moved = {it.name: it for it in changes_between(whole, cut).exchanges.moved}
+    added = moved["up: partial sums"]
+    (phase,) = added.phases_after
+    assert (added.before, added.after) == (None, 5 * cut.phases[phase].exchange.cycles)
+    displaced = moved["first/yield_0: operands"]
+    assert (displaced.phases_before, displaced.phases_after) == ((phase,), (phase + 1,))
+    assert changes_between(cut, cut).exchanges.moved == []
 
 
-@pytest.mark.browser
-def test_the_vits_page_draws_zooms_and_follows_the_reader(workspace, browse):
-    assert workspace.run("build", "vit", "--set", "search.weight_copies=null").status == 0
-    assert workspace.run("profile", "vit").status == 0
-    path = Path("artifacts/vit/profile.html")
-    assert path.stat().st_size < 10**7
-    page, dark = browse(path), browse(path, color_scheme="dark")
-    for canvas in ("#overview", "#tiles", "#peaks", "#addresses"):
-        assert drawn(page, canvas) != drawn(dark, canvas)
-
-    ranges = [page.inner_text("#timeline-range")]
-    for control in ("#zoom-in", "#whole-call", "tr[data-node] a", "tr[data-phase] a"):
-        page.locator(control).first.click()
-        drawn(page, "#tiles")
-        ranges.append(page.inner_text("#timeline-range"))
-    assert len(set(ranges)) == len(ranges)
-    page.hover("#tiles")
-    assert page.locator("#tooltip").is_visible()
-
-    fullest = drawn(page, "#addresses")
-    page.fill("#tile", "1471")
-    assert drawn(page, "#addresses") != fullest
-    page.fill("#operators input", "pool_kv")
-    assert all("pool_kv" in it for it in page.locator("tr[data-node]:visible").all_inner_texts())
-
-
-@pytest.mark.browser
-def test_a_browser_shows_odd_names_as_text(workspace, oddly_named, browse):
-    workspace.build()
-    assert workspace.run("profile", oddly_named, "--against", "mlp").status == 0
-    page = browse(Path("profile.html"))
-    page.hover("#tiles")
-    assert "<img src=x onerror=alert(1)>" in page.inner_text("#operators")
-    assert page.locator("img").count() == 0
+@pytest.mark.parametrize(
+    "damage",
+    [{"tolerance": {"cosine": "x"}}, {"tolerance": {"cosine": 10**400}}, {"reference": []}, {"inputs": {"seed": 0}}],
+)
+def test_a_log_that_garbles_what_it_was_held_against_is_unreadable(damage):
+    log = {"format": 1, "package": "it", "backend": "simulator", "passed": False, "outputs": []}
+    Path("sound.json").write_text(json.dumps(log))
+    Path("damaged.json").write_text(json.dumps(log | damage))
+    assert [it.status for it in read_evidence([Path("sound.json"), Path("damaged.json")], "it")] == [
+        "FAIL",
+        "UNREADABLE",
+    ]

@@ -5,12 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from ipubuild.ir.footprint import constants, row_limit
+from ipubuild.ir.footprint import budget_parts, constants, row_limit
+from ipubuild.ir.package.contents import TaskNote
 from ipubuild.support.arrays import Ints
 from ipubuild.support.text import printable
 from ipubuild.target import memory
+from ipubuild.tools.profile.memory import peak_moments
 from ipubuild.tools.profile.phases import ProfiledPhase
 from ipubuild.tools.profile.summary import Profile
+from ipubuild.tools.show.memory import buffer_name
 
 
 class _Columns:
@@ -32,6 +35,7 @@ def drawing_data(profile: Profile, other: Profile | None) -> dict[str, Any]:
     columns = _Columns()
     return {
         "tiles": profile.contents.host.tile_count,
+        "cycles": profile.cycles,
         "names": profile.names,
         "loopOverhead": profile.contents.cycles.loop_overhead,
         "phases": [_phase(phase, columns) for phase in profile.phases],
@@ -49,7 +53,10 @@ def _phase(phase: ProfiledPhase, columns: _Columns) -> dict[str, Any]:
         "runs": phase.loop_context.per_call,
         "compute": phase.compute,
         "shares": list(phase.shares.items()),
-        "spans": [span._asdict() | {"cycles": columns.add(span.cycles)} for span in phase.spans],
+        "spans": [
+            {"node": span.node, "kernel": span.kernel, "activity": span.activity, "cycles": columns.add(span.cycles)}
+            for span in phase.spans
+        ],
         "exchange": exchange
         and {
             "horizon": exchange.horizon,
@@ -65,13 +72,16 @@ def _phase(phase: ProfiledPhase, columns: _Columns) -> dict[str, Any]:
 def _memory(profile: Profile, columns: _Columns) -> dict[str, Any]:
     contents, table = profile.contents, profile.contents.buffers
     tile_count = contents.host.tile_count
-    moments = {note.moment: note for note in reversed(contents.notes.tasks)}
+    reserved = budget_parts(contents.code, contents.rows, tile_count)
     return {
         "map": {
             "dataStart": memory.DATA_START,
             "interleavedStart": memory.INTERLEAVED_START,
             "end": memory.SRAM_END,
         },
+        "fullestTile": profile.fullest_tile,
+        "peakMoment": columns.add(peak_moments(contents)),
+        "reserved": [[name, columns.add(size_bytes)] for name, size_bytes in reserved.items()],
         "rowStart": columns.add(contents.row_start),
         "codeStart": columns.add(row_limit(contents.code, tile_count)),
         "constants": [
@@ -82,14 +92,11 @@ def _memory(profile: Profile, columns: _Columns) -> dict[str, Any]:
             }
             for part in (constants(contents.code) if contents.code else ())
         ],
-        "moments": [
-            {"phase": note.superstep, "node": note.node, "what": printable(note.what)}
-            for _, note in sorted(moments.items())
-        ],
+        "moments": _moments(profile),
         "buffers": [
             {
                 "node": int(table.node[index]),
-                "label": printable(table.labels[index]),
+                "name": printable(buffer_name(contents, index)),
                 "role": printable(table.roles[index]),
                 "first": int(table.first[index]),
                 "last": int(table.last[index]),
@@ -99,3 +106,15 @@ def _memory(profile: Profile, columns: _Columns) -> dict[str, Any]:
             for index, size_bytes in enumerate(table.size_bytes)
         ],
     }
+
+
+def _moments(profile: Profile) -> list[dict[str, Any]]:
+    """What happens at each moment. Outputs outlive the last task, so the last moment has no phase and no node."""
+    tasks: dict[int, list[TaskNote]] = {}
+    for task in profile.contents.notes.tasks:
+        tasks.setdefault(task.moment, []).append(task)
+    moments: list[dict[str, Any]] = []
+    for _, together in sorted(tasks.items()):
+        doing = dict.fromkeys(f"{profile.names[task.node]}: {printable(task.what)}" for task in together)
+        moments.append({"phase": together[0].superstep, "node": together[0].node, "doing": ", ".join(doing)})
+    return [*moments, {"phase": None, "node": None, "doing": "the end of the call"}]

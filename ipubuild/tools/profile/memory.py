@@ -7,13 +7,18 @@ from ipubuild.ir.package.contents import Contents
 from ipubuild.support.arrays import Ints
 
 
-def peak_parts(contents: Contents) -> dict[str, Ints]:
-    """The bytes on each tile when that tile is fullest: its code, its rows, and its buffers by role."""
-    table, tile_count = contents.buffers, contents.host.tile_count
-    change = np.zeros((int(table.last.max()) + 2, tile_count), np.int64)
+def peak_moments(contents: Contents) -> Ints:
+    """By tile: the first moment at which it is fullest."""
+    table = contents.buffers
+    change = np.zeros((int(table.last.max()) + 2, contents.host.tile_count), np.int64)
     np.add.at(change, table.first, table.size_bytes)
     np.subtract.at(change, table.last + 1, table.size_bytes)
-    fullest = change.cumsum(axis=0).argmax(axis=0)
+    return np.asarray(change.cumsum(axis=0).argmax(axis=0))
+
+
+def peak_parts(contents: Contents) -> dict[str, Ints]:
+    """The bytes on each tile when that tile is fullest: its code, its rows, and its buffers by role."""
+    table, tile_count, fullest = contents.buffers, contents.host.tile_count, peak_moments(contents)
     live = table.size_bytes * ((table.first[:, None] <= fullest) & (fullest <= table.last[:, None]))
     roles = np.array(table.roles)
     # The longest-lived first, so that a stack of them has a level base.

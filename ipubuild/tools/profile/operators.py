@@ -10,6 +10,7 @@ from ipubuild.ir.calls import Activity
 from ipubuild.ir.graph import Graph, Op
 from ipubuild.ir.package.contents import Contents, Decision
 from ipubuild.target.precision import Precision
+from ipubuild.tools.profile.kernels import KernelUse, kernel_uses
 from ipubuild.tools.profile.phases import ProfiledPhase
 
 
@@ -27,7 +28,7 @@ class Operator:
     exchange: int = 0
     cycles_at_peak: float = 0
     """What its multiply-adds would take with every tile's matrix unit at its peak."""
-    kernels: list[str] = field(default_factory=list)
+    kernels: list[KernelUse] = field(default_factory=list)
 
     @property
     def cycles(self) -> int:
@@ -55,8 +56,8 @@ def profile_operators(contents: Contents, names: Sequence[str], phases: Sequence
             operator(node, runs).compute += runs * cycles
         for node, cycles in phase.exchange.shares.items() if phase.exchange else ():
             operator(node, runs).exchange += runs * cycles
-        for span in phase.spans:
-            found[span.node].kernels += [span.kernel] * (span.kernel not in found[span.node].kernels)
+    for node, uses in kernel_uses(phases).items():
+        found[node].kernels = uses
     for node, (padded, precision) in _matrix_work(contents).items():
         useful = _multiply_adds(contents.graph, node) or padded
         found[node].cycles_at_peak = (

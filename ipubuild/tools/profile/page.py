@@ -25,6 +25,7 @@ def profile_page(profile: Profile, evidence: Sequence[Evidence], other: Profile 
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     templates.filters |= {
         "grouped": "{:,}".format,
+        "signed": "{:+,}".format,
         "percent": "{:.1%}".format,
         "size": size_text,
         "counted": counted,

@@ -10,7 +10,7 @@ import numpy as np
 from ipubuild.backend.schedule.bounds import endpoint_bound, lower_bound
 from ipubuild.backend.schedule.claims import claim_ports
 from ipubuild.backend.schedule.problem import build_problem
-from ipubuild.ir.calls import Activity
+from ipubuild.ir.calls import Activity, Calls
 from ipubuild.ir.package.contents import Batch, Contents, Owner
 from ipubuild.ir.phase import Phase, owners
 from ipubuild.ir.program_plan import LoopContext
@@ -25,6 +25,8 @@ class Span(NamedTuple):
     activity: Activity
     cycles: Ints
     """By tile."""
+    batches: tuple[tuple[Calls, Ints], ...]
+    """The calls, and the cycles of each."""
 
 
 class Exchange(NamedTuple):
@@ -55,10 +57,13 @@ class ProfiledPhase(NamedTuple):
     exchange: Exchange | None
 
     @property
+    def slowest_tile(self) -> int:
+        return int(np.argmax(sum(span.cycles for span in self.spans)))
+
+    @property
     def shares(self) -> Counter[int]:
         """Its compute cycles by node: what the slowest tile, which all others wait for, spends on each."""
-        slowest = np.argmax(sum(span.cycles for span in self.spans))
-        shares = Counter[int]()
+        slowest, shares = self.slowest_tile, Counter[int]()
         for span in self.spans:
             shares[span.node] += int(span.cycles[slowest])
         return shares
@@ -80,7 +85,8 @@ def profile_phases(contents: Contents) -> list[ProfiledPhase]:
 
 def _spans(batches: Sequence[Batch], call_cycles: Iterator[Ints], tile_count: int) -> Iterator[Span]:
     for key, run in itertools.groupby(batches, lambda batch: (batch.node, batch.calls.variant.label, batch.activity)):
-        yield Span(*key, np.sum([totals(batch.calls.tile, next(call_cycles), tile_count) for batch in run], axis=0))
+        priced = tuple((batch.calls, next(call_cycles)) for batch in run)
+        yield Span(*key, np.sum([totals(calls.tile, cycles, tile_count) for calls, cycles in priced], axis=0), priced)
 
 
 def _exchange(phase: Phase, horizon: int, cycles: int, served: Sequence[Owner]) -> Exchange:

@@ -9,7 +9,7 @@ from ipubuild.ir.package.contents import Contents
 from ipubuild.ir.package.metrics import metrics_of
 from ipubuild.support.arrays import Ints
 from ipubuild.support.text import printable
-from ipubuild.tools.profile.memory import peak_parts
+from ipubuild.tools.profile.memory import peak_moments, peak_parts
 from ipubuild.tools.profile.operators import Operator, profile_operators
 from ipubuild.tools.profile.phases import Exchange, ProfiledPhase, profile_phases
 
@@ -80,3 +80,8 @@ class Profile:
     def peak_bytes(self) -> Ints:
         """By tile."""
         return np.asarray(np.sum(list(self.peak_parts.values()), axis=0))
+
+    @property
+    def fullest_tile(self) -> int:
+        """Of equally full tiles, the first to reach its peak, as in `ipubuild show`."""
+        return int(np.lexsort((peak_moments(self.contents), -self.peak_bytes))[0])

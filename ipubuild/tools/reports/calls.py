@@ -28,7 +28,7 @@ def calls_csv(steps: tuple[CodeStep, ...], call_cycles: CallCycles) -> bytes:
                     tile,
                     name,
                     precision,
-                    _shape(calls.variant, *arguments),
+                    shape_text(calls.variant, *arguments),
                     cycles,
                 )
                 for tile, arguments, cycles in rows
@@ -37,7 +37,7 @@ def calls_csv(steps: tuple[CodeStep, ...], call_cycles: CallCycles) -> bytes:
 
 
 @functools.lru_cache(maxsize=4096)
-def _shape(variant: Variant, *arguments: int) -> str:
+def shape_text(variant: Variant, *arguments: int) -> str:
     shape = " ".join(f"{name}={value}" for name, value in zip(variant.kernel.shape_names, arguments, strict=False))
     if variant.name == "attention_merge":
         *_, first, last = arguments

@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ipubuild.driver.validation_log import BACKEND, EMULATOR, FORMAT_VERSION
+from ipubuild.ir.model import Tolerance
 from ipubuild.support.bounded import read_bounded
 from ipubuild.support.errors import InputError
 from ipubuild.support.table import table
 from ipubuild.support.text import printable
+from ipubuild.tools.reports.validation import tolerance_text
 
 _MAX_BYTES = 64 << 20
 
@@ -34,6 +36,11 @@ class Evidence(NamedTuple):
     """Only from a device's run of this very package."""
     runner: str | None = None
     """The command that ran the package, with `--on device`. It may be an emulator."""
+    emulated_cycles: int | None = None
+    tolerance: str | None = None
+    reference: str | None = None
+    inputs: str | None = None
+    """These three say in words what the outputs were held against, if the log is of this very package."""
 
     @property
     def ran_on(self) -> str:
@@ -75,6 +82,8 @@ def _judge(path: Path, digest: str) -> Evidence:
         simulated = backend.strip().lower() == BACKEND
         measured = None if simulated else _field(log, "measured_cycles", int, type(None))
         runner = _field(log, "runner", str, type(None))
+        emulated = _field(log, "emulated_cycles", int, type(None))
+        basis = _tolerance(log), _reference(log), _inputs(log)
     except _UnreadableError as error:
         return Evidence(name, Status.UNREADABLE, str(error))
     runner = runner and printable(runner)
@@ -82,7 +91,7 @@ def _judge(path: Path, digest: str) -> Evidence:
         detail = f"it is of package {printable(package[:12])}, and this is {digest[:12]}; validate again"
         return Evidence(name, Status.STALE, detail, printable(backend), simulated, None, runner)
     status = Status.PASS if passed else Status.FAIL
-    return Evidence(name, status, detail, printable(backend), simulated, measured, runner)
+    return Evidence(name, status, detail, printable(backend), simulated, measured, runner, emulated, *basis)
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -108,6 +117,32 @@ def _field(record: Any, key: str, *kinds: type) -> Any:
     return record.get(key)
 
 
+def _tolerance(log: dict[str, Any]) -> str | None:
+    if (limits := _field(log, "tolerance", dict, type(None))) is None:
+        return None
+    try:
+        return tolerance_text(Tolerance(*(_field(limits, name, float, int, type(None)) for name in Tolerance._fields)))
+    except OverflowError:
+        raise _UnreadableError("its `tolerance` is damaged; validate again") from None
+
+
+def _reference(log: dict[str, Any]) -> str | None:
+    if (reference := _field(log, "reference", dict, type(None))) is None:
+        return None
+    kind, model = _field(reference, "kind", str), _field(reference, "model", str, type(None))
+    words = "the same graph, computed in F32 on the host" if kind == "f32" else f"{kind}, running the original model"
+    return printable(f"{words} {model[:12]}" if model else words)
+
+
+def _inputs(log: dict[str, Any]) -> str | None:
+    if (inputs := _field(log, "inputs", dict, type(None))) is None:
+        return None
+    seed, supplied = _field(inputs, "seed", int), _field(inputs, "supplied", dict)
+    if supplied:
+        return printable("supplied: " + ", ".join(f"{name} ({_field(supplied, name, str)[:12]})" for name in supplied))
+    return f"the package's test values, from seed {seed}"
+
+
 def _findings(log: dict[str, Any]) -> str:
     outputs, broken_rule = _field(log, "outputs", list), _field(log, "broken_rule", str, type(None))
 
@@ -125,6 +160,8 @@ def _findings(log: dict[str, Any]) -> str:
     parts += [f"{count(key):,} {key.replace('_', ' ')}" for key in ("not_finite", "out_of_tolerance") if count(key)]
     if errors := figures("max_error"):
         parts.append(f"largest error {max(errors):g}")
+    if sizes := figures("reference_rms"):
+        parts.append(f"reference RMS {min(sizes):g}" + f" to {max(sizes):g}" * (min(sizes) != max(sizes)))
     if cosines := figures("cosine"):
         parts.append(f"least cosine {min(cosines):g}")
     if error_norms := figures("error_norm"):

@@ -50,21 +50,24 @@ def _checkpoints_text(trace: dict[str, Any]) -> str:
     )
 
 
+def tolerance_text(tolerance: Tolerance) -> str:
+    """What a pass means."""
+    absolute, relative, cosine = tolerance
+    text = "every element is finite"
+    if (absolute, relative) != (None, None):
+        text += f" and within {absolute or 0:g} + {relative or 0:g} x abs(reference)"
+    return text if cosine is None else f"{text}, and each item of the batch has {_item_demands(cosine)}"
+
+
 def _verdict(log: dict[str, Any]) -> str:
-    absolute, relative, cosine = (log["tolerance"][name] for name in Tolerance._fields)
-    constraints = ["finite"] + [f"within {absolute or 0:g} + {relative or 0:g} x abs(reference)"] * (
-        (absolute, relative) != (None, None)
-    )
-    element = " and ".join(constraints)
+    tolerance, cosine = Tolerance(**log["tolerance"]), log["tolerance"]["cosine"]
     failure = next((output for output in log["outputs"] if not output["passed"]), None)
     ran = {BACKEND: "simulated", EMULATOR: "emulated"}.get(log["backend"], f"outputs from {log['backend']}")
     if runner := log.get("runner"):
         ran = f"run by `{runner}`" + " with stand-in AMP flags" * log["stand_in_amp_flags"]
     ran += " against onnxruntime" * (log["reference"]["kind"] == "onnxruntime")
     if log["passed"]:
-        return f"PASS: {ran}, every element is {element}" + (
-            "" if cosine is None else f", and each item of the batch has {_item_demands(cosine)}"
-        )
+        return f"PASS: {ran}, {tolerance_text(tolerance)}"
     if failure is None:
         return f"FAIL: {log['broken_rule'] or 'simulated, an operator went wrong'}"
     if failure["first_failure"] is None:

@@ -1,85 +1,9 @@
-// What the charts share: a canvas with two axes that zoom and pan, the theme's colours, and the tooltip.
-
-/** The part of a range that is in view, and the pixels that it lies on. */
-class Axis {
-  constructor(min, max, leastSpan = 1) {
-    Object.assign(this, { min, max: Math.max(max, min + 1), leastSpan, firstPixel: 0, lastPixel: 1 });
-    this.showAll();
-  }
-
-  get span() {
-    return this.high - this.low;
-  }
-
-  show(low, high) {
-    const span = Math.min(Math.max(high - low, this.leastSpan), this.max - this.min);
-    this.low = clamp((low + high - span) / 2, this.min, this.max - span);
-    this.high = this.low + span;
-  }
-
-  showAll() {
-    this.show(this.min, this.max);
-  }
-
-  zoom(factor, about = this.low + this.span / 2) {
-    const scale = Math.max(factor, this.leastSpan / this.span);
-    this.show(about - (about - this.low) * scale, about + (this.high - about) * scale);
-  }
-
-  pan(distance) {
-    this.show(this.low + distance, this.high + distance);
-  }
-
-  pixel(value) {
-    return this.firstPixel + ((value - this.low) / this.span) * (this.lastPixel - this.firstPixel);
-  }
-
-  value(pixel) {
-    return this.low + ((pixel - this.firstPixel) / (this.lastPixel - this.firstPixel)) * this.span;
-  }
-
-  /** Round values in view, at least `gap` pixels apart. */
-  ticks(gap, base = 10) {
-    const least = Math.max(1, (this.span * gap) / Math.max(1, Math.abs(this.lastPixel - this.firstPixel)));
-    const power = base ** Math.floor(Math.log(least) / Math.log(base));
-    const step = (base === 10 ? [1, 2, 5, 10] : [1, 2, 4]).map((multiple) => multiple * power).find((multiple) => multiple >= least);
-    const ticks = [];
-    for (let value = Math.ceil(this.low / step) * step + 0; value <= this.high; value += step) ticks.push(value);
-    return ticks;
-  }
-}
+// What the charts share: a canvas with two axes, and ways to draw on it.
 
 const charts = [];
-const colours = new Map();
-
-/** A colour of style.css, as `[red, green, blue]`. */
-function rgb(name) {
-  if (!colours.has(name)) {
-    const probe = document.body.appendChild(document.createElement("i"));
-    probe.style.color = `var(--${name})`;
-    colours.set(name, getComputedStyle(probe).color.match(/[\d.]+/g).slice(0, 3).map(Number));
-    probe.remove();
-  }
-  return colours.get(name);
-}
-
-const colour = (name, opacity = 1) => `rgb(${rgb(name).join(" ")} / ${opacity})`;
 
 function redrawAll() {
-  colours.clear();
   for (const chart of charts) chart.redraw();
-}
-
-/** Shows lines of plain text beside the pointer, or nothing if there are none. */
-function showTooltip(event, lines) {
-  const tooltip = byId("tooltip");
-  tooltip.hidden = !lines;
-  if (!lines) return;
-  tooltip.replaceChildren(...lines.map((line) => Object.assign(document.createElement("div"), { textContent: line })));
-  const beside = (at, size, room) => `${Math.max(0, at + 14 + size < room ? at + 14 : at - 14 - size)}px`;
-  tooltip.style.left = tooltip.style.top = "0";
-  tooltip.style.left = beside(event.clientX, tooltip.offsetWidth, document.documentElement.clientWidth);
-  tooltip.style.top = beside(event.clientY, tooltip.offsetHeight, innerHeight);
 }
 
 /** A subclass has `draw()`, and may have `describe`, `click` and `doubleClick`, which take values on the axes. */
@@ -89,32 +13,30 @@ class Chart {
     this.pen = this.canvas.getContext("2d");
     charts.push(this);
     new ResizeObserver(() => this.redraw()).observe(this.canvas);
-    this.canvas.addEventListener("pointermove", (event) => {
-      const point = this.pointOf(event);
-      showTooltip(event, point && !event.buttons ? this.describe?.(...point) : null);
-    });
-    this.canvas.addEventListener("pointerleave", (event) => showTooltip(event, null));
-    this.canvas.addEventListener("click", (event) => {
-      const point = this.pointOf(event);
-      if (point && !this.dragged && event.detail < 2) this.click?.(...point);
-    });
-    this.canvas.addEventListener("dblclick", (event) => {
-      const point = this.pointOf(event);
-      if (point) this.doubleClick?.(...point);
-    });
+    listenForPointing(this);
   }
 
-  pointOf({ offsetX, offsetY }) {
-    const inside = offsetX >= this.left && offsetX < this.right && offsetY >= this.top && offsetY < this.bottom;
-    return inside ? [this.x.value(offsetX + 0.5), this.y.value(offsetY + 0.5)] : null;
+  /** Where an event lies on the canvas. */
+  pixelOf({ clientX, clientY }) {
+    const { left, top } = this.canvas.getBoundingClientRect();
+    return { x: Math.floor(clientX - left), y: Math.floor(clientY - top) };
+  }
+
+  /** An event's values on the axes, or null if it is outside the plot. */
+  pointOf(event) {
+    const { x, y } = this.pixelOf(event);
+    const inside = x >= this.left && x < this.right && y >= this.top && y < this.bottom;
+    return inside ? [this.x.value(x + 0.5), this.y.value(y + 0.5)] : null;
   }
 
   /** Draws once in the next frame, however often it is asked. */
   redraw() {
+    saveViewSoon();
     this.frame ||= requestAnimationFrame(() => {
       this.frame = 0;
       this.layOut();
       if (this.right > this.left) this.draw();
+      refreshTooltip();
     });
   }
 
@@ -131,51 +53,9 @@ class Chart {
   }
 
   makeZoomable() {
-    const { canvas, x, y } = this;
-    const onWheel = (event) => {
-      const point = this.pointOf(event);
-      if (!point || !(event.ctrlKey || event.metaKey || event.shiftKey)) return;
-      event.preventDefault();
-      // With Shift, browsers report a vertical scroll as a horizontal one.
-      const factor = Math.exp(clamp(event.deltaY || event.deltaX, -40, 40) / 100);
-      if (event.shiftKey) y.zoom(factor, point[1]);
-      else x.zoom(factor, point[0]);
-      this.redraw();
-    };
-    canvas.addEventListener("wheel", onWheel, { passive: false });
-    canvas.addEventListener("pointerdown", (event) => {
-      this.grip = event;
-      this.dragged = false;
-      canvas.setPointerCapture(event.pointerId);
-    });
-    canvas.addEventListener("pointermove", (event) => {
-      if (!canvas.hasPointerCapture(event.pointerId)) return;
-      const [across, down] = [this.grip.clientX - event.clientX, this.grip.clientY - event.clientY];
-      if (!this.dragged && Math.hypot(across, down) < 4) return;
-      x.pan(x.value(across) - x.value(0));
-      y.pan(y.value(down) - y.value(0));
-      [this.grip, this.dragged] = [event, true];
-      this.redraw();
-    });
-    const up = this.upwards ? 1 : -1;
-    const keys = {
-      "+": () => x.zoom(0.5),
-      "=": () => x.zoom(0.5),
-      "-": () => x.zoom(2),
-      "]": () => y.zoom(0.5),
-      "[": () => y.zoom(2),
-      0: () => this.showAll(),
-      ArrowLeft: () => x.pan(-x.span / 5),
-      ArrowRight: () => x.pan(x.span / 5),
-      ArrowUp: () => y.pan((up * y.span) / 5),
-      ArrowDown: () => y.pan((-up * y.span) / 5),
-    };
-    canvas.addEventListener("keydown", (event) => {
-      if (!keys[event.key] || event.ctrlKey || event.metaKey) return;
-      event.preventDefault();
-      keys[event.key]();
-      this.redraw();
-    });
+    listenForWheel(this);
+    listenForDrags(this);
+    listenForKeys(this);
   }
 
   showAll() {
@@ -230,12 +110,19 @@ class Chart {
     const at = Math.round(this.x.pixel(value));
     const half = this.pen.measureText(label).width / 2;
     this.fill(colour("quiet"), at, this.bottom, at + 1, this.bottom + 4);
-    if (at + half <= this.right) this.text(label, at, this.bottom + 13, "center");
+    if (at - half >= 0 && at + half <= this.right) this.text(label, at, this.bottom + 13, "center");
   }
 
   tickLeft(value, label) {
     const at = this.y.pixel(value);
     if (at >= this.top && at <= this.bottom) this.text(label, this.left - 8, Math.max(at, 6), "right");
+  }
+
+  /** Frames the plot from `value` to `value + 1` along x. */
+  outlineColumn(value) {
+    const [left, right] = [this.x.pixel(value), this.x.pixel(value + 1)].map(Math.round);
+    for (const at of [left, right - 1]) this.fill(colour("ink"), at, this.top, at + 1, this.bottom);
+    this.fill(colour("ink", 0.12), left, this.top, right, this.bottom);
   }
 
   /** A dashed line across the plot. */

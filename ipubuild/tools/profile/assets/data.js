@@ -1,13 +1,17 @@
-// The data that drawing.py wrote, and what the reader has chosen. All the scripts share one module scope.
+// The data that drawing.py wrote, and small helpers. All the scripts share one module scope.
 
 const data = JSON.parse(document.getElementById("data").textContent);
 const unpacked = [];
 
 /** An array by tile, from its number. */
 function column(number) {
-  unpacked[number] ??= Int32Array.from(
-    data.columns[number].flatMap((run) => (Array.isArray(run) ? Array(run[1]).fill(run[0]) : run)),
-  );
+  if (!unpacked[number]) {
+    const runs = data.columns[number].map((run) => (Array.isArray(run) ? run : [run, 1]));
+    const values = new Int32Array(runs.reduce((length, [, count]) => length + count, 0));
+    let at = 0;
+    for (const [value, count] of runs) values.fill(value, at, (at += count));
+    unpacked[number] = values;
+  }
   return unpacked[number];
 }
 
@@ -25,15 +29,15 @@ function largest(values, first = 0, end = values.length) {
   return best;
 }
 
-const chosen = { tile: 0, node: null };
-
-function choose(change) {
-  Object.assign(chosen, change);
-  document.dispatchEvent(new Event("chosen"));
-}
-
 const byId = (id) => document.getElementById(id);
+const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
 const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
 const numberFormat = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
 const grouped = (number) => numberFormat.format(number);
 const hex = (address) => `0x${address.toString(16)}`;
+
+/** The number that some text spells, if it is whole and from 0 up to `count`; otherwise null. */
+function indexFrom(text, count) {
+  const number = text.trim() === "" ? NaN : Number(text);
+  return Number.isInteger(number) && number >= 0 && number < count ? Math.abs(number) : null;
+}

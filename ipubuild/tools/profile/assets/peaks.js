@@ -12,7 +12,7 @@ class Peaks extends Chart {
     const key = (label, name) => {
       const swatch = document.createElement("i");
       swatch.style.background = `var(--${name})`;
-      const entry = Object.assign(document.createElement("span"), { className: "key" });
+      const entry = element("span", { className: "key" });
       entry.append(swatch, label);
       byId("memory-keys").append(entry);
     };
@@ -44,7 +44,8 @@ class Peaks extends Chart {
     this.text(`${grouped(tileBudget)} bytes fit`, this.left, this.top - 8);
     for (const bytes of y.ticks(28)) this.tickLeft(bytes, `${bytes / 1000} kB`);
     for (const tile of x.ticks(70)) if (tile < data.tiles) this.tickBelow(tile + 0.5, grouped(tile));
-    const mark = clamp(Math.round(x.pixel(chosen.tile + 0.5)), this.left + 1, this.right - 1);
+    if (chosenTile() === null) return;
+    const mark = clamp(Math.round(x.pixel(chosenTile() + 0.5)), this.left + 1, this.right - 1);
     this.fill(colour("ink"), mark - 1, this.top, mark + 1, this.bottom);
   }
 
@@ -57,6 +58,6 @@ class Peaks extends Chart {
   }
 
   click(position) {
-    choose({ tile: this.tileAt(Math.floor(this.x.pixel(position))) });
+    choose({ tileText: String(this.tileAt(Math.floor(this.x.pixel(position)))) });
   }
 }

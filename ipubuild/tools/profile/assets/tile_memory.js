@@ -5,13 +5,15 @@ class TileMemory extends Chart {
     const addresses = new Axis(data.map.dataStart, data.map.end, 256);
     super("addresses", new Axis(0, data.moments.length, 2), addresses, { top: 22, upwards: true });
     this.makeZoomable();
+    this.totals = new Totals(this.x);
   }
 
   /** All that takes room on the tile. `first` and `last` are moments. */
   boxes() {
     const { interleavedStart } = data.map;
-    const codeStart = column(data.codeStart)[chosen.tile];
-    const rowStart = column(data.rowStart)[chosen.tile];
+    const tile = chosenTile();
+    const codeStart = column(data.codeStart)[tile];
+    const rowStart = column(data.rowStart)[tile];
     const always = { first: 0, last: this.x.max - 1 };
     return [
       { ...always, name: "code", role: "code", address: codeStart, size: interleavedStart - codeStart },
@@ -20,21 +22,17 @@ class TileMemory extends Chart {
         ...always,
         name,
         role: "code",
-        address: column(address)[chosen.tile],
-        size: column(size)[chosen.tile],
+        address: column(address)[tile],
+        size: column(size)[tile],
       })),
-      ...data.buffers.map((buffer) => ({
-        ...buffer,
-        name: `${data.names[buffer.node]} (${buffer.label})`,
-        address: column(buffer.address)[chosen.tile],
-        size: column(buffer.size)[chosen.tile],
-      })),
+      ...buffersOn(tile),
     ].filter((box) => box.size > 0);
   }
 
   draw() {
     const { pen, x, y } = this;
-    this.operatorStrip(data.moments.map(({ node }, moment) => ({ node, start: moment, end: moment + 1 })));
+    const stretches = data.moments.map(({ node }, moment) => ({ node, start: moment, end: moment + 1 }));
+    this.operatorStrip(stretches.filter(({ node }) => node !== null));
     for (const address of y.ticks(30, 2)) this.tickLeft(address, hex(address));
     this.drawPhaseTicks();
     pen.save();
@@ -53,14 +51,16 @@ class TileMemory extends Chart {
     const divide = y.pixel(data.map.interleavedStart);
     this.rule(divide, colour("ink"));
     this.text("interleaved memory above, standard below", this.right - 6, divide + 10, "right", colour("ink"));
+    this.outlineColumn(chosenMoment());
     pen.restore();
+    this.totals.redraw();
   }
 
   drawPhaseTicks() {
     let free = this.left;
     data.moments.forEach(({ phase }, moment) => {
       const at = this.x.pixel(moment);
-      if (phase === data.moments[moment - 1]?.phase || !data.phases[phase].runs || at < free) return;
+      if (phase === data.moments[moment - 1]?.phase || !data.phases[phase]?.runs || at < free) return;
       this.tickBelow(moment, grouped(data.phases[phase].start));
       free = at + 80;
     });
@@ -75,20 +75,20 @@ class TileMemory extends Chart {
   }
 
   describe(moment, address) {
-    const [box, now] = [this.boxAt(moment, address), data.moments[Math.floor(moment)]];
-    const when = now ? [`Moment ${Math.floor(moment)}, in phase ${now.phase}: ${data.names[now.node]}, ${now.what}`] : [];
-    if (!box) return [`Free at ${hex(Math.floor(address))}`, ...when];
+    const box = this.boxAt(moment, address);
+    const when = `Moment ${momentText(Math.floor(moment))}`;
+    if (!box) return [`Free at ${hex(Math.floor(address))}`, when];
     return [
       box.name,
       `${grouped(box.size)} bytes of ${box.role}, ${hex(box.address)} to ${hex(box.address + box.size)}`,
       `Live from moment ${box.first} to ${box.last}`,
-      ...when,
+      when,
     ];
   }
 
   click(moment, address) {
     const node = this.boxAt(moment, address)?.node ?? null;
-    choose({ node: node === chosen.node ? null : node });
+    choose({ moment: Math.floor(moment), node: node === chosen.node ? null : node });
   }
 
   doubleClick(moment, address) {

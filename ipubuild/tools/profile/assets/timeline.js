@@ -22,13 +22,15 @@ class Timeline extends Chart {
 
   showOperator(node) {
     const own = blocks.flatMap((block) => [...stretchesOf(block, 0)]).filter((stretch) => stretch.node === node);
-    if (own.length) this.show(own[0].start, own.at(-1).end, 0.15);
+    this.y.showAll();
+    this.show(own[0].start, own.at(-1).end, 0.15);
     choose({ node });
   }
 
   showExchange(number) {
-    const { runs, start, compute, length } = data.phases[number];
-    if (runs) this.show(start + compute, start + length, 0.3);
+    const { start, compute, length } = data.phases[number];
+    this.y.showAll();
+    this.show(start + compute, start + length, 0.3);
     choose({ node: null });
   }
 
@@ -51,10 +53,11 @@ class Timeline extends Chart {
       }
     }
     this.drawStrip();
-    for (const cycle of x.ticks(100)) this.tickBelow(cycle, grouped(cycle));
+    for (const cycle of x.ticks(80)) this.tickBelow(cycle, grouped(cycle));
     for (const tile of y.ticks(36)) this.tickLeft(tile + 0.5, grouped(tile));
     this.text("tile", this.left - 8, this.top - 12, "right");
-    byId("timeline-range").value = `Modelled cycles ${grouped(x.low)} to ${grouped(x.high)} of ${grouped(callCycles)}.`;
+    const undrawn = data.cycles > callCycles ? ` Starting and ending the call add ${grouped(data.cycles - callCycles)}.` : "";
+    byId("timeline-range").value = `Modelled cycles ${grouped(x.low)} to ${grouped(x.high)} of ${grouped(callCycles)}.${undrawn}`;
     this.overview.redraw();
   }
 
@@ -134,7 +137,8 @@ class Timeline extends Chart {
     if (exchange) {
       return [
         `Exchange for ${exchange.shares.map(([node]) => data.names[node]).join(", ")}`,
-        `Horizon ${grouped(exchange.horizon)}, lower bound ${grouped(exchange.lowerBound)}, overhead ${grouped(exchange.overhead)}`,
+        `Its transfers take ${grouped(exchange.horizon)} modelled cycles (the horizon), and cannot take fewer than ${grouped(exchange.lowerBound)}`,
+        `The barrier and control code add ${grouped(exchange.overhead)}`,
         `This tile sends for ${grouped(column(exchange.sending)[tile])} modelled cycles, and receives for ${grouped(column(exchange.receiving)[tile])}`,
         place,
       ];
@@ -148,46 +152,11 @@ class Timeline extends Chart {
   click(cycle, height) {
     const { exchange, tile, span } = this.find(cycle, height);
     const node = span?.node ?? exchange?.shares[0]?.[0] ?? null;
-    choose({ tile, node: node === chosen.node ? null : node });
+    choose({ tileText: String(tile), node: node === chosen.node ? null : node });
   }
 
   doubleClick(cycle) {
     const { phase, cycles } = locate(cycle);
     if (phase) this.show(cycle - cycles, cycle - cycles + phase.length);
-    choose({ node: null });
-  }
-}
-
-/** The whole call as compute over exchange, with the timeline's view marked. */
-class Overview extends Chart {
-  constructor(timeline) {
-    super("overview", new Axis(0, callCycles), new Axis(0, 1), { top: 0, bottom: 0 });
-    this.timeline = timeline;
-    this.canvas.addEventListener("pointermove", (event) => {
-      if (event.buttons) this.click(this.x.value(event.offsetX));
-    });
-  }
-
-  draw() {
-    const samples = 16;
-    for (let at = this.left; at < this.right; at++) {
-      let computing = 0;
-      for (let sample = 0; sample < samples; sample++) {
-        const { phase, cycles } = locate(this.x.value(at + (sample + 0.5) / samples));
-        if (phase && cycles < phase.compute) computing++;
-      }
-      const divide = 3 + ((this.bottom - 6) * (samples - computing)) / samples;
-      this.fill(colour("exchange", 0.5), at, 3, at + 1, divide);
-      this.fill(colour("matrix", 0.5), at, divide, at + 1, this.bottom - 3);
-    }
-    const [left, right] = [this.x.pixel(this.timeline.x.low), this.x.pixel(this.timeline.x.high)];
-    Object.assign(this.pen, { strokeStyle: colour("ink"), lineWidth: 2 });
-    this.pen.strokeRect(left + 1, 1, Math.max(1, right - left - 2), this.bottom - 2);
-    this.text("call", this.left - 8, this.bottom / 2, "right");
-  }
-
-  click(cycle) {
-    const { x } = this.timeline;
-    this.timeline.show(cycle - x.span / 2, cycle + x.span / 2, 0);
   }
 }
