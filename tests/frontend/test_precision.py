@@ -80,6 +80,9 @@ OTHER_NORMS = {
     "axis put back": lambda g, x: g.Div(x, g.Unsqueeze(g.Sqrt(g.ReduceMean(g.Pow(x, 2.0), [1], keepdims=0)), [1])),
     "by moments": lambda g, x: NORMS["moments"](g, x, g.normal(24), g.normal(24)),
     "channels first": lambda g, x: channels_first(g, g.Transpose(x)),
+    "length by Einsum": lambda g, x: g.Div(x, g.Unsqueeze(g.Sqrt(g.Einsum(x, x, equation="ij,ij->i")), [1])),
+    "mean by a product": lambda g, x: g.Div(x, g.Sqrt(g.MatMul(g.Mul(x, x), np.full((24, 1), 1 / 24, "f")))),
+    "roots of products": lambda g, x: g.Sqrt(g.Abs(g.MatMul(x, g.Transpose(x)))),
     "variance alone": lambda g, x: g.mean(g.Pow(g.Sub(x, g.mean(x)), 2.0)),
 }
 
@@ -215,6 +218,8 @@ KINDS = {
         ),
         "selected": lambda g: pooled(g, lambda x, mask: g.ReduceSum(g.Where(g.Greater(mask, 0.0), x, 0.0), [0])),
         "output": lambda g: g.ReduceSum(g.computed(g.normal(3, 400, mean=250)), [1]),
+        "large product": lambda g: g.ReduceProd(g.computed(g.normal(3, 13, mean=6)), [1]),
+        "small product": lambda g: g.ReduceProd(g.computed(g.normal(13, 3, mean=0.1, deviation=0.01)), [0]),
         "before a norm": lambda g: g.RMSNormalization(g.ReduceSum(g.outliers(9, 24), [0]), g.normal(24)),
         "dot products": lambda g: g.Div(g.mean(g.Mul(g.outliers(4, 24), g.outliers(4, 24))), 1e4),
     },
@@ -231,6 +236,9 @@ KINDS = {
         "log softmax of columns": lambda g: g.LogSoftmax(g.outliers(4, 16), axis=0),
         "softplus": lambda g: g.Softplus(tail(g)),
         "mean of softplus": lambda g: g.mean(g.Softplus(tail(g))),
+        "negated softplus": lambda g: g.Neg(g.Softplus(g.Sub(tail(g), 3.0))),
+        "least softplus": lambda g: g.ReduceMin(g.Softplus(tail(g)), [1]),
+        "two tails added": lambda g: g.Add(g.Softplus(x := g.Sub(tail(g), 6.0)), g.Mish(x)),
         "mish": lambda g: g.Mish(tail(g)),
         "spelled mish": lambda g: g.Mul(x := tail(g), g.Tanh(g.Softplus(x))),
         "wide softplus": lambda g: g.Softplus(wide_range(g)),

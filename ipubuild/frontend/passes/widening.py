@@ -6,7 +6,8 @@ the graph and its constants, and from the names that the user gives. Partitionin
 These parts of a model get F32 with no setting:
 - the arithmetic that standardizes raw inputs, before any product of matrices;
 - what leads to a `Sin` or `Cos`, including the product of positions and rates;
-- sums, squares, exponentials and quotients, and the arithmetic after them, so an unrecognized norm is still right;
+- sums, squares, exponentials and quotients, and the arithmetic after them, so an unrecognized norm is still right.
+  That includes sums, means and lengths that are written as products of matrices, and the product of a row;
 - a product of two computed matrices that is only scaled down. With a weight, the factor goes into the weight;
 - a `Sigmoid`, `Softplus` or `Mish` that gives an output, and what leads to a `Log`;
 - an elementwise operator that reads a constant that F16 cannot hold, and the arithmetic after it.
@@ -40,7 +41,10 @@ _GATES = {"sigmoid", "hard_sigmoid", "tanh", "minimum", "maximum"}
 """As factors, they mostly lie between -1 and 1."""
 _TAILED = {"sigmoid", "softplus", "mish"}
 """Their results can all be too small for F16."""
-_KEEP_TAILS = _VIEWS | {Op.MULTIPLY, "tanh", "sqrt", "sum", "mean"}
+_KEEP_TAILS = _VIEWS | {Op.MULTIPLY, "tanh", "sqrt", "abs", "sum", "mean", "max", "min"}
+"""One operand with a tail gives the result one."""
+_JOIN_TAILS = {Op.ADD, "subtract", "maximum", "minimum"}
+"""The result has a tail if each operand has one, or is zero."""
 _SELECTING = {"maximum", "minimum", "where", "round", "floor", "ceil", *COMPARISONS}
 _STANDARDIZING = {"add", "subtract", "multiply", "sqrt", Op.SOFTMAX, *_NORMS, *_SELECTING}
 
@@ -54,7 +58,7 @@ def wide_tensors(draft: Draft, named: Collection[Tensor]) -> set[Tensor]:
     large = {*named, *graph.with_extreme_constants(), *graph.products_that_are_divided()}
     asked |= large
     sensitive = {tensor for tensor in graph.computed if tensor.op in _SENSITIVE or _ranks_flat_values(tensor)}
-    wide = graph.onwards({*large, *filter(_may_grow, graph.computed)})
+    wide = graph.onwards({*large, *filter(_may_grow, graph.computed), *graph.squared_lengths()})
     return graph.trimmed(graph.backwards(asked | sensitive, wide), asked)
 
 
@@ -65,11 +69,28 @@ def _ranks_flat_values(tensor: Tensor) -> bool:
 
 
 def _may_grow(tensor: Tensor) -> bool:
-    """Sums, exponentials, quotients and squares. A product with nothing but ones is a sum too."""
-    if tensor.op == Op.GEMM:
-        return any(x.value is not None and x.value.flat[0] == 1 and (x.value == 1).all() for x in tensor.operands)
-    is_square = tensor.op == Op.MULTIPLY and tensor.operands[0] is tensor.operands[1]
-    return is_square or tensor.op in ("sum", "exp", "divide", "power")
+    """Sums, exponentials, quotients, and products of one tensor's elements, such as squares."""
+    if tensor.op == Op.MULTIPLY:
+        return _viewed(tensor.operands[0]) is _viewed(tensor.operands[1])
+    return tensor.op in ("sum", "exp", "divide", "power") or _uniform_weight(tensor) == 1
+
+
+def _viewed(tensor: Tensor) -> Tensor:
+    while tensor.op in VIEW_OPS:
+        tensor = tensor.operands[0]
+    return tensor
+
+
+def _uniform_weight(tensor: Tensor) -> float | None:
+    """The one number in the weights of a product of matrices that is really a sum or a mean."""
+    for values in (x.value for x in tensor.operands if tensor.op == Op.GEMM and x.value is not None):
+        if values.size and values.flat[0] == values.flat[-1] and (values == values.flat[0]).all():
+            return float(values.flat[0])
+    return None
+
+
+def _multiplies_computed_matrices(tensor: Tensor) -> bool:
+    return tensor.op == Op.GEMM and all(operand.value is None for operand in tensor.operands)
 
 
 def _is_product(tensor: Tensor) -> bool:
@@ -132,10 +153,20 @@ class _Widening:
     def tails(self) -> set[Tensor]:
         """The way from a function with a tail to an output, if nothing on it hides the tail."""
         found: set[Tensor] = set()
-        for tensor in in_order(self._outputs, lambda x: x.operands if x.op in _KEEP_TAILS else []):
-            if tensor.op in _TAILED or (tensor.op in _KEEP_TAILS and found.intersection(tensor.operands)):
+        for tensor in self.computed:
+            joins = tensor.op in _JOIN_TAILS and all(x in found or x.scalar == 0 for x in tensor.operands)
+            if tensor.op in _TAILED or joins or (tensor.op in _KEEP_TAILS and found.intersection(tensor.operands)):
                 found.add(tensor)
-        return found
+
+        def behind(tensor: Tensor) -> list[Tensor]:
+            return tensor.operands if tensor in found and tensor.op not in _TAILED else []
+
+        return found.intersection(in_order(self._outputs, behind))
+
+    def squared_lengths(self) -> set[Tensor]:
+        """Products of a row with a column, and products whose root is taken, as in a table of distances."""
+        products = filter(_multiplies_computed_matrices, self.computed)
+        return {x for x in products if x.shape[-2:] == (1, 1) or self._leads_to(x, "sqrt")}
 
     def with_extreme_constants(self) -> set[Tensor]:
         """Operators with a number that F16 lacks, or with a mask that the host makes of one."""
@@ -151,7 +182,7 @@ class _Widening:
         """Such as a mean that is written as a product with a mask. Attention's scores are judged by their size."""
         found = set()
         for tensor in self.computed:
-            if tensor.op == Op.GEMM and all(operand.value is None for operand in tensor.operands):
+            if _multiplies_computed_matrices(tensor):
                 readers = self._true_readers(tensor)
                 if readers and all(map(_divides, readers)) and not self._leads_to(tensor, Op.SOFTMAX):
                     found.add(tensor)
@@ -162,7 +193,7 @@ class _Widening:
         terms = {x for x in self.computed if _is_product(x) and self._is_added_up(x)}
         wide, large = seeds | terms, seeds | terms
         for tensor in self.computed:
-            if tensor.op in _PLAIN and large.intersection(tensor.operands):
+            if large.intersection(tensor.operands) and (tensor.op in _PLAIN or _uniform_weight(tensor)):
                 wide.add(tensor)
                 others = [x for x in tensor.operands if x not in large and not x.is_mask and x.shape == tensor.shape]
                 if tensor.op not in _BOUNDED and not (tensor.op == Op.ADD and others):
