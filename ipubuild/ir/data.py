@@ -100,9 +100,10 @@ def require_representable(values: Array, precision: Precision, where: str) -> Ar
     beyond = ~(np.abs(wide) <= largest)
     if beyond.any():
         index = np.unravel_index(beyond.argmax(), values.shape)
+        suits_f32 = precision is Precision.F16 and abs(wide[index]) <= np.finfo(np.float32).max
         raise InputError(
             f"{where}{list(map(int, index))} is {values[index]}, which {precision} cannot hold; "
-            f"keep values finite and within +-{largest:g}"
+            f"keep values finite and within +-{largest:g}{', or build with this tensor in f32' * bool(suits_f32)}"
         )
     return np.array(values, np.float16 if values.dtype == np.float16 else np.float32, order="C")
 

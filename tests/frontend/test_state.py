@@ -151,6 +151,15 @@ def test_a_state_that_cannot_be_kept_is_refused(workspace, state, words):
     assert words in build(workspace, *(f"--state={pair}" for pair in state)).refusal
 
 
+def test_one_message_lists_each_bad_state_and_each_bad_node(workspace):
+    g = Onnx()
+    past, count = g.input("past", [2, 4]), g.input("count", [1], "int64")
+    g.save(y=g.Tan(past), flat=g.Reshape(past, [8]), next=(g.Add(count, [1]), "int64"))
+    _, *lines = build(workspace, "--state=past=flat", "--state=count=next").refusal.splitlines()
+    assert [line.split(": ")[1] for line in lines[1:]] == ["state count=next", "state past=flat"]
+    assert lines[0].startswith("  Tan x 1")
+
+
 @pytest.mark.parametrize("entry", ["auto", "{past_key_values.0.key: present.0.key}"])
 def test_a_models_entry_names_its_state(workspace, entry):
     save_decoder(layers=1)

@@ -74,14 +74,15 @@ def read(
         reader.values |= {name: kept(reader.values[name]) for name in pairs}
         reader.define(initializers)
         reader.walk(reader.model.graph.node)
-        for name, output in pairs.items():
-            store(reader.tensor(name), output, reader.tensor(output), declared_type(known[output], "output"))
         for name in outputs:
             if name not in known:
                 raise InputError(f"it has no output {name!r}; {suggestion(name, known)}")
-        if not (returned := outputs or [name for name in known if name not in pairs.values()]):
-            raise InputError("it has no output but those that are state; name one under `outputs` to have it returned")
+        returned = outputs or [name for name in known if name not in pairs.values()]
         reader.draft.outputs = {name: reader.tensor(name) for name in returned}
+        for name, output in pairs.items():
+            store(reader.tensor(name), output, reader.tensor(output), declared_type(known[output], "output"))
+        if not reader.draft.outputs:
+            raise InputError("it has no output but those that are state; name one under `outputs` to have it returned")
         output_types = tuple(declared_type(known[name], "output") for name in reader.draft.outputs)
     except InputError as error:
         raise InputError(f"{path}: {str(error).removeprefix(f'{path}: ')}") from None

@@ -38,26 +38,33 @@ def state_pairs(state: str | Mapping[str, str], inputs: Collection[str], outputs
 
 
 def kept(given: Tensor) -> Tensor:
-    """What the model reads in place of an input. An empty one has nothing to keep."""
-    return given.draft.add(Op.STATE, [given], given.type, origin=given.origin, data=_ZEROS) if given.size else given
+    """What the model reads in place of an input. An empty one has nothing to keep, and `store` refuses integers."""
+    if not (given.size and given.is_float):
+        return given
+    return given.draft.add(Op.STATE, [given], given.type, origin=given.origin, data=_ZEROS)
 
 
 def store(state: Tensor, output: str, value: Tensor, declared: HostType) -> None:
     """Have the state take the output's value after each call, or its end if it is longer."""
     if value.op != OPAQUE:  # That one will be refused for its own reason.
-        _require_match(state, output, value, declared)
+        if reason := _mismatch(state, output, value, declared):
+            outputs = state.draft.outputs  # As an output, it is listed with all else that cannot be compiled.
+            refused = state.draft.add(OPAQUE, [outputs.get(output, value)], value.type, origin=Origin("output", output))
+            refused.refusal, outputs[output] = reason, refused
+            return
         for axis, (length, grown) in enumerate(zip(state.shape, value.shape, strict=True)):
             value = part(value, axis, range(grown - length, grown))
     if state.size and value is not state:
         give_origin([state.draft.add(Op.STORE, [state, value], state.type)], Origin("output", output))
 
 
-def _require_match(state: Tensor, output: str, value: Tensor, declared: HostType) -> None:
+def _mismatch(state: Tensor, output: str, value: Tensor, declared: HostType) -> str | None:
     both = (
         f"state {state.name}={output}: the input is {state.type} and the output {value.type._replace(dtype=declared)}"
     )
     growth = [grown - length for length, grown in zip(state.shape, value.shape, strict=False) if grown != length]
     if state.rank != value.rank or len(growth) > 1 or min(growth, default=0) < 0 or declared != state.type.dtype:
-        raise InputError(f"{both}; give an output of the same type and shape, or one that is longer along one axis")
+        return f"{both}; give an output of the same type and shape, or one that is longer along one axis"
     if not state.is_float:
-        raise InputError(f"{both}, but only floats can stay on the chip; give this input in each call")
+        return f"{both}, but only floats can stay on the chip; give this input in each call"
+    return None
