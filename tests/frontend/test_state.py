@@ -64,6 +64,7 @@ def test_a_past_that_grows_stays_on_the_chip_in_a_loop(workspace):
     assert built["host_bytes"]["inputs"] < 2 * KEY_HEADS * 5 * DEPTH
     (attention,) = (node for node in graph.nodes if node.op == Op.ATTENTION)
     assert graph.nodes[attention.operands[1]].type.shape == (1, KEY_HEADS, 6, DEPTH)
+    assert workspace.run("inspect", PACKAGE).out.count("state: only if given") == 6
     assert passes(workspace, "--checkpoints")
     assert passes(workspace, "--on", "emulator")
 
@@ -158,6 +159,14 @@ def test_one_message_lists_each_bad_state_and_each_bad_node(workspace):
     _, *lines = build(workspace, "--state=past=flat", "--state=count=next").refusal.splitlines()
     assert [line.split(": ")[1] for line in lines[1:]] == ["state count=next", "state past=flat"]
     assert lines[0].startswith("  Tan x 1")
+
+
+def test_calibrate_prints_the_settings_that_it_was_given(workspace):
+    save_decoder(layers=1)
+    printed = workspace.run("calibrate", "model.onnx", "--state=auto", "--set=models.model.tiles=4").out
+    (workspace.folder / "printed.yaml").write_text(printed)
+    entry = load_settings(workspace.folder / "printed.yaml").model("model")
+    assert (entry.state, entry.tiles) == ("auto", 4)
 
 
 @pytest.mark.parametrize("entry", ["auto", "{past_key_values.0.key: present.0.key}"])

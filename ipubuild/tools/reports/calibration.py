@@ -15,8 +15,8 @@ def calibration_json(found: Calibration) -> dict[str, Any]:
 
 def calibration_yaml(model: str, entry: ModelSettings | None, precision: str, found: Calibration) -> str:
     """A model that no parameter file has yet comes with its `entry`."""
-    fields = entry.model_dump(mode="json", include={"file", "shapes", "outputs", "state"}) if entry else {}
-    fields = {key: value for key, value in fields.items() if value or key != "state"}
+    fields = entry.model_dump(mode="json", include={"file", "shapes", "outputs"}) if entry else {}
+    fields |= entry.model_dump(mode="json", include={"state", "tiles", "seed"}, exclude_defaults=True) if entry else {}
     lines = [f"{key}: {json.dumps(value)}" for key, value in fields.items()] + [f"precision: {precision}"] * bool(entry)
     if found.wide or not found.scales:
         lines.append("precisions:" if found.wide else "precisions: {}  # no tensor needs f32")

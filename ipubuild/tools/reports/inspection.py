@@ -66,6 +66,7 @@ def inspection(contents: Contents, tile: int | None = None) -> dict[str, Any]:
 
 def _host_steps(graph: Graph, names: Names) -> list[dict[str, Any]]:
     fed = {operand for node in graph.nodes if node.op in (Op.INPUT, Op.STATE) for operand in node.operands}
+    state = {operand for node in graph.nodes if node.op == Op.STATE for operand in node.operands}
     tail = graph.tail()
     return [
         {
@@ -75,6 +76,7 @@ def _host_steps(graph: Graph, names: Names) -> list[dict[str, Any]]:
             "operands": list(node.operands),
             "type": str(node.type),
             "to_device": index in fed,
+            "state": index in state,
             "after_call": index in tail,
         }
         for index, node in enumerate(graph.nodes)
@@ -82,9 +84,13 @@ def _host_steps(graph: Graph, names: Names) -> list[dict[str, Any]]:
     ]
 
 
+def _sent(step: dict[str, Any]) -> str:
+    return "state: only if given" if step["state"] else "yes" if step["to_device"] else ""
+
+
 def _host_table(steps: list[dict[str, Any]]) -> str:
     rows = [
-        (step["step"], step["name"], step["function"], _list(step["operands"]), step["type"], "yes" * step["to_device"])
+        (step["step"], step["name"], step["function"], _list(step["operands"]), step["type"], _sent(step))
         for step in steps
     ]
     return table(("step", "name", "does", "reads", "type", "to device"), rows) * bool(rows)
