@@ -47,6 +47,9 @@ class _Trial:
         node = self._nodes[index]
         if node.op in OPERATORS and node.op not in (Op.CAST, Op.COPY, *COMPARISONS):
             self._try(index, [self._value(operand) for operand in node.operands], value)
+        is_given = node.op in (Op.INPUT, Op.STATE) and all(self._nodes[x].op == Op.INPUT for x in node.operands)
+        if is_given and (largest := float(np.abs(_finite(value)).max())) > self._limit:
+            self.found.setdefault(index, f"reaches {largest:.3g}")  # F16 refuses it, even if no result shows it.
         self._values[index] = value
         if node.op == Op.YIELD:
             self._values[node.operands[0]] = value

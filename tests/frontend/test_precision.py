@@ -415,6 +415,16 @@ def test_calibration_finds_the_tensors_that_need_f32(workspace, spelling):
     assert_right(with_rounding(imported(inputs, f"precisions={found}"), inputs), inputs)
 
 
+def test_calibration_finds_an_input_that_f16_cannot_hold_though_no_result_shows_it(workspace):
+    inputs = saved(lambda g: g.Min(g.small(4, 8), g.Transpose(g.given(np.where(np.eye(8, 4), 1e9, 0)))))
+    np.savez("in.npz", **inputs)
+    with pytest.raises(ipubuild.InputError, match="or build with this tensor in f32"):
+        with_rounding(imported(inputs), inputs)
+    found = workspace.run("calibrate", "model.onnx", "--inputs", "in.npz", "--json").json["precisions"]
+    assert found == {"x1": "f32"}
+    assert_right(with_rounding(imported(inputs, f"precisions={found}"), inputs), inputs)
+
+
 def test_calibration_prints_the_parameters_of_a_build(workspace):
     np.savez("in.npz", **(inputs := saved(cancelling)))
     printed = workspace.run("calibrate", "model.onnx", "--inputs", "in.npz", "--precision", "f16").out
