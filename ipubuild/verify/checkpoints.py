@@ -70,8 +70,12 @@ def checkpoints(
             raise _WrongError({**place, "element": list(map(int, element)), **values})
         return got
 
+    def as_on_device(node: int, iteration: int | None) -> Array:
+        """A package keeps a weight's given values, which have more digits than FP8."""
+        return rounded(tensors.source(graph)(node, iteration), graph.nodes[node].type)
+
     try:
-        Reference(graph, observe)(tensors.source(graph))
+        Reference(graph, observe)(as_on_device)
     except _WrongError as finding:
         return {"compared": compared, "first_wrong": finding.args[0]}
     return {"compared": compared, "first_wrong": None}

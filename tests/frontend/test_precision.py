@@ -425,6 +425,14 @@ def test_calibration_finds_an_input_that_f16_cannot_hold_though_no_result_shows_
     assert_right(with_rounding(imported(inputs, f"precisions={found}"), inputs), inputs)
 
 
+def test_checkpoints_do_not_blame_a_product_for_the_rounding_of_its_fp8_weights(workspace):
+    saved(lambda g: g.MatMul(g.given(g.normal(32, 16)), g.normal(16, 32)))
+    settings = "--set=models.model.tiles=2", "--set=models.model.precision=fp8"
+    assert workspace.run("build", "model.onnx", "--json", *settings).json
+    log = workspace.run("validate", PACKAGE, "--checkpoints", "--json").json
+    assert log["checkpoints"] == {"compared": 2, "first_wrong": None}
+
+
 def test_calibration_prints_the_parameters_of_a_build(workspace):
     np.savez("in.npz", **(inputs := saved(cancelling)))
     printed = workspace.run("calibrate", "model.onnx", "--inputs", "in.npz", "--precision", "f16").out
