@@ -38,8 +38,11 @@ def measure_ranges(graph: Graph, weights: Weights, sample: dict[int, Array]) -> 
     largest: dict[int, float] = defaultdict(float)
     tensors = Tensors(weights, sample).source(graph)
 
-    def observe(node: int, _: int | None, value: Array) -> Array:
+    def observe(node: int, iteration: int | None, value: Array) -> Array:
         largest[node] = float(np.maximum(largest[node], np.abs(value).max()))
+        loop = graph.loop_of(node)
+        if loop and graph.nodes[node].op == Op.YIELD and iteration != loop.iterations - 1:
+            observe(graph.nodes[node].operands[0], None, value)  # Its carry has this value in the next iteration.
         return value
 
     def measured(node: int) -> float:

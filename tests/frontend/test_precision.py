@@ -433,6 +433,17 @@ def test_checkpoints_do_not_blame_a_product_for_the_rounding_of_its_fp8_weights(
     assert log["checkpoints"] == {"compared": 2, "first_wrong": None}
 
 
+def test_calibration_sees_what_each_layer_hands_straight_to_a_product(workspace):
+    g = Case()
+    x = g.given(np.ones((4, 16)))
+    for _ in range(4):
+        x = g.Relu(g.MatMul(x, 3 * np.eye(16, dtype="f")))
+    g.save(y=x)
+    np.savez("in.npz", **g.values)
+    found = workspace.run("calibrate", "model.onnx", "--inputs", "in.npz", "--json").json["largest"]
+    assert list(found.values()) == [{"left": 27, "right": 3}]
+
+
 def test_calibration_prints_the_parameters_of_a_build(workspace):
     np.savez("in.npz", **(inputs := saved(cancelling)))
     printed = workspace.run("calibrate", "model.onnx", "--inputs", "in.npz", "--precision", "f16").out
