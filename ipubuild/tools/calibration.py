@@ -50,7 +50,7 @@ def measure_ranges(graph: Graph, weights: Weights, sample: dict[int, Array]) -> 
             node = graph.nodes[node].operands[0]
         return largest[node]
 
-    Reference(graph, observe)(lambda node, iteration: observe(node, iteration, tensors(node, iteration)))
+    Reference(graph, observe).explore(lambda node, iteration: observe(node, iteration, tensors(node, iteration)))
     gemms = [index for index in graph.needed_for(graph.results) if graph.nodes[index].op == Op.GEMM]
     narrow = [index for index in gemms if graph.nodes[index].type.dtype is not Precision.F32]
     return {index: Range(*map(measured, graph.nodes[index].operands)) for index in narrow}

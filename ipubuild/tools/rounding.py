@@ -29,7 +29,7 @@ def find_wide_tensors(graph: Graph, weights: Weights, sample: dict[int, Array], 
         return trial.observe(node, iteration, np.asarray(tensors(node, iteration), np.float32))
 
     with np.errstate(all="ignore"):
-        Reference(graph, trial.observe)(source)
+        Reference(graph, trial.observe).explore(source)
     return trial.found
 
 

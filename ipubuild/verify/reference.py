@@ -24,15 +24,20 @@ class Reference:
         self._state: dict[tuple[int, int | None], Array] = {}
         """By node and iteration, once it has been stored to."""
 
+    def explore(self, source: Source) -> None:
+        """Show the observer one call. With state, a second follows, since the first may have read only zeros."""
+        for _ in range(2 if self._graph.stores else 1):
+            self(source)
+
     def __call__(self, source: Source) -> list[Array]:
         """Every node runs, whether or not an output needs it."""
         graph, values = self._graph, dict[int, Array]()
         state = self._state.copy()
 
         def given(index: int, iteration: int | None) -> Array:
-            return np.asarray(
-                state[index, iteration] if (index, iteration) in state else source(index, iteration), np.float32
-            )
+            if (index, iteration) in state:
+                return self._observe(index, iteration or 0, state[index, iteration])
+            return np.asarray(source(index, iteration), np.float32)
 
         def value(index: int) -> Array:
             # Inputs and weights are made when they are needed and not kept: all of a large model's would not fit.

@@ -161,6 +161,17 @@ def test_one_message_lists_each_bad_state_and_each_bad_node(workspace):
     assert lines[0].startswith("  Tan x 1")
 
 
+@pytest.mark.parametrize(("size", "wide"), [(50, {}), (5e4, {"MatMul_0": "f32"})])
+def test_calibrate_sees_the_state_that_a_call_leaves(workspace, size, wide):
+    g = Onnx()
+    x, past = g.input("x", [2, 16]), g.input("past", [2, 16])
+    g.save(y=g.MatMul(past, 2 * np.eye(16, dtype="f")), present=g.Relu(x))
+    np.savez("in.npz", x=np.full((2, 16), size, "f"))
+    found = workspace.run("calibrate", "model.onnx", "--state=past=present", "--inputs=in.npz", "--json").json
+    assert found["precisions"] == wide
+    assert found["largest"] == ({} if wide else {"MatMul_0": {"left": size, "right": 2}})
+
+
 def test_calibrate_prints_the_settings_that_it_was_given(workspace):
     save_decoder(layers=1)
     printed = workspace.run("calibrate", "model.onnx", "--state=auto", "--set=models.model.tiles=4").out
