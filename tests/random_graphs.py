@@ -87,7 +87,7 @@ class _Maker:
         return self.graph.rms_norm(noisy, self.source(x.shape[-1:], x.precision, 0.5))
 
     def reduce(self, x):
-        return self.graph.reduce(self.random.choice(["mean", "max", "min"]), x)
+        return self.graph.reduce(self.random.choice(["sum" if x.shape[-1] <= 8 else "mean", "max", "min"]), x)
 
     def expression(self, x):
         """Operators that can be joined, and that do not keep zeros."""
@@ -96,7 +96,7 @@ class _Maker:
             lambda y: apply("sigmoid", y),
             lambda y: apply("softplus", y),
             lambda y: apply("mish", y),
-            lambda y: apply("cos", y),
+            lambda y: apply("exp", apply("cos", y)),
             lambda y: apply("leaky_relu", y, other),
             lambda y: apply("elu", y, 0.5),
             lambda y: apply("hard_sigmoid", y),
@@ -104,9 +104,9 @@ class _Maker:
             lambda y: apply("expm1", apply("tanh", y)),
             lambda y: apply("power", apply("add", apply("abs", y), 1), 0.7),
             lambda y: apply("add", y, 0.5),
-            lambda y: apply("maximum", y, other),
+            lambda y: apply("minimum", apply("maximum", y, other), 1.5),
             lambda y: apply("multiply", y, apply("sigmoid", other)),
-            lambda y: apply("log", apply("add", apply("abs", y), 1)),
+            lambda y: apply("log1p", apply("log", apply("add", apply("abs", y), 1))),
         ]
         for step in self.random.sample(steps, self.random.randint(1, 3)):
             x = step(x)
