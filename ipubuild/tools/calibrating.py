@@ -21,6 +21,8 @@ from ipubuild.verify.simulate.call_tensors import Uncompiled, call_tensors
 class Calibration(NamedTuple):
     wide: dict[str, str]
     """The tensors that need F32, each with the reason."""
+    kept: dict[str, str]
+    """The user's own precisions for other tensors, which the printed parameters keep."""
     ranges: dict[str, Range]
     scales: dict[str, int]
 
@@ -38,7 +40,9 @@ def calibrated(
         if with_scales:  # Measured in F16, so that no present scale clips the values.
             found = _measured(run, name, _in("f16", given, wide), inputs, measure_ranges)
             ranges = {gemm: Range(*map(max, zip(*(own[gemm] for own in found), strict=True))) for gemm in found[0]}
-    return Calibration(wide, ranges, {gemm: extent.scale_with(margin, gemm) for gemm, extent in ranges.items()})
+    kept = {tensor: str(precision) for tensor, precision in given.precisions.items() if tensor not in wide}
+    scales = {gemm: extent.scale_with(margin, gemm) for gemm, extent in ranges.items()}
+    return Calibration(wide, kept, ranges, scales)
 
 
 def _in(precision: str, model: ModelSettings, wide: dict[str, str]) -> ModelSettings:

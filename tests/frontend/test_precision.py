@@ -192,6 +192,8 @@ KINDS = {
     },
     "raw input": {
         "standardized": lambda g: head(g, g.Div(g.Sub(years(g), g.normal(4, mean=2020)), g.normal(4, mean=5))),
+        "folded into a product": lambda g: g.Gemm(years(g), w := g.normal(4, 8), -2020 * w.sum(axis=0)),
+        "after a product": lambda g: head(g, g.Sub(g.MatMul(years(g), w := g.normal(4, 4)), 2020 * w.sum(axis=0))),
         "scaled and shifted": lambda g: head(g, g.Add(g.Mul(years(g), 0.3), -606.0)),
         "clipped and sliced": lambda g: g.Sub(g.Clip(g.Slice(years(g), [1], [3], [1]), 2000.0, 2021.3), 2020.0),
         "by its own mean": lambda g: head(g, g.Sub(x := years(g), g.ReduceMean(x, [0]))),
@@ -449,6 +451,13 @@ def test_calibration_prints_the_parameters_of_a_build(workspace):
     printed = workspace.run("calibrate", "model.onnx", "--inputs", "in.npz", "--precision", "f16").out
     Path("params.yaml").write_text(printed)
     assert_right(built(workspace, "model")(inputs)["y"], inputs)
+
+
+def test_calibration_keeps_the_precisions_that_were_given(workspace):
+    saved(lambda g: g.MatMul(g.given(g.normal(32, 16)), g.normal(16, 32)))
+    (name,) = workspace.run("calibrate", "model.onnx", "--json").json["scales"]
+    printed = workspace.run("calibrate", "model.onnx", f"--set=models.model.precisions.{name}=f16").out
+    assert f"{name}: f16" in printed
 
 
 def test_calibration_finds_nothing_in_an_ordinary_model(workspace):

@@ -11,6 +11,7 @@ from ipubuild.driver.machine_code import assemble_kernels
 from ipubuild.engine.encoding import decode, refer
 from ipubuild.engine.step import step
 from ipubuild.ir.buffers import row_room
+from ipubuild.planner.search import programs
 
 _counts = {"placements": 0}
 
@@ -60,6 +61,12 @@ def test_the_fewest_scheduled_cycles_win_and_finalists_share_steps(workspace):
         it["estimate"] == pytest.approx(it["cycles"], rel=0.1) for it in built["finalists"] if not it["lower_bound"]
     )
     assert all(built["steps"][layer]["reused"] for layer in ("expand", "transfers"))
+
+
+def test_a_program_with_many_transfers_counts_as_several_finalists(workspace, monkeypatch):
+    monkeypatch.setattr(programs, "TRANSFERS_PER_FINALIST", 10)
+    assert len(workspace.build("--set", "search.finalists=4").json["finalists"]) == 1
+    assert len(workspace.build("--set", "search.finalists=4000").json["finalists"]) > 1
 
 
 def test_a_finalist_that_cannot_be_placed_gives_way(workspace, monkeypatch):

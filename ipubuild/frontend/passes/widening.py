@@ -5,6 +5,7 @@ the graph and its constants, and from the names that the user gives. Partitionin
 
 These parts of a model get F32 with no setting:
 - the arithmetic that standardizes raw inputs, before any product of matrices;
+- a product of raw inputs and its bias, if the bias is so large that it must be taking off their mean;
 - what leads to a `Sin` or `Cos`, including the product of positions and rates;
 - sums, squares, exponentials and quotients, and the arithmetic after them, so an unrecognized norm is still right.
   That includes sums, means and lengths that are written as products of matrices, and the product of a row;
@@ -47,6 +48,8 @@ _JOIN_TAILS = {Op.ADD, "subtract", "maximum", "minimum"}
 """The result has a tail if each operand has one, or is zero."""
 _SELECTING = {"maximum", "minimum", "where", "round", "floor", "ceil", *COMPARISONS}
 _STANDARDIZING = {"add", "subtract", "multiply", "sqrt", Op.SOFTMAX, *_NORMS, *_SELECTING}
+_CANCELLING_BIAS = 32
+"""F16 is off by up to 1/64 at this size, which shows in a result of ordinary size."""
 
 
 def wide_tensors(draft: Draft, named: Collection[Tensor]) -> set[Tensor]:
@@ -55,6 +58,7 @@ def wide_tensors(draft: Draft, named: Collection[Tensor]) -> set[Tensor]:
     named = {*named, *(x.operands[0] for x in graph.readers_of(named) if x.op == Op.STORE)}
     scores = [tensor for chain in large_scores(draft).values() for tensor in chain if tensor.op != Op.ATTENTION]
     asked = {*named, *graph.readers_of(named), *scores, *graph.tails(), *graph.standardizing(), *graph.accumulating()}
+    asked |= graph.standardizing_products()
     large = {*named, *graph.with_extreme_constants(), *graph.products_that_are_divided()}
     asked |= large
     sensitive = {tensor for tensor in graph.computed if tensor.op in _SENSITIVE or _ranks_flat_values(tensor)}
@@ -104,6 +108,12 @@ def _divides(tensor: Tensor) -> bool:
     return tensor.op == "divide" or (tensor.op == Op.MULTIPLY and any(shrinks(x) or x.op == "divide" for x in factors))
 
 
+def _adds_large_bias(tensor: Tensor) -> bool:
+    constants = [np.asarray(x.value) for x in map(_viewed, tensor.operands) if x.value is not None]
+    vectors = [values for values in constants if values.size == max(values.shape, default=1)]
+    return tensor.op in (Op.ADD, "subtract") and any((np.abs(values) >= _CANCELLING_BIAS).any() for values in vectors)
+
+
 def _is_extreme(constant: Tensor) -> bool:
     """A trained vector may be all but zero and do no harm, so only single numbers can be too small."""
     is_large = constant.is_float and bool((np.abs(np.asarray(constant.value)) > F16_LARGEST).any())
@@ -137,6 +147,14 @@ class _Widening:
         """Arithmetic on raw inputs. A norm does not count if its operand also passes it by, as on a residual stream."""
         found = {x for x in self.computed if x in self._raw and x.op in _STANDARDIZING}
         return {x for x in found if x.op not in _NORMS or self._raw.issuperset(self._readers[x.operands[0]])}
+
+    def standardizing_products(self) -> set[Tensor]:
+        """Products of raw inputs that have the standardizing folded into their weights, with their biases."""
+        found: set[Tensor] = set()
+        for product in (x for x in self.computed if x.op == Op.GEMM and self._reads_raw(x)):
+            if shifts := list(filter(_adds_large_bias, self._true_readers(product))):
+                found |= {product, *shifts}
+        return found
 
     def accumulating(self) -> set[Tensor]:
         """State that each call adds to, such as a counter, with the way to its new value and what reads that."""

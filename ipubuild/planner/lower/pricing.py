@@ -32,13 +32,16 @@ class Price(NamedTuple):
     """The tile and moment with the least room."""
     excess_bytes: int
     """Negative if there is room to spare."""
+    transfers: int
 
 
 def price(program_plan: ProgramPlan, target: Target, traffic: Callable[[Reshard], Traffic]) -> Price:
     nothing = np.zeros(program_plan.tile_count, np.int64)
     timings, row_bytes, moving_words = [], nothing, dict[LoopContext, Ints]()
+    transfers = 0
     for compute, exchange, loop_context in program_plan.supersteps:
         traffics = [traffic(task.subject) for task in exchange if isinstance(task.subject, Reshard)]
+        transfers += sum(part.messages for part in traffics)
         moving = [program_plan.buffers[task.buffers[-1]].stride_bytes is not None for task in exchange]
         slowest, length = int(np.max(sum(_cycles(task, target, traffic) for task in compute))), 0
         if traffics:
@@ -62,8 +65,8 @@ def price(program_plan: ProgramPlan, target: Target, traffic: Callable[[Reshard]
     row_excess = cost.row_bytes + memory.LOOKAHEAD_BYTES - memory.MAX_ROW_BYTES
     if row_excess > 0:
         excess_bytes = max(worst.excess_bytes, 0) + row_excess + program_plan.unwalked * memory.MAX_ROW_BYTES
-        return Price(cost, cycles.compute, overall, excess_bytes)
-    return Price(cost, cycles.compute, worst, worst.excess_bytes)
+        return Price(cost, cycles.compute, overall, excess_bytes, transfers)
+    return Price(cost, cycles.compute, worst, worst.excess_bytes, transfers)
 
 
 def _estimated_code(program_plan: ProgramPlan) -> CodeRoom:

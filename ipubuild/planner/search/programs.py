@@ -22,12 +22,15 @@ from ipubuild.planner.search.candidates import CandidateSets, by_node
 from ipubuild.planner.search.joining import Path, join
 from ipubuild.planner.search.local import Choice, LocalSearch
 from ipubuild.planner.search.regions import Options, RegionUse
+from ipubuild.support.arrays import ceil_div
 from ipubuild.target.memory import MAX_ROW_BYTES
 
 PRICED_WHOLE = 6
 """How many joined programs that fit are priced, unless more finalists are asked for; and as many that do not."""
 MINOR_SHARE = 1 / 50
 """A program is passed over if it differs from a faster one only in regions with less than this share of the cycles."""
+TRANSFERS_PER_FINALIST = 500_000
+"""Scheduling this many takes seconds, so a larger program counts as several finalists."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +97,9 @@ def search(
     for choice in ranked:
         if state.rank(choice)._replace(cycles=least.cycles) == least:
             distinct.setdefault(state.priced[choice].price.cost, choice)
-    return Shortlist(tuple(_finalist(state, choice) for choice in list(distinct.values())[: finalists or None]))
+    size = max(ceil_div(state.priced[ranked[0]].price.transfers, TRANSFERS_PER_FINALIST), 1)
+    chosen = list(distinct.values())[: max(finalists // size, 1) if finalists else None]
+    return Shortlist(tuple(_finalist(state, choice) for choice in chosen))
 
 
 def _price_joined(
