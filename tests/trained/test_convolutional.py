@@ -1,6 +1,5 @@
 """Trained models with convolutions, each built from an empty cache. It prints the rows of docs/models.md."""
 
-import json
 import os
 import subprocess
 from pathlib import Path
@@ -10,7 +9,7 @@ import onnxruntime
 import pytest
 
 from tests.harness import ROOT
-from tests.trained.test_trained import ipubuild
+from tests.trained.test_trained import build, ipubuild
 
 pytestmark = pytest.mark.models
 
@@ -31,7 +30,7 @@ def model_and_inputs(name):
 @pytest.mark.parametrize("name", [RESNET, "openai/whisper-tiny"])
 def test_a_trained_model_agrees_with_onnxruntime(name):
     model, inputs = model_and_inputs(name)
-    built = json.loads(ipubuild("build", model, "--json"))
+    built, cost = build(model)
     ipubuild("run", built["package"], "--inputs", inputs, "--outputs", "out.npz")
     (got,), (wanted,) = np.load("out.npz").values(), onnxruntime.InferenceSession(model).run(None, {**np.load(inputs)})
     error = np.linalg.norm(got - wanted) / np.linalg.norm(wanted)
@@ -39,5 +38,6 @@ def test_a_trained_model_agrees_with_onnxruntime(name):
     if name == RESNET:
         assert got.argmax() == wanted.argmax()
         assert built["cycles"]["total"] <= 800_000
-    figures = f"{built['cycles']['total']:,} | {built['peak_tile_bytes']:,} | {built['seconds']:.0f} | {error:.4f}"
-    print(f"\n| `{name}` | {figures} |")
+    figures = f"{built['cycles']['total']:,} | {cost} | {error:.4f}"
+    (given,) = np.load(inputs).values()
+    print(f"\n| `{name}` | {'x'.join(map(str, given.shape))} | {figures} |")

@@ -1,6 +1,5 @@
 """Trained decoders, a token a call with their caches on the chip. It prints the rows of docs/decoding.md."""
 
-import json
 import os
 import subprocess
 import sys
@@ -13,7 +12,7 @@ import pytest
 from examples.generate import step_inputs
 from ipubuild import load
 from tests.harness import ROOT
-from tests.trained.test_trained import SMOLLM2, T5, ipubuild
+from tests.trained.test_trained import SMOLLM2, T5, build
 
 pytestmark = pytest.mark.models
 
@@ -34,7 +33,7 @@ def built_step(name, *shapes):
         path.parent.mkdir(parents=True, exist_ok=True)
         run_python(os.environ["EXPORT_PYTHON"], ROOT / "examples/export_decoder.py", name, path)
     options = (f"--shape={shape}" for shape in ("input_ids=1x1", f"attention_mask=1x{PAST + 1}", *shapes))
-    return path, json.loads(ipubuild("build", path, "--state", "auto", "--json", *options))
+    return path, build(path, "--state", "auto", *options)
 
 
 class Reference:
@@ -64,9 +63,10 @@ def decoded(name, path, built, prompt, count, inputs_of, given):
             tokens.append(int(got.argmax()))
             assert wanted.max() - wanted[tokens[-1]] <= NEAR_TIE
     assert max(errors) <= LARGEST_ERROR
-    host_bytes = built["host_bytes"]
-    figures = f"{built['cycles']['total']:,} | {host_bytes['inputs']:,} | {host_bytes['outputs']:,}"
-    print(f"\n| `{name}` | {figures} | {built['seconds']:.0f} | {max(errors):.4f} |")
+    metrics, cost = built
+    host_bytes = metrics["host_bytes"]
+    figures = f"{metrics['cycles']['total']:,} | {host_bytes['inputs']:,} | {host_bytes['outputs']:,}"
+    print(f"\n| `{name}` | {figures} | {cost} | {max(errors):.4f} |")
     return tokens
 
 
