@@ -48,7 +48,7 @@ def ipubuild(*arguments):
 
 def build(*arguments):
     """What `build --json` prints, and the table's cells for the command's CPU time and peak memory."""
-    with open("built.json", "w") as output:
+    with Path("built.json").open("w") as output:
         command = [sys.executable, "-m", "ipubuild", "build", "--json", *map(str, arguments)]
         process = subprocess.Popen(command, stdout=output)
         _, process.returncode, usage = os.wait4(process.pid, 0)
