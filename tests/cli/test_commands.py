@@ -188,7 +188,8 @@ def test_estimates_rank_plans_as_the_scheduler_does(workspace):
 
 @pytest.mark.slow
 def test_the_build_benchmark_reports_the_layers_that_each_change_reruns(workspace):
-    rows = workspace.run("bench", "--json").json["rows"]
+    crowded = "--set=models.mlp.tiles=96", "--set=models.mlp.tokens=128"  # So that the greedy pass wins a phase.
+    rows = workspace.run("bench", "--json", *crowded).json["rows"]
     ran = {row["case"]: row["layers that ran"] for row in rows}
     assert (ran["the same build again"], ran["new weights"]) == ("none", "package")
     assert ran["a scheduler edit"] == ran["a scheduler edit, by dvc repro"] == "schedule encode score package check"

@@ -84,7 +84,7 @@ def test_a_worker_with_other_code_refuses_the_task(checkout, tmp_path, start_clu
     refusal = checkout.build("--cluster", address).refusal
     assert ("refuses" in refusal, f"other code ({SCHEDULER})" in refusal) == (True, True)
     assert "refuses" in checkout.run("sweep", "mlp", "--set", "models.mlp.seed=1,2", "--cluster", address).refusal
-    assert checkout.build().layers_that_ran == {"schedule", "encode", "score", "package", "check"}
+    assert checkout.build().layers_that_ran == {"schedule", "encode", "score", "codegen", "package", "check"}
 
 
 @pytest.mark.slow
