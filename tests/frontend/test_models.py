@@ -151,12 +151,12 @@ def test_precision_can_be_set_for_one_operator(built, workspace):
 @pytest.mark.parametrize(
     ("name", "options", "most_cycles"),
     [
-        ("mlp", [], 152_000),
-        ("mlp", ["--set=search.weight_copies=1"], 152_000),
-        ("mlp", ["--set=models.mlp.precision=fp8"], 120_000),
-        ("attention", [], 140_000),
-        ("vit", [], 8_500_000),
-        ("vit", ["--set=models.vit.batch=2"], 15_000_000),
+        ("mlp", [], 132_000),
+        ("mlp", ["--set=search.weight_copies=1", "--set=search.input_copies=null"], 132_000),
+        ("mlp", ["--set=models.mlp.precision=fp8"], 78_000),
+        ("attention", ["--set=search.input_copies=null"], 107_000),
+        ("vit", [], 5_900_000),
+        ("vit", ["--set=models.vit.batch=2"], 10_300_000),
     ],
 )
 def test_the_full_models(workspace, name, options, most_cycles):

@@ -30,7 +30,7 @@ def model_and_inputs(name):
 @pytest.mark.parametrize("name", [RESNET, "openai/whisper-tiny"])
 def test_a_trained_model_agrees_with_onnxruntime(name):
     model, inputs = model_and_inputs(name)
-    built, cost = build(model)
+    built, seconds = build(model)
     ipubuild("run", built["package"], "--inputs", inputs, "--outputs", "out.npz")
     (got,), (wanted,) = np.load("out.npz").values(), onnxruntime.InferenceSession(model).run(None, {**np.load(inputs)})
     error = np.linalg.norm(got - wanted) / np.linalg.norm(wanted)
@@ -38,6 +38,6 @@ def test_a_trained_model_agrees_with_onnxruntime(name):
     if name == RESNET:
         assert got.argmax() == wanted.argmax()
         assert built["cycles"]["total"] <= 800_000
-    figures = f"{built['cycles']['total']:,} | {cost} | {error:.4f}"
+    figures = f"{built['cycles']['total']:,} | {seconds} | {error:.4f}"
     (given,) = np.load(inputs).values()
     print(f"\n| `{name}` | {'x'.join(map(str, given.shape))} | {figures} |")

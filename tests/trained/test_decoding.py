@@ -63,10 +63,10 @@ def decoded(name, path, built, prompt, count, inputs_of, given):
             tokens.append(int(got.argmax()))
             assert wanted.max() - wanted[tokens[-1]] <= NEAR_TIE
     assert max(errors) <= LARGEST_ERROR
-    metrics, cost = built
+    metrics, seconds = built
     host_bytes = metrics["host_bytes"]
     figures = f"{metrics['cycles']['total']:,} | {host_bytes['inputs']:,} | {host_bytes['outputs']:,}"
-    print(f"\n| `{name}` | {figures} | {cost} | {max(errors):.4f} |")
+    print(f"\n| `{name}` | {figures} | {seconds} | {max(errors):.4f} |")
     return tokens
 
 

@@ -47,14 +47,13 @@ def ipubuild(*arguments):
 
 
 def build(*arguments):
-    """What `build --json` prints, and the table's cells for the command's CPU time and peak memory."""
+    """What `build --json` prints, and the command's CPU time in seconds."""
     with Path("built.json").open("w") as output:
         command = [sys.executable, "-m", "ipubuild", "build", "--json", *map(str, arguments)]
         process = subprocess.Popen(command, stdout=output)
         _, process.returncode, usage = os.wait4(process.pid, 0)
     assert process.returncode == 0
-    cost = f"{usage.ru_utime + usage.ru_stime:.0f} | {usage.ru_maxrss / 2**20:.1f}"
-    return json.loads(Path("built.json").read_text()), cost
+    return json.loads(Path("built.json").read_text()), round(usage.ru_utime + usage.ru_stime)
 
 
 def write_inputs(name, shape, path, seed):
@@ -93,7 +92,7 @@ def test_a_trained_model_agrees_with_onnxruntime(name, shape, precision):
         write_inputs(name, shape, "sample.npz", 1)
         calibrated = ipubuild("calibrate", model, "--shape", shape, "--inputs", "sample.npz", "--cache", "other")
         Path("params.yaml").write_text(calibrated)
-    built, cost = build(model, "--shape", shape)
+    built, seconds = build(model, "--shape", shape)
     log = json.loads(ipubuild("validate", package, "--inputs", "in.npz", "--set", "validate.calls=1", "--json"))
     cosine = log["outputs"][0]["cosine"]
     assert cosine >= (0.99 if precision == "fp8" else 0.999)
@@ -104,7 +103,7 @@ def test_a_trained_model_agrees_with_onnxruntime(name, shape, precision):
         pixels = np.load("in.npz")["pixel_values"].astype(np.float32)
         (wanted,) = onnxruntime.InferenceSession(model).run(None, {"pixel_values": pixels})
         assert np.load("out.npz")["logits"].argmax() == wanted.argmax()
-    figures = f"{built['cycles']['total']:,} | {cost} | {cosine:.4f}"
+    figures = f"{built['cycles']['total']:,} | {seconds} | {cosine:.4f}"
     print(f"\n| `{name}` | {shape.partition('=')[2]} | {precision} | {figures} |")
 
 
@@ -118,10 +117,10 @@ def test_a_model_with_large_activations_is_right_on_real_text(name, length):
     ids = np.array([Tokenizer.from_file(hf_hub_download(name, "tokenizer.json")).encode(TEXT).ids[:length]])
     inputs, model = {"input_ids": ids, "attention_mask": np.ones_like(ids)}, onnx_file(name)
     np.savez("in.npz", **inputs)
-    built, cost = build(model, "--shape", f"input_ids=1x{length}")
+    built, seconds = build(model, "--shape", f"input_ids=1x{length}")
     ipubuild("run", built["package"], "--inputs", "in.npz", "--outputs", "out.npz")
     (got,), (wanted,) = np.load("out.npz").values(), onnxruntime.InferenceSession(model).run(None, inputs)
     error = np.linalg.norm(got - wanted) / np.linalg.norm(wanted)
     assert error <= 0.045
-    figures = f"{built['cycles']['total']:,} | {cost} | {error:.4f}"
+    figures = f"{built['cycles']['total']:,} | {seconds} | {error:.4f}"
     print(f"\n| `{name}` | 1x{length} | {figures} |")
