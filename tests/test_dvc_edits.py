@@ -8,7 +8,7 @@ import pytest
 from ipubuild.driver.layers import VALIDATION_LAYERS, Layer
 from tests.driver.test_dvc import repro
 from tests.driver.test_incremental import DELAYING_EDIT
-from tests.harness import Checkout
+from tests.harness import ROOT, Checkout
 
 
 class Edit(NamedTuple):
@@ -26,10 +26,10 @@ REVERSED_CALLS = (
 )
 EDITS = {
     "graph": Edit("frontend/zoo/mlp.py", "GAIN = 1.25", "GAIN = 1.0"),
-    "plan": Edit("planner/search/programs.py", "[: finalists or None]", "[2:4]"),
+    "plan": Edit("planner/search/programs.py", "[: max(finalists // size, 1) if finalists else None]", "[2:4]"),
     "plan, only in the second shortlist": Edit(
         "planner/search/programs.py",
-        "[: finalists or None]",
+        "[: max(finalists // size, 1) if finalists else None]",
         "[2 : 4 * bool(spare_bytes)]",
         first="[: 2 * bool(spare_bytes)]",
     ),
@@ -50,13 +50,18 @@ EDITS = {
     "package": Edit("backend/packing.py", "Weights(seed,", "Weights(seed + 1,"),
     "check": Edit("verify/check/reserved.py", "address < memory.DATA_START", "address >= memory.DATA_START"),
     "simulate": Edit("verify/simulate/device.py", "Tensors(weights, bound, call)", "Tensors(weights, bound, 0)"),
-    "validate": Edit("verify/verdict.py", "Tensors(weights, it, call)", "Tensors(weights, it, 0)"),
+    "validate": Edit("verify/verdict.py", "Tensors(weights, bound, call)", "Tensors(weights, bound, 0)"),
 }
 OUTPUTS = ("mlp.ipupkg", "metrics.json", "plan.yaml", "validation.json")
 
 
 def test_every_layer_has_an_edit():
     assert {*Layer, *VALIDATION_LAYERS} - {"emulate"} <= set(EDITS)  # No DVC stage emulates.
+
+
+@pytest.mark.parametrize("edit", EDITS.values(), ids=EDITS)
+def test_every_edit_still_applies(edit):
+    assert edit.old in (ROOT / "ipubuild" / edit.file).read_text()
 
 
 @pytest.fixture(scope="module")
@@ -89,7 +94,8 @@ def test_dvc_repro_equals_a_cold_build_after_an_edit(reproduced, checkout, edit)
     built = checkout.run("build", "mlp", "--cache", "empty", "--out", "cold")
     if built.status:
         assert staged.status
-        assert built.err[built.err.index("error: ") :] in staged.err
+        message, _, _ = built.err[built.err.index("error: ") :].partition("Replay")  # That command names the run.
+        assert message in staged.err
         return
     validated = checkout.run("validate", "cold/mlp.ipupkg", "--cache", "empty", "--log", "cold/validation.json")
     assert bool(staged.status) == bool(validated.status), staged
