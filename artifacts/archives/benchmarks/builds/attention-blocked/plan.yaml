@@ -1,28 +1,29 @@
 # Replay this with `ipubuild build MODEL --plan FILE`. Decisions that you delete are searched again.
-format: 1
+format: 2
 operators:
   q:
     computes: gemm(x f16[1x729x1152], w_q f16[1152x1152]) -> f16[1x729x1152]
-    orientation: normal
-    grid: 5x72x4
-    batch: 1
-    numbering: nmk
-    rounds: 1
-    weights: copies
-    inputs: copies
-    memory: std
-    owners: flat
-    stage: 0
-    rotated: true
-  k:
-    computes: gemm(x f16[1x729x1152], w_k f16[1152x1152]) -> f16[1x729x1152]
-    orientation: normal
-    grid: 5x72x4
+    orientation: swapped
+    grid: 4x46x8
     batch: 1
     numbering: mnk
     rounds: 1
     weights: copies
-    inputs: copies
+    inputs: slices
+    memory: std
+    owners: flat
+    stage: 0
+    rotated: true
+    route_0: direct paired
+  k:
+    computes: gemm(x f16[1x729x1152], w_k f16[1152x1152]) -> f16[1x729x1152]
+    orientation: swapped
+    grid: 4x46x8
+    batch: 1
+    numbering: mnk
+    rounds: 1
+    weights: copies
+    inputs: slices
     memory: std
     owners: flat
     stage: 0
@@ -30,12 +31,12 @@ operators:
   v:
     computes: gemm(x f16[1x729x1152], w_v f16[1152x1152]) -> f16[1x729x1152]
     orientation: swapped
-    grid: 8x46x4
+    grid: 4x46x8
     batch: 1
-    numbering: nmk
+    numbering: mnk
     rounds: 1
     weights: copies
-    inputs: copies
+    inputs: slices
     memory: std
     owners: flat
     stage: 0
@@ -50,8 +51,9 @@ operators:
     pv_grid: 1x1x1
     pv_batch: 1
     pv_numbering: nmk
-    route_0: direct
-    route_1: direct
+    tiles: 0
+    route_0: staged
+    route_1: packed
     route_2: direct
     route_4: direct paired
     route_5: direct paired

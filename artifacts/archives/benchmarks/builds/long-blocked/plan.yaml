@@ -1,45 +1,47 @@
 # Replay this with `ipubuild build MODEL --plan FILE`. Decisions that you delete are searched again.
-format: 1
+format: 2
 operators:
   q:
     computes: gemm(x f16[1x4096x1152], w_q f16[1152x1152]) -> f16[1x4096x1152]
     orientation: normal
-    grid: 10x36x4
+    grid: 23x8x8
     batch: 1
     numbering: nmk
     rounds: 1
     weights: copies
-    inputs: copies
+    inputs: slices
     memory: std
     owners: flat
     stage: 0
     rotated: true
+    route_0: direct paired
   k:
     computes: gemm(x f16[1x4096x1152], w_k f16[1152x1152]) -> f16[1x4096x1152]
     orientation: normal
-    grid: 10x36x4
+    grid: 23x8x8
     batch: 1
     numbering: nmk
     rounds: 1
     weights: copies
-    inputs: copies
+    inputs: slices
     memory: std
     owners: flat
     stage: 0
     rotated: true
   v:
     computes: gemm(x f16[1x4096x1152], w_v f16[1152x1152]) -> f16[1x4096x1152]
-    orientation: normal
-    grid: 10x36x4
+    orientation: swapped
+    grid: 4x86x4
     batch: 1
-    numbering: nmk
+    numbering: mnk
     rounds: 1
     weights: copies
-    inputs: copies
+    inputs: slices
     memory: std
     owners: flat
     stage: 0
     rotated: true
+    route_0: direct paired
   attention:
     computes: attention(transpose_8 f16[1x16x4096x72], transpose_10 f16[1x16x4096x72], transpose_12 f16[1x16x4096x72]) -> f16[1x16x4096x72]
     method: blocked
@@ -50,8 +52,9 @@ operators:
     pv_grid: 1x1x1
     pv_batch: 1
     pv_numbering: nmk
+    tiles: 0
     route_0: direct
     route_1: direct
-    route_2: packed
+    route_2: direct
     route_4: direct paired
     route_5: direct paired

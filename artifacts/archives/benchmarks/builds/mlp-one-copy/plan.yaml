@@ -1,5 +1,5 @@
 # Replay this with `ipubuild build MODEL --plan FILE`. Decisions that you delete are searched again.
-format: 1
+format: 2
 operators:
   up:
     computes: gemm(x f16[1x729x1152], w_up f16[1152x4304]) -> f16[1x729x4304]
@@ -18,8 +18,10 @@ operators:
     computes: gelu(up f16[1x729x4304]) -> f16[1x729x4304]
     ownership: first
     weights: slices
-    fuse_add: false
+    fuse_inputs: false
     fuse_cast: false
+    tiles: 0
+    parts: 0
   down:
     computes: gemm(gelu f16[1x729x4304], w_down f16[4304x1152]) -> f16[1x729x1152]
     orientation: normal

@@ -1,28 +1,29 @@
 # Replay this with `ipubuild build MODEL --plan FILE`. Decisions that you delete are searched again.
-format: 1
+format: 2
 operators:
   q:
     computes: gemm(x f16[1x64x1152], w_q f16[1152x1152]) -> f16[1x64x1152]
     orientation: swapped
     grid: 4x4x4
     batch: 1
-    numbering: nmk
+    numbering: mnk
     rounds: 1
     weights: copies
-    inputs: copies
+    inputs: slices
     memory: std
     owners: flat
     stage: 0
     rotated: true
+    route_0: direct paired
   k:
     computes: gemm(x f16[1x64x1152], w_k f16[1152x1152]) -> f16[1x64x1152]
     orientation: swapped
     grid: 4x4x4
     batch: 1
-    numbering: nmk
+    numbering: mnk
     rounds: 1
     weights: copies
-    inputs: copies
+    inputs: slices
     memory: std
     owners: flat
     stage: 0
@@ -35,11 +36,12 @@ operators:
     numbering: nmk
     rounds: 1
     weights: slices
-    inputs: copies
+    inputs: slices
     memory: std
     owners: flat
     stage: 0
     rotated: true
+    route_0: direct paired
   attention:
     computes: attention(transpose_8 f16[1x16x64x72], transpose_10 f16[1x16x64x72], transpose_12 f16[1x16x64x72]) -> f16[1x16x64x72]
     method: blocked
@@ -50,6 +52,7 @@ operators:
     pv_grid: 1x1x1
     pv_batch: 1
     pv_numbering: nmk
+    tiles: 0
     route_0: staged
     route_1: packed
     route_2: direct

@@ -1,28 +1,29 @@
 # Replay this with `ipubuild build MODEL --plan FILE`. Decisions that you delete are searched again.
-format: 1
+format: 2
 operators:
   q:
     computes: gemm(x f16[1x64x1152], w_q f16[1152x1152]) -> f16[1x64x1152]
     orientation: swapped
     grid: 4x4x4
     batch: 1
-    numbering: nmk
+    numbering: mnk
     rounds: 1
     weights: copies
-    inputs: copies
+    inputs: slices
     memory: std
     owners: flat
     stage: 0
     rotated: true
+    route_0: direct paired
   k:
     computes: gemm(x f16[1x64x1152], w_k f16[1152x1152]) -> f16[1x64x1152]
     orientation: swapped
     grid: 4x4x4
     batch: 1
-    numbering: nmk
+    numbering: mnk
     rounds: 1
     weights: copies
-    inputs: copies
+    inputs: slices
     memory: std
     owners: flat
     stage: 0
@@ -35,11 +36,12 @@ operators:
     numbering: nmk
     rounds: 1
     weights: slices
-    inputs: copies
+    inputs: slices
     memory: std
     owners: flat
     stage: 0
     rotated: true
+    route_0: direct paired
   attention:
     computes: attention(transpose_8 f16[1x16x64x72], transpose_10 f16[1x16x64x72], transpose_12 f16[1x16x64x72]) -> f16[1x16x64x72]
     method: materialized
@@ -47,12 +49,13 @@ operators:
     qk_grid: 1x4x1
     qk_batch: 16
     qk_numbering: nmk
-    pv_grid: 2x2x1
+    pv_grid: 1x4x1
     pv_batch: 16
-    pv_numbering: mnk
+    pv_numbering: nmk
+    tiles: 0
     route_0: materialized paired
     route_1: packed
-    route_2: direct paired
+    route_2: direct
     route_4: direct
-    route_5: direct
+    route_5: direct paired
     route_6: direct
