@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -72,24 +72,37 @@ _POLES = frozenset({"divide", "log"})
 
 def _evaluate(sram: Sram, expression: Expression, inputs: Sequence[Array], *, in_f16: bool) -> Array:
     """`in_f16` follows the F16 instructions where they differ from F32: on infinities, and in the two activations."""
+    return _Evaluation(sram, inputs, in_f16, {}).value(expression)
 
-    @functools.cache
-    def value(part: Expression) -> Array:
+
+class _Evaluation(NamedTuple):
+    """A recursive closure in its place would keep all these arrays until the garbage collector's next, rare, pass."""
+
+    sram: Sram
+    inputs: Sequence[Array]
+    in_f16: bool
+    known: dict[Expression, Array]
+
+    def value(self, part: Expression) -> Array:
+        if part not in self.known:
+            self.known[part] = self._computed(part)
+        return self.known[part]
+
+    def _computed(self, part: Expression) -> Array:
+        sram, inputs, in_f16, _ = self
         if not part.arguments:
             return np.asarray(part.number, np.float32) if part.function == CONSTANT else inputs[int(part.number)]
         if in_f16 and part.function == "gelu":
-            return _look_up(sram, _gelu_table(), value(*part.arguments))
+            return _look_up(sram, _gelu_table(), self.value(*part.arguments))
         if in_f16 and (argument := arithmetic.silu_argument(part)):
-            return _look_up(sram, _silu_table(), value(argument))
-        arguments = [value(argument) for argument in part.arguments]
+            return _look_up(sram, _silu_table(), self.value(argument))
+        arguments = [self.value(argument) for argument in part.arguments]
         if in_f16 and part.function in arithmetic.HALF_ARITHMETIC:
             return np.asarray(PRIMITIVES[part.function](*_as_half_operands(part.function, arguments)), np.float32)
         result = np.asarray(PRIMITIVES[part.function](*arguments), np.float32)
         used = sum(source != 0 for source in inputs) if part.function in _POLES else None
         sram.count_infinities(result if used is None else np.where(used, result, 0), *arguments)
         return result
-
-    return value(expression)
 
 
 def _as_half_operands(function: str, arguments: list[Array]) -> list[Array]:
