@@ -7,6 +7,7 @@ from ipubuild.ir.graph import Graph, Names, Op
 from ipubuild.ir.package.contents import Contents
 from ipubuild.ir.package.metrics import metrics_of
 from ipubuild.support.table import table
+from ipubuild.tools.show.memory import buffer_name
 
 
 def inspection(contents: Contents, tile: int | None = None) -> dict[str, Any]:
@@ -49,7 +50,7 @@ def inspection(contents: Contents, tile: int | None = None) -> dict[str, Any]:
     listed = [
         {
             "buffer": index,
-            "of": f"{names[buffers.node[index]]} ({buffers.labels[index]})",
+            "of": buffer_name(contents, index),
             "role": buffers.roles[index],
             "memory": "interleaved" if buffers.interleaved[index] else "standard",
             "moments": [int(buffers.first[index]), int(buffers.last[index])],
